@@ -20,6 +20,7 @@ X, Y = [[1.0], [2.0], [3.0], [4.0]], [0, 0, 1, 1]
         (treejit.C50Classifier, "to_sql", [], "sqlglot", "sql"),
         (treejit.C50Classifier, "to_onnx", [], "onnx", "onnx"),
         (treejit.Scorecard, "to_sql", [], "sqlglot", "sql"),
+        (treejit.Scorecard, "to_onnx", [], "onnx", "onnx"),
         (treejit.Scorecard, "plot", [0], "matplotlib.pyplot", "plot"),
     ],
 )

@@ -58,6 +58,46 @@ def test_event_turns_the_signs_round():
     np.testing.assert_allclose(by_default.transform(X), -expected, atol=1e-15)
 
 
+def test_a_default_event_that_most_rows_have_is_questioned():
+    X, y = LOANS
+    labels = np.where(y, "Charged Off", "Fully Paid")
+    with pytest.warns(UserWarning, match="Pass event='Charged Off'"):
+        WOEBinner().fit(X, labels)
+    assert WOEBinner(event="Fully Paid").fit(X, labels).event_ == "Fully Paid"
+    assert WOEBinner().fit(X, np.where(y, "no", "yes")).event_ == "yes"
+    assert WOEBinner().fit(X, np.where(y, "late", "current")).event_ == "late"
+
+
+@pytest.mark.parametrize("kind", [WOEBinner, Scorecard])
+def test_levels_learnt_by_heart_are_reported(kind):
+    rng = np.random.default_rng(0)
+    codes, y = rng.integers(0, 300, 3000), rng.random(3000) < 0.2
+    X = pd.DataFrame({"postcode": [f"p{code}" for code in codes], "number": codes})
+    X["id"] = [f"id{row}" for row in X.index]
+    with pytest.warns(UserWarning, match="Too many levels for these rows in 'postcode':"):
+        kind().fit(X, y)
+    kind().fit(X, rng.random(3000) < np.where(codes % 2, 0.1, 0.6))  # Here the levels do tell.
+    kind(cuts={"postcode": [["p1", "p2"]]}).fit(X, y)
+
+
+def test_float32_holds_a_special_integer_as_it_can():
+    X, y = counted((1, 30, 10), (99_999_999, 5, 5), dtype="float32")
+    assert WOEBinner(special_values=[99_999_999], max_bins=1).fit(X, y).table("x").n.tolist() == [40, 10]
+
+
+def test_float32_rows_just_past_a_cut_are_reported():
+    X, y = counted((0.7, 30, 10), (0.8, 5, 5), (0.95, 1, 1), dtype="float32")
+    with pytest.warns(UserWarning, match="give the cut as 0.800000011920929"):
+        assert WOEBinner(cuts={"x": [0.8]}).fit(X, y).table("x").n.tolist() == [40, 12]
+    assert WOEBinner(cuts={"x": [0.1, 0.7, 0.800000011920929]}).fit(X, y).table("x").n.tolist() == [0, 40, 10, 2]
+
+
+def test_a_misspelt_special_level_is_reported():
+    X, y = counted(("refused", 3, 3), ("given", 9, 1))
+    with pytest.warns(UserWarning, match=r"lacks: 'Refused' \(it has 'refused'\)"):
+        WOEBinner(special_values=["Refused", "unknown"]).fit(X, y)
+
+
 def test_a_lone_good_row_is_mild_evidence_of_good():
     woe = WOEBinner().fit(*counted((1, 950, 50), (np.nan, 1, 0))).table("x").woe[1]
     assert 0 < woe < 0.2
@@ -140,6 +180,7 @@ def test_blank_constant_and_all_special_columns(kind):
 
 
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.filterwarnings("ignore:Too many levels")
 def test_every_kind_of_column_transforms_as_its_table_says(kind):
     codes = np.arange(-1, len(KINDS[kind])).repeat(6)
     X, y = pd.DataFrame({NASTY_NAME: draw(KINDS[kind], codes)}), np.arange(len(codes)) % 6 <= codes % 4

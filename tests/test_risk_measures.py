@@ -34,7 +34,8 @@ def test_many_levels_of_noise_do_not_rank_high(cv):
     assert ranking.iv["postcode"] > 0.4
     assert ranking.cv_iv[["postcode", "id", "noise", "shop"]].max() < 0.02
     assert ranking.cv_iv["up"] == pytest.approx(ranking.iv["up"], rel=0.15)
-    assert ranking.iv.to_dict() == WOEBinner().fit(X, y).summary().iv.to_dict()
+    with pytest.warns(UserWarning, match="Too many levels"):
+        assert ranking.iv.to_dict() == WOEBinner().fit(X, y).summary().iv.to_dict()
 
 
 def test_ranking_ignores_the_order_of_rows_and_columns():
@@ -77,6 +78,14 @@ def test_psi_of_scores_uses_deciles():
 )
 def test_psi_notices_what_expected_never_had(before, after):
     assert psi([before] * 100, [before] * 50 + [after] * 50) == pytest.approx(0.5 * log(2) + 0.5 * log(101))
+
+
+def test_psi_in_given_score_bands():
+    expected, actual = [500, 550, 551, 600, 700], [400, 560, 601, 650, 800]
+    assert psi(expected, actual, bins=[550, 600]) == pytest.approx(stability([0.4, 0.4, 0.2], [0.2, 0.2, 0.6]))
+    for sample_, bins, message in [(LOANS[0], [1], "single"), (["a", "b"], ["a"], "numbers"), ([1], [2, 1], "ascend")]:
+        with pytest.raises(ValueError, match=message):
+            psi(sample_, sample_, bins=bins)
 
 
 def test_psi_on_a_models_bins():

@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+import warnings
 from functools import cache
 
 import numpy as np
@@ -14,6 +15,7 @@ from sklearn.metrics import roc_auc_score
 import treejit
 from tests.databases import Database
 from tests.deployment import KINDS, NASTY_NAME, customers, draw, quietly
+from tests.test_onnx import by_hand, run
 from tests.test_risk_binner import LOANS, counted
 from treejit import Scorecard, WOEBinner
 
@@ -28,7 +30,9 @@ def training():
 
 @cache
 def fitted(kind=Scorecard, **options):
-    return kind(**{"event": "bad"} | DECLARED | options).fit(*training())
+    with warnings.catch_warnings():  # The cut at 0.1 lies just below a float32 value, which exports must not blur.
+        warnings.filterwarnings("ignore", "Column 'income' is float32")
+        return kind(**{"event": "bad"} | DECLARED | options).fit(*training())
 
 
 def test_points_by_hand():
@@ -94,6 +98,20 @@ def test_reasons_are_the_largest_shortfalls():
     assert card.reasons(X[:0]).shape == (0, 9)
 
 
+def test_rows_share_the_labels_of_their_reasons():
+    """A label may list thousands of levels, so a copy for each row would exhaust memory."""
+    bins = fitted().reasons(training()[0])["bin_1"].dropna().tolist()
+    assert len(set(map(id, bins))) == len(set(bins))
+
+
+def test_a_wide_card_balances_the_gradient_too():
+    rng = np.random.default_rng(0)
+    X = rng.integers(0, 3, (600, 200))
+    y = rng.logistic(size=len(X)) < X[:, 0] - X[:, 1]
+    card, woe = Scorecard().fit(X, y), WOEBinner().fit_transform(X, y)
+    np.testing.assert_allclose(card.coef_[0], (y - card.predict_proba(X)[:, 1]) @ woe, atol=1e-5)
+
+
 def test_auc_and_ks():
     (X, y), card = training(), fitted()
     points, found = card.points(X), card.evaluate(X, y)
@@ -144,19 +162,75 @@ def test_sql_gives_the_same_scores(database, event):
         card.to_sql(output="leaf")
 
 
-@pytest.mark.parametrize("kind", KINDS)
-def test_sql_for_every_kind_of_column(database, kind, tmp_path):
+def one_kind(kind, special=2):
     """Training has every other value, so the rest fall on cuts or are unseen. One value is special."""
-    if (kind, database.dialect) == ("durations", "sqlite"):
-        pytest.skip("SQLite has no durations")
     values = KINDS[kind]
     codes = np.repeat([-1, *range(0, len(values), 2)], 8)
     card = Scorecard(
         monotonic=None,
-        special_values={NASTY_NAME: [values[2]]},
+        special_values={NASTY_NAME: [values[special]]},
         categorical_features=[NASTY_NAME] if "codes" in kind else None,
     ).fit(pd.DataFrame({NASTY_NAME: draw(values, codes)}), np.arange(len(codes)) % 8 <= codes % 7)
-    X = pd.DataFrame({NASTY_NAME: draw(values, range(-1, len(values)))})
+    return card, pd.DataFrame({NASTY_NAME: draw(values, range(-1, len(values)))})
+
+
+def assert_onnx_agrees(card, X):
+    proto = card.to_onnx()
+    for feeds in (quietly(card.onnx_inputs, X), by_hand(proto, X)):
+        found = run(proto, feeds)
+        np.testing.assert_array_equal(found["points"], quietly(card.points, X))
+        np.testing.assert_array_equal(found["prediction"], quietly(card.predict, X))
+        np.testing.assert_allclose(found["probabilities"], quietly(card.predict_proba, X), atol=1e-14, rtol=0)
+
+
+@pytest.mark.parametrize("n_rows", [0, 1, 300])
+@pytest.mark.parametrize("options", [{}, {"event": "good"}, {"round_points": True}], ids=str)
+def test_onnx_gives_the_same_scores(options, n_rows):
+    assert_onnx_agrees(fitted(**options), customers(300, 1, gaps=0.2)[0].head(n_rows))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_onnx_for_every_kind_of_column(kind):
+    for special in (0, 2, 3, len(KINDS[kind]) - 1):  # Among floats: -inf, a plain value, 0 and inf.
+        assert_onnx_agrees(*one_kind(kind, special))
+
+
+def test_onnx_names_and_a_card_without_columns():
+    X, y = LOANS[0].rename(columns={"x": "points"}), LOANS[1]
+    card, names = Scorecard().fit(X, y), {"points": "paid"}
+    with pytest.raises(ValueError, match="cannot be called 'points'"):
+        card.to_onnx()
+    found = run(card.to_onnx(names=names), card.onnx_inputs(X, names=names))
+    assert found["points"].tolist() == card.points(X).tolist()
+    blank = Scorecard().fit(X.fillna(0) * 0, y)
+    assert run(blank.to_onnx(), {})["points"].tolist() == blank.points(X[:1]).tolist()
+
+
+@pytest.mark.parametrize("event", ["bad", "good"])
+def test_shap_values_are_those_of_the_regression(event):
+    """For a linear model, a column's value is its coefficient times its distance from the training mean."""
+    (X, _), card, new = training(), fitted(event=event), customers(300, 1, gaps=0.2)[0]
+    binner = fitted(WOEBinner, event=event)
+    expected = card.coef_ * (quietly(binner.transform, new) - binner.transform(X).mean(axis=0))
+    np.testing.assert_allclose(quietly(card.shap_values, new.iloc[:, ::-1]), expected, atol=1e-12)
+    assert card.expected_value_ == pytest.approx(card.decision_function(X).mean())
+
+
+def test_shap_values_follow_weights_and_rounded_points():
+    X, y = LOANS[0].assign(constant=1), LOANS[1]
+    weights = np.arange(len(y)) % 4
+    card = Scorecard(round_points=True).fit(X, y, weights)
+    values = card.shap_values(X)
+    np.testing.assert_allclose(card.expected_value_ + values.sum(axis=1), card.decision_function(X), atol=1e-12)
+    np.testing.assert_allclose(weights @ values, 0, atol=1e-10)
+    assert not values[:, 1].any()
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_sql_for_every_kind_of_column(database, kind, tmp_path):
+    if (kind, database.dialect) == ("durations", "sqlite"):
+        pytest.skip("SQLite has no durations")
+    card, X = one_kind(kind)
     database.load(X)
     card.save(tmp_path / "card")
     expected = quietly(card.points, X).tolist()

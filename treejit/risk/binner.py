@@ -57,7 +57,9 @@ class WOEBinner(OneToOneFeatureMixin, TransformerMixin, BinnedEstimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Find the bins. X may hold numbers, times, text, categories and missing values; y has two labels."""
         study = self._study(X, y, sample_weight)
-        self._set_fit(**self._binned_fit(study, [evidence for evidence, _ in study.search()]))
+        found = [evidence for evidence, _ in study.search()]
+        study.warn_of_chance(found)
+        self._set_fit(**self._binned_fit(study, found))
         return self
 
     def _study(self, X: Any, y: Any, sample_weight: Any) -> Study:

@@ -9,10 +9,12 @@ import numpy as np
 import pandas as pd
 
 from treejit.data.columns import BooleanColumn, CategoryColumn, Column
-from treejit.data.spelling import warn, with_look_alikes
+from treejit.data.spelling import plain, warn, with_look_alikes
 from treejit.data.values import as_level, level_order
 from treejit.kernels.keys import FLOAT32, MISSING
 from treejit.risk.binning import MOST_PREBINS, MOST_SPECIALS, NO_GROUP, Binning
+
+FLOAT32_RANGE = 1e38
 
 
 def by_column(parameter: str, value: Any, names: list[Hashable]) -> Mapping[Hashable, Any]:
@@ -23,12 +25,12 @@ def by_column(parameter: str, value: Any, names: list[Hashable]) -> Mapping[Hash
     return value
 
 
-def _is_list(value: Any) -> bool:
+def is_list(value: Any) -> bool:
     return isinstance(value, Iterable) and not isinstance(value, str | bytes)
 
 
 def as_list(value: Any) -> list[Any]:
-    return list(value) if _is_list(value) else [value]
+    return list(value) if is_list(value) else [value]
 
 
 def _levels(values: Any) -> list[Any]:
@@ -65,6 +67,10 @@ def naming(column: Column, specials: Any, groups: Any) -> Column:
             f"Column {column.name!r} cannot hold {with_look_alikes(new, column.levels, 'it has')}. "
             "Name its levels in cuts and special_values."
         )
+    spellings = set(map(plain, column.levels))
+    if misspelt := [v for v in _levels(specials) if isinstance(v, str) and v in new and plain(v) in spellings]:
+        names = with_look_alikes(misspelt, column.levels, "it has")
+        warn(f"special_values lists levels that column {column.name!r} lacks: {names}.")
     return replace(column, levels=tuple(sorted([*column.levels, *new], key=level_order)))
 
 
@@ -83,7 +89,7 @@ def _key(column: Column, value: Any, parameter: str) -> int:
 def with_specials(column: Column, storage: int, values: Any) -> Binning:
     levels = _levels(values)
     if storage == FLOAT32:  # As in `column == -99.9`, the value meant is the nearest one that the column can hold.
-        levels = [float(np.float32(v)) if isinstance(v, float) and abs(v) < 1e38 else v for v in levels]
+        levels = [float(np.float32(v)) if isinstance(v, int | float) and abs(v) < FLOAT32_RANGE else v for v in levels]
     keys = np.unique(np.array([_key(column, level, "special_values") for level in levels], np.int64))
     if len(keys) > MOST_SPECIALS:
         raise ValueError(
@@ -93,12 +99,12 @@ def with_specials(column: Column, storage: int, values: Any) -> Binning:
     return Binning(column, keys)
 
 
-def with_cuts(empty: Binning, given: Any, codes: np.ndarray) -> Binning:
-    """`given` lists cuts, or groups of levels."""
+def with_cuts(empty: Binning, given: Any, values: np.ndarray) -> Binning:
+    """`given` lists cuts, or groups of levels. `values` is the encoded column."""
     column, items = empty.column, as_list(given)
-    has_groups = any(map(_is_list, items))
+    has_groups = any(map(is_list, items))
     if isinstance(column, CategoryColumn) and (has_groups or not column.ordered):
-        return _with_groups(empty, column, [_levels(item) for item in items], codes)
+        return _with_groups(empty, column, [_levels(item) for item in items], values)
     if has_groups:
         raise ValueError(
             f"cuts has groups for column {column.name!r}, which is not categories. "
@@ -111,7 +117,19 @@ def with_cuts(empty: Binning, given: Any, codes: np.ndarray) -> Binning:
         raise ValueError(f"Column {column.name!r} holds booleans, so its one possible cut is [False].")
     if isinstance(column, CategoryColumn):
         return _grouped(empty, np.searchsorted(cuts, np.arange(column.n_codes)))
+    if values.dtype == np.float32:
+        _warn_if_rounded_past(column, column.as_floats(cuts), values)
     return replace(empty, cuts=cuts)
+
+
+def _warn_if_rounded_past(column: Column, cuts: np.ndarray, values: np.ndarray) -> None:
+    """Cuts stay as given, so rows that print as 0.8 lie above a cut of 0.8."""
+    for cut in cuts[np.abs(cuts) < FLOAT32_RANGE].tolist():
+        if (held := float(np.float32(cut))) > cut and (values == held).any():
+            warn(
+                f"Column {column.name!r} is float32, in which {cut!r} is {held!r}, so those rows fall above the cut "
+                f"at {cut!r}. To keep them below it, give the cut as {held!r}."
+            )
 
 
 def _with_groups(empty: Binning, column: CategoryColumn, given: list[list[Any]], codes: np.ndarray) -> Binning:

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from treejit.data.columns import CategoryColumn
 from treejit.export.checks import require
@@ -64,15 +63,15 @@ class Evidence:
         n_regular = self.binning.n_regular
         return np.flatnonzero((self.good + self.bad > 0) | ((np.arange(len(self.woe)) < n_regular) & (n_regular > 1)))
 
-    def table(self, name: str) -> pd.DataFrame:
-        """Every bin, by its number."""
+    def table(self, name: str) -> dict[str, np.ndarray]:
+        """The columns of a table of every bin, by its number."""
         good, bad, n = self.good, self.bad, self.good + self.bad
         counts = {"n": n, "good": good, "bad": bad}
         if n.sum() < 2**53 and (good % 1 == 0).all() and (bad % 1 == 0).all():
             counts = {key: count.astype(np.int64) for key, count in counts.items()}
         rate = bad / np.where(n > 0, n, np.nan)
         figures = {"share": n / n.sum(), "event_rate": rate, "woe": self.woe, "iv": self.iv}
-        return pd.DataFrame({"bin": self.binning.labels(name)} | counts | figures)
+        return {"bin": self.binning.labels(name)} | counts | figures
 
     def arrays(self) -> dict[str, np.ndarray]:
         layout = {name: getattr(self.binning, name) for name in ("specials", "cuts", "groups")}
@@ -107,6 +106,10 @@ class Search:
 
     def min_weight(self, total: float) -> float:
         return total * max(self.min_bin_size - ROUNDING, 0.0)
+
+    def chance_iv(self, all_good: float, all_bad: float) -> float:
+        """What each degree of freedom adds to the IV of a column that is pure noise."""
+        return self.row_weight * (1 / all_good + 1 / all_bad)
 
     def run(self, fine: Binning, good: np.ndarray, bad: np.ndarray) -> tuple[Evidence, np.ndarray]:
         """The best merging of the bins of `fine`, and the new number of each of them."""
@@ -152,6 +155,6 @@ class Search:
         opens = np.zeros((len(last_tracks), len(good)), np.int64)
         ivs = np.array([trace_back(merger, track, out) for track, out in zip(last_tracks, opens, strict=True)])
         if trend == "auto":  # Noise alone gives a turn some gain, since a peak or valley may also be monotonic.
-            plain, noise = ivs[:2].max(), self.row_weight * (1 / all_good + 1 / all_bad)
+            plain, noise = ivs[:2].max(), self.chance_iv(all_good, all_bad)
             ivs[2:] *= ivs[2:] - plain > max(TURN_SHARE * plain, TURN_CHI_SQUARE * noise)
         return opens[np.argmax(ivs >= ivs.max() - TIE * (1 + ivs.max()))].cumsum() - 1

@@ -18,12 +18,14 @@ from treejit.export.portable import Renames
 from treejit.extras import import_extra
 from treejit.models.parameters import check_flag, check_integer, check_number
 from treejit.risk.base import BinnedEstimator
+from treejit.risk.card import Card
 from treejit.risk.evidence import check_figures
-from treejit.risk.study import Study
+from treejit.risk.reasons import reason_codes
+from treejit.risk.regression import regress
+from treejit.risk.unseen import NeutralSchema
 
 BASE = "(base)"
 FARTHEST = 1e12  # Bounds the scale's parameters, so that points stay finite and whole ones exact.
-NO_PENALTY = 1e30  # In place of an infinite C.
 
 
 class Scorecard(ClassifierMixin, BinnedEstimator):
@@ -82,15 +84,16 @@ class Scorecard(ClassifierMixin, BinnedEstimator):
         check_number("C", self.C, 1 / FARTHEST)
         check_flag("round_points", self.round_points)
         study = self._study(X, y, sample_weight)
-        found = study.search()
-        slopes, intercept = _regress(study, [evidence.woe[bins] for evidence, bins in found], self.C)
-        points = [factor * slope * evidence.woe for slope, (evidence, _) in zip(slopes, found, strict=True)]
+        found, bins = map(list, zip(*study.search(), strict=True))
+        study.warn_of_chance(found)
+        slopes, intercept = regress(study, [own.woe[into] for own, into in zip(found, bins, strict=True)], self.C)
+        points = [factor * slope * own.woe for slope, own in zip(slopes, found, strict=True)]
         base = even + factor * intercept
         if self.round_points:
             points, base = [np.rint(by_bin) for by_bin in points], round(base)
         sign = -1 if study.event == 1 else 1  # scikit-learn's coefficients are for the later label.
         self._set_fit(
-            **self._binned_fit(study, [evidence for evidence, _ in found]),
+            **self._binned_fit(study, found),
             coef_=sign * slopes[None] + 0.0,
             intercept_=np.array([sign * intercept]),
             _points_=[by_bin + 0.0 for by_bin in points],  # Adding zero makes -0.0 into 0.0.
@@ -111,8 +114,7 @@ class Scorecard(ClassifierMixin, BinnedEstimator):
     @by_partition
     def decision_function(self, X: Any) -> np.ndarray:
         """The log-odds of the later class."""
-        for_good = (self.points(X) - self._scale_[1]) / self._scale_[2]
-        return -for_good if self._event_ == 1 else for_good
+        return self._log_odds(self.points(X) - self._scale_[1])
 
     @by_partition
     def predict_proba(self, X: Any) -> np.ndarray:
@@ -135,11 +137,11 @@ class Scorecard(ClassifierMixin, BinnedEstimator):
     def points_table(self) -> pd.DataFrame:
         """The whole card: first the base, then every bin that a value can reach, whether or not training did."""
         self._require_fit()
-        parts = [pd.DataFrame({"column": [BASE], "bin": ["all rows"], "points": [self._scale_[0]]})]
-        for feature, name in enumerate(self.schema_.names):
-            table = self._table(feature).dropna(subset="bin")
-            parts.append(table.assign(column=pd.Series([name] * len(table), table.index, object)))
-        return pd.concat(parts, ignore_index=True)[["column", "bin", "n", "event_rate", "woe", "points"]]
+        tables = [self._table(feature) for feature in range(self.n_features_in_)]
+        names = np.fromiter([BASE, *self.schema_.names], object).repeat([1, *(len(own["bin"]) for own in tables)])
+        base = {"bin": "all rows", "n": np.nan, "event_rate": np.nan, "woe": np.nan, "points": self._scale_[0]}
+        card = {key: np.concatenate([[first], *(own[key] for own in tables)]) for key, first in base.items()}
+        return pd.DataFrame({"column": pd.Series(names, dtype=object)} | card).dropna(subset="bin", ignore_index=True)
 
     def reasons(self, X: Any, n: int = 3) -> pd.DataFrame:
         """For each row, the `n` columns in which it falls furthest short of that column's best bin, worst first.
@@ -150,28 +152,30 @@ class Scorecard(ClassifierMixin, BinnedEstimator):
         check_integer("n", n, 1)
         used, table = self._used(), read_table(X)
         rows = self._bin(table, used)
-        # All bins of all columns in one list, by falling loss, and last a blank for no reason at all.
-        entries: list[tuple[Any, Any, float]] = []
-        starts = []
+        names, labels = [self.schema_.names[feature] for feature in used], [self._name(feature) for feature in used]
+        best = [self._points_[feature][self._evidence(feature).shown].max() for feature in used]
+        lost = [most - self._points_[feature] for most, feature in zip(best, used, strict=True)]
+        found = reason_codes(rows, names, labels, lost, min(n, self.n_features_in_))
+        return found if table.index is None else found.set_axis(table.index)
+
+    def shap_values(self, X: Any) -> np.ndarray:
+        """How much each column moved each row's `decision_function` from `expected_value_`.
+
+        The card is a sum, so this is the points of the row's bin less the column's mean points in training, as
+        log-odds. The shape is (rows, columns), and columns are in the order of training.
+        """
+        used = self._used()
+        rows = self._bin(X, used)
+        values = np.zeros((rows.n_rows, self.n_features_in_), order="F")
         for i, feature in enumerate(used):
-            starts.append(len(entries))
-            points, labels = self._points_[feature], rows.binnings[i].labels(self._name(feature))
-            lost = points[self._evidence(feature).shown].max() - points
-            entries += [(self.schema_.names[feature], label, loss) for label, loss in zip(labels, lost, strict=True)]
-        order = sorted((e for e in range(len(entries)) if entries[e][2] > 0), key=lambda e: -entries[e][2])
-        rank = np.full(len(entries), len(order), np.int32)
-        rank[order] = np.arange(len(order))
-        worst = np.full((rows.n_rows, max(len(used), min(n, self.n_features_in_))), len(order), np.int32)
-        for i, start in enumerate(starts):
-            worst[:, i] = rows.look_up(i, rank[start:])
-        worst.sort(axis=1)
-        names, bins, losses = zip(*(entries[e] for e in order), (None, None, np.nan), strict=True)
-        fields = {"reason": np.fromiter(names, object), "bin": np.fromiter(bins, object), "lost": np.array(losses)}
-        places = range(min(n, self.n_features_in_))
-        return pd.DataFrame(
-            {f"{key}_{place + 1}": items[worst[:, place]] for place in places for key, items in fields.items()},
-            table.index,
-        )
+            values[:, feature] = rows.look_up(i, self._log_odds(self._points_[feature] - self._mean_points(feature)))
+        return values
+
+    @property
+    def expected_value_(self) -> float:
+        """The mean of `decision_function` over the training rows, by their weight."""
+        mean = sum(map(self._mean_points, self._used()))
+        return float(self._log_odds(self._scale_[0] + mean - self._scale_[1]))
 
     def evaluate(self, X: Any, y: Any, sample_weight: Any = None) -> pd.Series:
         """How well the points part the bad rows from the good: `auc`, `gini` and `ks`."""
@@ -201,8 +205,7 @@ class Scorecard(ClassifierMixin, BinnedEstimator):
     def feature_importances_(self) -> np.ndarray:
         """Each column's share of the standard deviations of the points, on the training rows."""
         self._require_fit()
-        pairs = zip(self._points_, self._bins_, strict=True)
-        spreads = np.sqrt([np.cov(points, aweights=b["good"] + b["bad"], ddof=0) for points, b in pairs])
+        spreads = np.sqrt([np.cov(by_bin, aweights=self._sizes(i), ddof=0) for i, by_bin in enumerate(self._points_)])
         return spreads / (spreads.sum() or 1)
 
     def to_sql(self, dialect: str = "duckdb", output: Any = "points", *, names: Renames = None) -> str:
@@ -215,25 +218,63 @@ class Scorecard(ClassifierMixin, BinnedEstimator):
         names : dict, optional
             For columns that have another name in the database.
         """
-        columns = [(self._evidence(feature).binning, self._points_[feature]) for feature in self._used()]
+        card = self._card()
         import_extra("sqlglot", "sql", "to_sql")
-        from treejit.risk.sql import SqlWriter, card_sql
+        from treejit.risk.sql import card_sql
 
-        writer = SqlWriter(dialect, self.schema_, names)
-        return writer.render(card_sql(writer, columns, self._scale_, self.classes_, self._event_, output))
+        return card_sql(card, dialect, output, names)
+
+    def to_onnx(self, *, names: Renames = None, missing_text: str = "") -> Any:
+        """An `onnx.ModelProto` with one input for each column that has points.
+
+        Its outputs are "prediction", "probabilities" and "points".
+
+        Parameters
+        ----------
+        names : dict, optional
+            For columns whose input should have another name.
+        missing_text : str
+            What stands for a missing value in a text input.
+        """
+        return self._onnx().card_onnx(self._card(), names, missing_text)
+
+    def onnx_inputs(self, X: Any, *, names: Renames = None, missing_text: str = "") -> dict[str, Any]:
+        """X as the arrays that the model from `to_onnx` takes, given the same options."""
+        return self._onnx().card_feeds(self._card(), X, names, missing_text, self._threads(), type(self).__name__)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_class = False  # ClassifierMixin resets it.
         return tags
 
+    def _onnx(self) -> Any:
+        import_extra("onnx", "onnx", "Export to ONNX")
+        from treejit.risk import onnx
+
+        return onnx
+
+    def _card(self) -> Card:
+        columns = {feature: (self._evidence(feature).binning, self._points_[feature]) for feature in self._used()}
+        schema, (base, even, factor) = NeutralSchema(self.schema_.columns, self.schema_.named), self._scale_.tolist()
+        return Card(schema, columns, base, even, factor, self.classes_, self._event_)
+
+    def _log_odds(self, points: Any) -> Any:
+        """A difference in points, as one in the log-odds of the later class."""
+        return points / (-self._scale_[2] if self._event_ == 1 else self._scale_[2])
+
+    def _sizes(self, feature: int) -> np.ndarray:
+        return self._bins_[feature]["good"] + self._bins_[feature]["bad"]
+
+    def _mean_points(self, feature: int) -> float:
+        return float(np.average(self._points_[feature], weights=self._sizes(feature)))
+
     def _used(self) -> list[int]:
         """The columns that have points. No other is read."""
         self._require_fit()
         return [feature for feature, by_bin in enumerate(self._points_) if by_bin.any()]
 
-    def _table(self, feature: int) -> pd.DataFrame:
-        return super()._table(feature).assign(points=self._points_[feature])
+    def _table(self, feature: int) -> dict[str, np.ndarray]:
+        return super()._table(feature) | {"points": self._points_[feature]}
 
     def _check_fit(self) -> None:
         super()._check_fit()
@@ -243,23 +284,3 @@ class Scorecard(ClassifierMixin, BinnedEstimator):
         check_figures(self.intercept_, 1)
         check_figures(self.coef_[0], self.n_features_in_)
         require(self._scale_[2] > 0 and len(self.coef_) == 1, "figures")
-
-
-def _regress(study: Study, woes: list[np.ndarray], C: float) -> tuple[np.ndarray, float]:
-    """The slopes and the intercept of the log-odds of good. `woes` is for each column's pre-bins."""
-    from sklearn.linear_model import LogisticRegression  # Here, to keep `import treejit` quick.
-
-    target, slopes = study.data.target, np.zeros(len(woes))
-    is_good = target.values != study.event
-    weights = None if target.weights is None else target.weights / study.searches[0].row_weight
-    if not (used := [i for i, woe in enumerate(woes) if np.abs(woe).max() > 1e-12]):
-        bad, good = np.bincount(is_good, weights)
-        return slopes, math.log(good / bad)
-    values = np.empty((study.rows.n_rows, len(used)), order="F")
-    for place, i in enumerate(used):
-        values[:, place] = study.rows.look_up(i, woes[i])
-    if C != 1:  # It weighs the rows against the penalty. scikit-learn's name for it depends on the version.
-        weights = min(C, NO_PENALTY) * (np.ones(len(is_good)) if weights is None else weights)
-    model = LogisticRegression(solver="newton-cholesky", tol=1e-10).fit(values, is_good, weights)
-    slopes[used] = model.coef_[0]
-    return slopes, float(model.intercept_[0])

@@ -7,23 +7,23 @@ from sqlglot import exp
 
 from treejit.data.tables import listed
 from treejit.data.values import as_level
+from treejit.export.portable import Renames
 from treejit.export.sql import SqlWriter, case, total
 from treejit.export.sql.outputs import logistic
 from treejit.export.sql.writer import Sql
 from treejit.risk.binning import Binning
+from treejit.risk.card import Card
 from treejit.tree.conditions import LevelSet
 
 
-def card_sql(
-    writer: SqlWriter,
-    columns: list[tuple[Binning, np.ndarray]],
-    scale: np.ndarray,
-    classes: np.ndarray,
-    event: int,
-    output: Any,
-) -> Sql:
-    base, even, factor = scale.tolist()
-    points = total([writer.number(base), *(_column_points(writer, *column) for column in columns)])
+def card_sql(card: Card, dialect: str, output: Any, names: Renames) -> str:
+    writer = SqlWriter(dialect, card.schema, names)
+    return writer.render(_output(writer, card, output))
+
+
+def _output(writer: SqlWriter, card: Card, output: Any) -> Sql:
+    even, factor, classes, event = card.even, card.factor, card.classes, card.event
+    points = total([writer.number(card.base), *(_column_points(writer, *own) for own in card.columns.values())])
     labels, output = [as_level(label) for label in classes], as_level(output)
     if output == "points":
         return points

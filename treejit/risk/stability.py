@@ -1,21 +1,25 @@
 """The population stability index: the information value of being in one sample and not in the other."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from treejit.data.columns import CategoryColumn
 from treejit.data.features import encode_features
 from treejit.data.schema import Schema
 from treejit.data.tables import Table, read_table
 from treejit.kernels.keys import Stored
 from treejit.kernels.runtime.threads import thread_count
 from treejit.models.parameters import check_integer, check_number
-from treejit.risk.base import BinnedEstimator, QuietSchema, column_index
+from treejit.risk import declared
+from treejit.risk.base import BinnedEstimator, column_index
 from treejit.risk.binning import MOST_PREBINS, BinnedRows, Binning
 from treejit.risk.evidence import Evidence
 from treejit.risk.prebins import Rows, open_if_blank, prebins
+from treejit.risk.unseen import QuietSchema
 from treejit.views.text import name_text
 
 
@@ -23,7 +27,7 @@ def psi(
     expected: Any,
     actual: Any,
     *,
-    bins: int | BinnedEstimator = 10,
+    bins: int | Iterable[Any] | BinnedEstimator = 10,
     detail: bool = False,
     categorical_features: Any = None,
     n_jobs: int | None = None,
@@ -31,8 +35,9 @@ def psi(
     """How far `actual` has moved from `expected`: Σ (a - e)·ln(a / e) over the shares of each bin.
 
     Two tables give a Series by column; two single columns, such as scores, give a number. `bins` is a number of
-    quantiles of `expected`, or a fitted `WOEBinner` or `Scorecard` whose bins are used. Each level has a bin, as do
-    the unseen levels together and the missing values. With `detail`, the result is a table with a row for each bin.
+    quantiles of `expected`, a fitted `WOEBinner` or `Scorecard` whose bins are used, or for single columns a list of
+    cuts. Each level has a bin, as do the unseen levels together and the missing values. With `detail`, the result is a
+    table with a row for each bin.
     """
     is_single = _is_single(expected)
     if is_single != _is_single(actual):
@@ -47,7 +52,10 @@ def psi(
         features, schema = range(bins.n_features_in_), bins.schema_
         samples = [bins._bin(table, features, QuietSchema) for table in tables]
     else:
-        check_number("bins", check_integer("bins", bins, 2), 2, MOST_PREBINS)
+        if not declared.is_list(bins):
+            check_number("bins", check_integer("bins", bins, 2), 2, MOST_PREBINS)
+        elif not is_single:
+            raise ValueError("A list of cuts in bins is for single columns. For tables, pass a fitted WOEBinner.")
         schema, first = _own_bins(tables[0], bins, categorical_features, n_threads)
         second = schema.encode(tables[1], range(len(schema.columns)), n_threads, "psi")
         samples = [first, BinnedRows(first.binnings, second.stored, second.n_rows, n_threads)]
@@ -68,11 +76,18 @@ def _as_frame(sample: Any, name: Any) -> pd.DataFrame:
     return frame.set_axis(column_index([name]), axis=1)
 
 
-def _own_bins(table: Table, n_bins: int, categorical_features: Any, n_threads: int) -> tuple[Schema, BinnedRows]:
+def _own_bins(table: Table, bins: Any, categorical_features: Any, n_threads: int) -> tuple[Schema, BinnedRows]:
     features = encode_features(table, categorical_features, n_threads)
-    columns, stored = zip(*map(open_if_blank, features.schema.columns, features.stored), strict=True)
-    rows = Rows(np.zeros(table.n_rows, bool), None)
-    binnings = [_quantiles(Binning(column), own, rows, n_bins) for column, own in zip(columns, stored, strict=True)]
+    if declared.is_list(bins):
+        columns, stored = features.schema.columns, features.stored
+        if isinstance(columns[0], CategoryColumn):
+            raise ValueError("A list of cuts in bins is for numbers and times. Categories have a bin for each level.")
+        binnings = [declared.with_cuts(Binning(columns[0]), bins, stored[0][0])]
+    else:
+        opened = list(map(open_if_blank, features.schema.columns, features.stored))
+        columns, stored = tuple(column for column, _ in opened), [own for _, own in opened]
+        rows = Rows(np.zeros(table.n_rows, bool), None)
+        binnings = [_quantiles(Binning(column), own, rows, bins) for column, own in opened]
     return QuietSchema(columns, table.named), BinnedRows(binnings, stored, table.n_rows, n_threads)
 
 
