@@ -136,6 +136,13 @@ def test_copied_and_perfect_columns_fit_quietly():
     assert card.evaluate(X.assign(copy=X.x, leak=y), y).auc == 1
 
 
+def test_without_a_penalty_a_copied_column_changes_no_score():
+    X, y = training()
+    twice = X.assign(copy=X.score_0)
+    expected = Scorecard(C=np.inf, event="bad").fit(X, y).points(X)
+    np.testing.assert_allclose(Scorecard(C=np.inf, event="bad").fit(twice, y).points(twice), expected, atol=1e-4)
+
+
 @pytest.mark.parametrize("parameter", [{"pdo": 0}, {"base_odds": -1}, {"base_points": np.inf}, {"round_points": 2}])
 def test_a_bad_scale_is_refused(parameter):
     with pytest.raises(ValueError, match=f"{next(iter(parameter))} must be"):

@@ -25,7 +25,8 @@ def regress(study: Study, woes: list[np.ndarray], C: float) -> tuple[np.ndarray,
         values[:, place] = study.rows.look_up(i, woes[i])
     if C != 1:  # It weighs the rows against the penalty. scikit-learn's name for it depends on the version.
         weights = min(C, NO_PENALTY) * (np.ones(len(is_good)) if weights is None else weights)
-    solver, tolerance = ("newton-cg", 1e-8) if len(used) > WIDE else ("newton-cholesky", 1e-10)
+    # Without a penalty, two columns that say the same make the Hessian singular.
+    solver, tolerance = ("newton-cg", 1e-9) if len(used) > WIDE or C >= NO_PENALTY else ("newton-cholesky", 1e-10)
     model = LogisticRegression(solver=solver, tol=tolerance).fit(values, is_good, weights)
     slopes[used] = model.coef_[0]
     return slopes, float(model.intercept_[0])
