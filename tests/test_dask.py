@@ -27,7 +27,7 @@ from treejit import (
     WOEBinner,
 )
 from treejit.distributed import boosting, cart, cells, growth, tasks
-from treejit.distributed.table import Block
+from treejit.distributed.blocks import Block
 
 TABLE = make_table(8_000)
 UNEVEN = (0, 10, 3_000, 3_000, 6_500)

@@ -10,10 +10,11 @@ import numpy as np
 
 from treejit.data.schema import Schema
 from treejit.data.targets import Target
-from treejit.distributed.cells import leaves_in, rows_by_node
+from treejit.distributed.blocks import Block, Ticket
 from treejit.distributed.draws import ALL, Draw, Share
+from treejit.distributed.grouping import ROOT_ALONE, Paths, ungrouped
 from treejit.distributed.quantiles import quantile_bins
-from treejit.distributed.table import Block, Edges, SpreadTable
+from treejit.distributed.table import SpreadTable
 from treejit.distributed.tasks import BYTES_PER_PASS, Sums, batches, each, persist, total
 from treejit.kernels.binning import MOST_LEVELS, TILE
 from treejit.kernels.boosting.losses import Loss
@@ -58,8 +59,6 @@ class Scores:
 class RowSide:
     """What a worker needs to make a block into a `Shard`."""
 
-    schema: Schema
-    edges: Edges
     rules: dict[str, Any]
     objective: Objective
     start: np.ndarray
@@ -77,7 +76,7 @@ class RowSide:
             scores=scores,
             means=means,
         )
-        wide = self.edges.order[self.rules["n_levels"] > MOST_LEVELS].tolist()
+        wide = block.edges.order[self.rules["n_levels"] > MOST_LEVELS].tolist()
         problem = Problem(
             team=Team.of(1),
             loss=loss,
@@ -87,18 +86,18 @@ class RowSide:
             ranks=np.arange(block.first, block.first + n_rows * (self.rules["subsample"] < 1), dtype=np.int32),
             pairs=np.empty(2 * n_rows, np.int64),
             block_losses=np.empty(2 * -(-n_rows // BLOCK)),
-            bins=self.edges.bins_of(block),
+            bins=block.bins(),
             wide_codes=np.array([block.stored[feature][0] + 1 for feature in wide], np.int32),
             **self.rules,
         )
         return Shard(problem=problem)
 
 
-def _advance(common: tuple[RowSide, list[Tree]], block: Block, before: Scores | None) -> Scores:
-    side, trees = common
+def _advance(common: tuple[RowSide, list[Tree], Schema], block: Block, before: Scores | None) -> Scores:
+    side, trees, schema = common
     scores = side.start.repeat(block.n_rows) if before is None else before.scores.copy()
     for own, tree in zip(scores.reshape(-1, block.n_rows), trees, strict=False):
-        own += tree.value[:, 0].take(leaves_in(block, tree, side.schema))
+        own += tree.value[:, 0].take(block.leaves(tree, schema))
     means = scores if side.objective.link == "identity" else np.empty_like(scores)
     shard, largest = side.shard(block, scores, means), []
     evaluate(shard)
@@ -115,17 +114,20 @@ def _report(common: None, scores: Scores) -> Sums:
 
 
 def _fill(common: tuple[Any, ...], block: Block, scores: Scores) -> Sums:
-    side, start, tree, nodes, size = common
-    shard, used = side.shard(block, scores.scores, scores.means), ALL
-    start_rows(shard, *start)
-    if shard.n_rest:
-        used = np.zeros(block.n_rows, np.uint8)
-        used[shard.rows.span()[: shard.n_sampled]] = 1
+    side, ticket, units_and_seed, paths, nodes, size = common
+
+    def start() -> Any:
+        shard = side.shard(block, scores.scores, scores.means)
+        start_rows(shard, *units_and_seed)
+        sampled = shard.rows.span()[: shard.n_sampled].astype(np.int64)
+        return shard, ungrouped(block.columns(block.edges.order), sampled)
+
     histograms = np.zeros((len(nodes), size), np.int64)
-    for rows, histogram in zip(rows_by_node(block, tree, side.schema, used, nodes), histograms, strict=True):
-        shard.rows.resize(len(rows))[:], shard.partial = rows, histogram
-        fill_rows(shard, Leaf(size=len(rows)))
-    return Sums([histograms, np.array([shard.gradient, shard.hessian, shard.squares])])
+    with block.resume(ticket, start) as (shard, grouping):
+        for rows, histogram in zip(paths.rows_of(nodes, grouping), histograms, strict=True):
+            shard.partial = histogram
+            fill_rows(shard, rows, Leaf(size=len(rows)))
+        return Sums([histograms, np.array([shard.gradient, shard.hessian, shard.squares])])
 
 
 def _weigh(held: Draw, block: Block) -> Sums:
@@ -146,7 +148,7 @@ class SpreadBoosting(BoostingFit):
             table.check_counts("loss")
         Layout.__init__(self, table.sample.features, table.sample.target, table.sample.order)
         self.table, self.settings, self.bins = table, settings, quantile_bins(table, settings.max_bins)
-        self.edges, self.blocks = table.binned(self.bins, TILE)
+        self.blocks = table.binned(self.bins, TILE)[1]
 
     def run(self, validation: None = None) -> tuple[Ensemble, np.ndarray]:  # type: ignore[override]
         settings, (side, totals) = self.settings, self._row_side()
@@ -155,7 +157,7 @@ class SpreadBoosting(BoostingFit):
         curve, best_round, n_outputs = [], 0, len(side.start)
         with Progress(settings.n_rounds, "round") as progress:
             for done in range(settings.n_rounds + 1):
-                states = persist(each(_advance, (side, trees[-n_outputs:]), self.blocks, states))
+                states = persist(each(_advance, (side, trees[-n_outputs:], self.table.schema), self.blocks, states))
                 sums = total(each(_report, None, states))
                 curve.append(sums.added[0])
                 if curve[-1][1] < curve[best_round][1] - settings.tolerance * curve[0][1]:
@@ -189,7 +191,7 @@ class SpreadBoosting(BoostingFit):
         objective, are_rows = make_objective(settings, target), table.weights_are_rows
         rules = self._rules(objective, table.n_rows, round(table.weight) if are_rows else table.n_rows)
         unit = 1.0 if are_rows else table.weight / table.n_rows
-        return RowSide(table.schema, self.edges, rules, objective, self._start(objective), held, are_rows, unit), totals
+        return RowSide(rules, objective, self._start(objective), held, are_rows, unit), totals
 
     def _booster(self, side: RowSide) -> Any:
         problem = Problem(team=Team.of(1), loss=Loss(kind=side.objective.kind), bins=self.bins, **side.rules)
@@ -203,30 +205,34 @@ class SpreadBoosting(BoostingFit):
         shard, scanner, size = booster.shard, booster.finder.scanner, len(booster.shard.partial)
         shard.units.resize(0)
         shard.hessians.resize(0)
+        ticket = Ticket()
         while True:
             replay(booster, output, seed)
             if not len(shard.lacking):
                 return harvest([booster], self.table.schema, self.order, on_edges)
-            tree, nodes, seeds = self._lacking(booster)
+            paths, nodes, seeds = self._lacking(booster)
+            ticket = Ticket() if paths is ROOT_ALONE else ticket
             start = output, scanner.gradient_unit, scanner.hessian_unit, seed
             for batch in batches([8 * size] * len(nodes), BYTES_PER_PASS):
-                sums = total(each(_fill, (side, start, tree, nodes[batch], size), self.blocks, states))
+                sums = total(
+                    each(_fill, (side, ticket, start, paths, nodes[batch].tolist(), size), self.blocks, states)
+                )
                 histograms, (shard.gradient, hessian, shard.squares) = sums.added
-                if tree is None:  # The root, perhaps again in a finer unit.
+                if paths is ROOT_ALONE:  # The root, perhaps again in a finer unit.
                     shard.units.extend(1)[0], shard.hessians.extend(1)[0] = scanner.hessian_unit, hessian
                     shard.seeds.resize(0)
                     shard.histograms.resize(0)
                 shard.seeds.extend(len(histograms))[:] = seeds[batch]
                 shard.histograms.extend(histograms.size)[:] = histograms.ravel()
 
-    def _lacking(self, booster: Any) -> tuple[Tree | None, np.ndarray, np.ndarray]:
+    def _lacking(self, booster: Any) -> tuple[Paths, np.ndarray, np.ndarray]:
         """The tree so far, and the node and the seed of each leaf whose histogram it lacks."""
         seeds, parents, branches = booster.shard.lacking.span().reshape(-1, 3).T.copy()
         if parents[0] < 0:
-            return None, np.zeros(1, np.int64), seeds[:1]
+            return ROOT_ALONE, np.zeros(1, np.int64), seeds[:1]
         booster.nodes.span()["impurity"] = np.arange(len(booster.nodes))  # To find each record in the flat tree.
         tree = harvest([booster], self.table.schema, self.order, on_edges)
         nodes = tree.first_child[tree.impurity.argsort()[parents]] + branches
         # A symmetric tree has no least leaf, so it may have split a level whose histograms were empty.
         is_sound = tree.depth[nodes] == tree.depth[nodes[0]] if self.settings.policy == "symmetric" else slice(None)
-        return tree, nodes[is_sound], seeds[is_sound]
+        return Paths.of(tree, self.table.schema, self.order), nodes[is_sound], seeds[is_sound]

@@ -9,8 +9,9 @@ import numpy as np
 from treejit.data.features import Features
 from treejit.data.schema import Schema
 from treejit.data.targets import Target
-from treejit.distributed.cells import Counting, rows_by_node
-from treejit.distributed.table import CHANGED, Block, SpreadTable
+from treejit.distributed.blocks import Block
+from treejit.distributed.cells import Counting
+from treejit.distributed.table import CHANGED, SpreadTable
 from treejit.distributed.tasks import batches, compute, dask_module, each
 from treejit.kernels.growth.grower import DONE, Grower, grow, plant
 from treejit.kernels.keys import KEY
@@ -60,12 +61,13 @@ def finish_buds(
     """The top of the tree with each bud replaced by its subtree. One wave of buds at a time fits in memory."""
     costs = [bud.n_rows * row_bytes(table) for bud in buds]
     groups = list(batches(costs, min(BYTES_GATHERED, sum(costs) / len(blocks))))
+    whole = table.schema, table.sample.order, table.classes
     pick, grown = dask_module().delayed(getitem, pure=False), [top]
     for wave in batches([sum(costs[group]) for group in groups], table.memory / 2):
         asked = [buds[group] for group in groups[wave]]
         dealt = each(_deal, (counting, [[bud.node for bud in group] for group in asked]), blocks)
         pieces = [[pick(own, place) for own in dealt] for place in range(len(asked))]
-        grown += compute(each(_finish, (counting, rules, asked), range(len(asked)), pieces))
+        grown += compute(each(_finish, (whole, rules, asked), range(len(asked)), pieces))
     firsts = offsets(np.array([len(part[0]) for part in grown]))
     nodes, values, routes = map(np.concatenate, zip(*grown, strict=True))
     parent = nodes["parent"] + firsts[:-1].repeat(np.diff(firsts))
@@ -83,8 +85,8 @@ def _mark(parent: Any) -> Any:
 
 def _deal(common: tuple[Counting, list[list[int]]], block: Block) -> list[tuple[np.ndarray, ...]]:
     counting, groups = common
-    used, target = counting.draw(block)
-    members = iter(rows_by_node(block, counting.tree, counting.schema, used, np.concatenate(groups)))
+    with counting.open(block, [node for group in groups for node in group]) as (tally, by_node):
+        target, members = tally.target, iter([rows.copy() for rows in by_node])
     pieces: list[tuple[np.ndarray, ...]] = []
     for group in groups:
         by_bud = [next(members) for _ in group]
@@ -95,11 +97,11 @@ def _deal(common: tuple[Counting, list[list[int]]], block: Block) -> list[tuple[
     return pieces
 
 
-def _finish(common: tuple[Counting, Any, list[list[Bud]]], place: int, pieces: list[Any]) -> Results:
-    counting, (make_learner, limits, n_rows, weight, bottlenecks), groups = common
+def _finish(common: tuple[Any, Any, list[list[Bud]]], place: int, pieces: list[Any]) -> Results:
+    (schema, order, classes), (make_learner, limits, n_rows, weight, bottlenecks), groups = common
     owners, keys, y, weights = (np.concatenate(part, axis=-1) for part in zip(*pieces, strict=True))
-    features = OrderedFeatures(counting.schema, [(column, KEY) for column in keys], len(y), counting.edges.order)
-    learner = make_learner(features, Target(y, weights if len(weights) else None, counting.classes))
+    features = OrderedFeatures(schema, [(column, KEY) for column in keys], len(y), order)
+    learner = make_learner(features, Target(y, weights if len(weights) else None, classes))
     grower = learner.make_growers(limits, n_rows, weight, 1)[0]
     grower.bottlenecks.resize(len(bottlenecks))[:] = bottlenecks
     by_bud = np.split(np.argsort(owners, kind="stable"), np.bincount(owners, minlength=len(groups[place])).cumsum())

@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from treejit.distributed.cells import Counting, Question, leaves_in, refine
+from treejit.distributed.blocks import Block
+from treejit.distributed.cells import Counting, Question, refine
 from treejit.distributed.draws import Draw, Share
 from treejit.distributed.growth import Growth, Shoot
-from treejit.distributed.table import Block, SpreadTable
+from treejit.distributed.table import SpreadTable
 from treejit.distributed.tasks import Sums, each, total
 from treejit.kernels.growth.binned import BinnedCartGrower
 from treejit.kernels.growth.grower import Grower
@@ -44,7 +45,7 @@ class CartGrowth(Growth):
                 if outcome == SPLIT:
                     self.take_split(shoot, cells)
                 elif outcome == UNSURE:
-                    is_live, matters = live > 0, np.zeros(len(self.counting.n_levels) + 1, bool)
+                    is_live, matters = live > 0, np.zeros(len(self.edges.n_levels) + 1, bool)
                     matters[cells.column[is_live]] = matters[self.grower.column] = True
                     settled.append((shoot, cells[matters[cells.column] & ~is_live]))
                     questions.append(Question(shoot.node, shoot.centre, cells[is_live], live[is_live]))
@@ -66,11 +67,8 @@ class SpreadCart(Learner):
         return BinnedCartGrower(first_list=1, bins=self.edges.fill(self.columns, 1), zoom=Zoom(), **shared)
 
     def grow(self, limits: Limits, n_threads: int, rows: Any = None) -> Tree:
-        table, width = self.table, self.make_criterion().width
-        counting = Counting(
-            table.schema, self.edges, self.n_levels, self.criterion, table.classes, width, rows or Draw()
-        )
-        return CartGrowth(table, self.blocks, counting, self, limits, 0).run()
+        counting = Counting(self.criterion, self.make_criterion().width, self.edges.n_cells, rows or Draw())
+        return CartGrowth(self.table, (self.edges, self.blocks), counting, self, limits, 0).run()
 
     def judge(self, tree: Tree, held: Draw, search: Search, n_threads: int) -> tuple[np.ndarray, float, int]:
         return tuple(total(each(_judge, (tree, self.table.schema, held, search), self.blocks)).added)
@@ -79,7 +77,7 @@ class SpreadCart(Learner):
 def _judge(common: tuple[Any, ...], block: Block) -> Sums:
     tree, schema, held, search = common
     rows = np.flatnonzero(held(block)[0])
-    return Sums(held_out_losses(tree, leaves_in(block, tree, schema)[rows], block.target.take(rows), search))
+    return Sums(held_out_losses(tree, block.leaves(tree, schema)[rows], block.target.take(rows), search))
 
 
 def spread_folds(n_rows: int, cv: Any, seed: int) -> list[tuple[Any, Any]]:

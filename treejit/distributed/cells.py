@@ -1,25 +1,26 @@
 """The two passes over the rows that a search asks for: nodes' histograms, and finer cells in place of some bins."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from treejit.data.schema import Schema
 from treejit.data.targets import Target
+from treejit.distributed.blocks import Block, Edges, Ticket
 from treejit.distributed.draws import Draw
-from treejit.distributed.table import Block, Edges
+from treejit.distributed.grouping import ROOT_ALONE, Paths, ungrouped
 from treejit.distributed.tasks import BYTES_PER_PASS, Sums, batches, each, total
-from treejit.kernels.criteria.base import COUNT, HIGHEST, LOWEST, TOTAL, Criterion
+from treejit.kernels.criteria.base import COUNT, HIGHEST, LOWEST, TOTAL
 from treejit.kernels.growth.zoom import LEAST_BITS, MOST_BITS
 from treejit.kernels.keys import LARGEST, MISSING
-from treejit.kernels.spread.rows import ROW_BY_ROW, Counter, count_node, count_ranges, group_rows
-from treejit.tree.criteria import CriterionMaker, criterion_maker
-from treejit.tree.flat import Tree, offsets
-from treejit.tree.prediction import leaves_of
+from treejit.kernels.spread.grouping import Grouping
+from treejit.kernels.spread.rows import ROW_BY_ROW, Counter, count_node, count_ranges
+from treejit.tree.criteria import criterion_maker
+from treejit.tree.flat import offsets
 
 KEYS_PER_PASS = 200_000  # If the cells in question hold more rows, they are divided instead of listed.
 KEYS_PER_CELL = 16  # A cell with no more rows is always listed.
@@ -43,66 +44,54 @@ class Cells:
         return both[np.lexsort((both.high, both.column))]
 
 
-def leaves_in(block: Block, tree: Tree | None, schema: Schema) -> np.ndarray:
-    if tree is None or tree.node_count == 1:
-        return np.zeros(block.n_rows, np.int64)
-    return leaves_of(tree, schema, tree.features_used, block.columns(tree.features_used), 1)
+def empty_cells(edges: Edges) -> Cells:
+    """The cells of a histogram, without their sums. A level's key is its code."""
+    sizes = np.diff(edges.cell_offsets[: len(edges.n_levels) + 1])
+    column = np.arange(len(sizes)).repeat(sizes)
+    bins = np.arange(len(column)) - edges.cell_offsets[column]
+    is_level = edges.n_levels[column] > 0
+    high = np.where(is_level & (bins > 0), bins - 1, edges.edges[column, bins * ~is_level])
+    low = np.where(is_level | (bins == 0), high, np.roll(high, 1) + 1)
+    return Cells(column, bins, low, high, np.empty((len(column), 0)))
 
 
-def rows_by_node(block: Block, tree: Tree | None, schema: Schema, used: np.ndarray, nodes: Any) -> list[np.ndarray]:
-    """The used rows of each of these leaves, ascending."""
-    distinct, places = np.unique(nodes, return_inverse=True)
-    groups = np.full(1 if tree is None else tree.node_count, len(distinct))
-    groups[distinct] = np.arange(len(distinct))
-    starts, members = np.zeros(len(distinct) + 1, np.int64), np.empty(block.n_rows, np.int64)
-    group_rows(leaves_in(block, tree, schema), used, groups, starts, members)
-    return [members[starts[place] : starts[place + 1]] for place in places.tolist()]
+@dataclass
+class Tally:
+    """One block's part in one tree."""
+
+    counter: Counter
+    grouping: Grouping
+    target: Target
 
 
 @dataclass(frozen=True)
 class Counting:
     """What every task of a pass needs: which rows count, the leaf that each is in, and what a cell holds."""
 
-    schema: Schema
-    edges: Edges
-    n_levels: np.ndarray
     criterion: str
-    classes: np.ndarray | None
     width: int
+    n_cells: int  # In a histogram.
     draw: Draw
-    tree: Tree | None = None
+    ticket: Ticket = field(default_factory=Ticket)
+    paths: Paths = ROOT_ALONE
 
-    @cached_property
-    def offsets(self) -> np.ndarray:
-        sizes = self.edges.n_bins.copy()
-        sizes[: len(self.n_levels)] = np.maximum(sizes[: len(self.n_levels)], self.n_levels + 1)
-        return offsets(sizes)
+    @contextmanager
+    def open(self, block: Block, nodes: list[int]) -> Iterator[tuple[Tally, list[np.ndarray]]]:
+        """Yields the rows of each of these leaves too."""
+        with block.resume(self.ticket, partial(self._start, block)) as tally:
+            yield tally, self.paths.rows_of(nodes, tally.grouping)
 
-    def layout(self) -> Cells:
-        """The cells of a histogram, without their sums. A level's key is its code."""
-        sizes = np.diff(self.offsets[: len(self.n_levels) + 1])
-        column = np.arange(len(sizes)).repeat(sizes)
-        bins = np.arange(len(column)) - self.offsets[column]
-        is_level = self.n_levels[column] > 0
-        high = np.where(is_level & (bins > 0), bins - 1, self.edges.edges[column, bins * ~is_level])
-        low = np.where(is_level | (bins == 0), high, np.roll(high, 1) + 1)
-        return Cells(column, bins, low, high, np.empty((len(column), 0)))
-
-    def make_criterion(self, target: Target) -> CriterionMaker:
-        target = replace(target, classes=None) if self.criterion == "squared_error" else target
-        return criterion_maker(self.criterion, target, is_whole=False)
-
-    def open(self, block: Block, nodes: Any) -> tuple[Counter, list[np.ndarray]]:
-        used, target = self.draw(block)
-        criterion: Criterion = self.make_criterion(target)()
+    def _start(self, block: Block) -> Tally:
+        (rows, target), edges = self.draw.rows(block), block.edges
+        counted = replace(target, classes=None) if self.criterion == "squared_error" else target
         counter = Counter(
-            criterion=criterion,
-            columns=block.columns(self.edges.order),
-            bins=self.edges.bins_of(block),
-            n_levels=self.n_levels,
-            offsets=self.offsets,
+            criterion=criterion_maker(self.criterion, counted, is_whole=False)(),
+            columns=block.columns(edges.order),
+            bins=block.bins(),
+            n_levels=edges.n_levels,
+            offsets=edges.cell_offsets,
         )
-        return counter, rows_by_node(block, self.tree, self.schema, used, nodes)
+        return Tally(counter, ungrouped(counter.columns, rows), target)
 
     def empty_summaries(self, count: int) -> np.ndarray:
         summaries = np.zeros((count, 2 * (TOTAL + max(self.width, 4))))
@@ -125,7 +114,7 @@ class Count:
 
 
 def count(counting: Counting, blocks: list[Any], counts: Sequence[Count]) -> None:
-    size = 8 * counting.width * int(counting.offsets[-1])
+    size = 8 * counting.width * counting.n_cells
     for batch in batches([size * own.fills + 100 for own in counts], BYTES_PER_PASS):
         asked = [(own.node, own.centre, own.column, own.fills) for own in counts[batch]]
         sums = total(each(_count, (counting, asked), blocks))
@@ -137,14 +126,14 @@ def count(counting: Counting, blocks: list[Any], counts: Sequence[Count]) -> Non
 
 def _count(common: tuple[Counting, list[Any]], block: Block) -> Sums:
     counting, asked = common
-    counter, groups = counting.open(block, [node for node, *_ in asked])
     summaries, ends = counting.empty_summaries(len(asked)), np.tile([LARGEST, MISSING], (len(asked), 1))
-    histograms = np.zeros((sum(fills for *_, fills in asked), counting.offsets[-1], counting.width))
+    histograms = np.zeros((sum(fills for *_, fills in asked), counting.n_cells, counting.width))
     unused = iter(histograms)
-    for (_, centre, column, fills), members, summary, own in zip(asked, groups, summaries, ends, strict=True):
-        histogram = next(unused) if fills else np.empty(0)
-        if len(members):
-            count_node(counter, members, centre, column, summary, own, histogram)
+    with counting.open(block, [node for node, *_ in asked]) as (tally, groups):
+        for (_, centre, column, fills), rows, summary, own in zip(asked, groups, summaries, ends, strict=True):
+            histogram = next(unused) if fills else np.empty(0)
+            if len(rows):
+                count_node(tally.counter, rows, centre, column, summary, own, histogram)
     return Sums(
         [summaries[:, COUNT:], histograms], [summaries[:, LOWEST], ends[:, 0]], [summaries[:, HIGHEST], ends[:, 1]]
     )
@@ -191,17 +180,17 @@ def _ranges(question: Question, lists_all: bool) -> tuple[np.ndarray, np.ndarray
 
 def _refine(common: tuple[Counting, list[Any]], block: Block) -> Sums:
     counting, asked = common
-    counter, groups = counting.open(block, [node for node, *_ in asked])
     n_cells, first_cell, first_range = sum(sizes.sum() for *_, sizes in asked), 0, 0
     cells, ends = np.zeros((n_cells, counting.width)), np.tile([LARGEST, MISSING], (n_cells, 1))
-    for (_, centre, ranges, sizes), members in zip(asked, groups, strict=True):
-        if len(members):
-            n_found, summary = len(counter.found), counting.empty_summaries(1)
-            count_ranges(counter, members, centre, ranges, summary, cells[first_cell:], ends[first_cell:])
-            counter.found.span()[n_found::2] += first_range
-        first_cell, first_range = first_cell + sizes.sum(), first_range + len(ranges)
-    listed = counter.found.span().reshape(-1, 2).copy(), counter.found_cells.span().reshape(-1, counting.width).copy()
-    return Sums([cells], [ends[:, 0]], [ends[:, 1]], listed)
+    with counting.open(block, [node for node, *_ in asked]) as (tally, groups):
+        counter, summary = tally.counter, counting.empty_summaries(1)
+        counter.found.resize(0)
+        counter.found_cells.resize(0)
+        for (_, centre, ranges, sizes), rows in zip(asked, groups, strict=True):
+            count_ranges(counter, rows, centre, ranges, first_range, summary, cells[first_cell:], ends[first_cell:])
+            first_cell, first_range = first_cell + sizes.sum(), first_range + len(ranges)
+        listed = counter.found.span().copy(), counter.found_cells.span().copy()
+    return Sums([cells], [ends[:, 0]], [ends[:, 1]], [listed[0].reshape(-1, 2), listed[1].reshape(-1, counting.width)])
 
 
 def _fine_cells(found: Sums, sizes: np.ndarray) -> tuple[np.ndarray, ...]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from treejit.data.targets import Target
-from treejit.distributed.table import Block
+from treejit.distributed.blocks import Block
 from treejit.kernels.spread.rows import draw_counts, draw_uniform
 
 ALL = np.empty(0, np.uint8)
@@ -15,6 +15,11 @@ class Draw:
     def __call__(self, block: Block) -> tuple[np.ndarray, Target]:
         """A flag for each row that is drawn, or none if all are, and the target with the weights to use."""
         return ALL, block.target
+
+    def rows(self, block: Block) -> tuple[np.ndarray, Target]:
+        """The same, with the rows listed."""
+        is_drawn, target = self(block)
+        return np.flatnonzero(is_drawn) if len(is_drawn) else np.arange(block.n_rows), target
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """A forest on a Dask table. Each tree grows level by level, and its small nodes are finished on the workers."""
 
+import threading
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -8,12 +9,13 @@ import numpy as np
 
 from treejit.data.features import Features
 from treejit.data.targets import Target
+from treejit.distributed.blocks import Edges, Ticket
 from treejit.distributed.buds import row_bytes
 from treejit.distributed.cells import Counting
 from treejit.distributed.draws import Bootstrap, Draw
 from treejit.distributed.growth import Growth, Shoot
 from treejit.distributed.quantiles import quantile_bins
-from treejit.distributed.table import Edges, SpreadTable
+from treejit.distributed.table import SpreadTable
 from treejit.kernels.binning import MAX_BINS, TILE
 from treejit.kernels.growth.forest import ForestGrower
 from treejit.kernels.growth.grower import Grower
@@ -61,7 +63,7 @@ class ForestGrowth(Growth):
     def search(self, shoots: list[Shoot]) -> None:
         for shoot in shoots:
             self.load(shoot)
-            self.grower.summed, self.grower.offsets = shoot.histogram, self.counting.offsets
+            self.grower.summed, self.grower.offsets = shoot.histogram, self.edges.cell_offsets
             if search_drawn(self.grower):
                 self.take_split(shoot, self.cells_of(shoot))
 
@@ -84,8 +86,8 @@ def grow_forest(table: SpreadTable, criterion: str, sampling: Sampling, max_bins
     def grow_tree(tree: int) -> Tree:
         seed = scrambled(sampling.seed + tree)
         draw = Bootstrap(seed, rate) if sampling.bootstrap else Draw()
-        counting = Counting(table.schema, edges, learner.n_levels, criterion, table.classes, width, draw)
-        nodes = ForestGrowth(table, blocks, counting, learner, limits, scrambled(seed)).run()
+        counting = Counting(criterion, width, edges.n_cells, draw, Ticket(threading.get_ident()))
+        nodes = ForestGrowth(table, (edges, blocks), counting, learner, limits, scrambled(seed)).run()
         progress.advance(1)
         return nodes
 

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from treejit.distributed.buds import BYTES_GATHERED, Bud, finish_buds, row_bytes, tree_of
-from treejit.distributed.cells import Cells, Count, Counting, count
-from treejit.distributed.table import CHANGED, SpreadTable
+from treejit.distributed.cells import Cells, Count, Counting, count, empty_cells
+from treejit.distributed.grouping import Paths
+from treejit.distributed.table import CHANGED, Binned, SpreadTable
 from treejit.kernels.criteria.base import COUNT
 from treejit.kernels.criteria.mean import SUM, WEIGHT
 from treejit.kernels.entries import payload_of, slot_of
@@ -48,10 +49,11 @@ class Growth:
     cuts_between_keys: bool  # Or else at bin edges.
 
     def __init__(
-        self, table: SpreadTable, blocks: list[Any], counting: Counting, learner: Learner, limits: Limits, seed: int
+        self, table: SpreadTable, binned: Binned, counting: Counting, learner: Learner, limits: Limits, seed: int
     ) -> None:
-        self.table, self.blocks, self.counting, self.learner, self.limits = table, blocks, counting, learner, limits
-        self.layout, self.shoots, self.buds = counting.layout(), list[Shoot](), list[Shoot]()
+        self.table, self.counting, self.learner, self.limits = table, counting, learner, limits
+        self.edges, self.blocks = binned
+        self.layout, self.shoots, self.buds = empty_cells(self.edges), list[Shoot](), list[Shoot]()
         self.set_grower(table.weight)
         frame = self.grower.frames.span().copy()
         frame["seed"], frame["n_slots"] = seed, 0
@@ -83,7 +85,7 @@ class Growth:
             level = [child for _, *children in families for child in children]
             level.sort(key=lambda shoot: shoot.node)
             if level:
-                self.counting = replace(self.counting, tree=self.tree_so_far())
+                self.counting = replace(self.counting, paths=self.paths())
                 self.describe(level, families)
         return self.finish()
 
@@ -181,8 +183,9 @@ class Growth:
         nodes, values, routes = zip(*((shoot.record, shoot.value, shoot.routes) for shoot in self.shoots), strict=True)
         return np.concatenate(nodes), np.concatenate(values), np.concatenate(routes)
 
-    def tree_so_far(self) -> Tree:
-        return tree_of(*self.results(), self.table.schema, self.learner.order, on_edges)
+    def paths(self) -> Paths:
+        schema, order = self.table.schema, self.learner.order
+        return Paths.of(tree_of(*self.results(), schema, order, on_edges), schema, order)
 
     def finish(self) -> Tree:
         nodes, values, routes = self.results()

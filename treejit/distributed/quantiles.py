@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from treejit.distributed.cells import Cells, Count, Counting, Question, count, refine
+from treejit.distributed.cells import Cells, Count, Counting, Question, count, empty_cells, refine
 from treejit.distributed.draws import Draw
 from treejit.distributed.table import SpreadTable
 from treejit.kernels.binning import Bins
@@ -17,9 +17,9 @@ def distributions(table: SpreadTable, columns: list[int], wanted: Callable[[int,
     """For each of these ordered columns, the cells of its known keys, with the sums of squared error. Cells are
     divided until each that `wanted` marks or lists holds one key."""
     edges, blocks = table.binned()
-    counting = Counting(table.schema, edges, table.sample.n_levels, "squared_error", None, 4, Draw())
+    counting = Counting("squared_error", 4, edges.n_cells, Draw())
     count(counting, blocks, [root := Count(0, 0.0, -1, True)])
-    layout = counting.layout()
+    layout = empty_cells(edges)
     bins = replace(layout, sums=root.histogram[: len(layout.bin)])
     bins = bins[(bins.bin > 0) & (bins.sums[:, ROWS] > 0)]
     found = {column: bins[bins.column == column] for column in columns}

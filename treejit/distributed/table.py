@@ -1,6 +1,5 @@
 """A Dask table as encoded blocks of rows, and what the client knows about the whole."""
 
-import copy
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -15,71 +14,19 @@ from treejit.data.tables import Table, is_dask, read_table
 from treejit.data.targets import Target, class_weights, read_labels, read_numbers, read_weights, recode_labels
 from treejit.data.training import TrainingData, read_target
 from treejit.data.values import Values, as_level, read_values
-from treejit.distributed.tasks import Sums, dask_module, each, memory_for_rows, persist, total
-from treejit.kernels.binning import MAX_BINS, SAMPLES_PER_BIN, Bins, bin_columns, fill_words, finish_bins
-from treejit.kernels.keys import BLOCK, KEY, LARGEST, MISSING, Columns, Stored, column_keys, widen_ranges
+from treejit.distributed.blocks import WORKING_BYTES, Block, Edges, with_bins
+from treejit.distributed.tasks import Sums, cluster_workers, dask_module, each, memory_for_rows, persist, total
+from treejit.kernels.binning import MAX_BINS, SAMPLES_PER_BIN, Bins, bin_columns
+from treejit.kernels.keys import BLOCK, KEY, LARGEST, MISSING, Columns, widen_ranges
 from treejit.tree.edges import MOST_REPEATS
 from treejit.tree.growth import Layout
+
+Binned = tuple[Edges, list[Any]]  # And a lazy block, with its bins, for each partition.
 
 CHANGED = (
     "X gave different rows when it was read again. A fit reads it many times, so each partition must come out the "
     "same, and in the same order. Write it with to_parquet and read that, or call persist."
 )
-
-
-class Block:
-    """One partition's rows with weight. Plain arrays, so that Dask can move and spill it."""
-
-    def __init__(self, stored: list[Stored], target: Target, first: int) -> None:
-        self.stored, self.target, self.n_rows = stored, target, len(target.values)
-        self.first = first  # The place of its first row in the table. Random draws go by that.
-        self.words = np.empty(0, np.int64)
-
-    def columns(self, features: np.ndarray) -> Columns:
-        return Columns.of([self.stored[feature] for feature in features.tolist()], self.n_rows)
-
-    def keys(self, rows: np.ndarray) -> np.ndarray:
-        """(features, rows)"""
-        columns = Columns.of([(array[rows], storage) for array, storage in self.stored], len(rows))
-        return np.array([column_keys(columns, feature) for feature in range(len(self.stored))])
-
-    def __sizeof__(self) -> int:
-        return sum(array.nbytes for array, _ in self.stored) + self.words.nbytes + 16 * self.n_rows
-
-
-class Edges:
-    """The part of `Bins` that does not depend on rows."""
-
-    def __init__(self, bins: Bins, order: np.ndarray, tile: int) -> None:
-        self.edges, self.n_bins, self.offsets, self.order, self.tile = (
-            bins.edges,
-            bins.n_bins,
-            bins.offsets,
-            order,
-            tile,
-        )
-
-    def bins_of(self, block: Block) -> Bins:
-        return Bins(
-            edges=self.edges,
-            n_bins=self.n_bins,
-            offsets=self.offsets,
-            tile=self.tile,
-            words=block.words,
-            n_rows=block.n_rows,
-        )
-
-    def fill(self, columns: Columns, tile: int) -> Bins:
-        bins = Bins(edges=self.edges, n_bins=self.n_bins)
-        finish_bins(bins)
-        fill_words(bins, columns, tile, 1)
-        return bins
-
-
-def _bin(edges: Edges, block: Block) -> Block:
-    block = copy.copy(block)
-    block.words = edges.fill(block.columns(edges.order), edges.tile).words
-    return block
 
 
 @dataclass(frozen=True)
@@ -145,7 +92,7 @@ def _survey(reading: Reading, part: tuple[Any, ...]) -> Survey:
         columns.append(summaries.summarise(read_values(array, name), position in declared))
         n_bytes += table.n_rows * (1 + max(4, getattr(array.dtype, "itemsize", 8)))
     labels = _class_totals(whole, whole.weights) if whole and reading.classify else None
-    return Survey(table.names, table.named, columns, [table.n_rows], n_bytes + 16 * table.n_rows, labels)
+    return Survey(table.names, table.named, columns, [table.n_rows], n_bytes + WORKING_BYTES * table.n_rows, labels)
 
 
 def _encode(common: tuple[Any, ...], part: tuple[Any, ...], first: int, n_rows: int) -> Block:
@@ -202,7 +149,8 @@ class SpreadTable:
     def __init__(self, X: Any, y: Any, sample_weight: Any, reading: Reading) -> None:
         self.reading, self.parts = reading, _partitions(X, y, sample_weight)
         self.survey = survey = total(each(_survey, reading, self.parts))
-        self.n_rows, self.memory = sum(survey.sizes), memory_for_rows()
+        self.n_rows, self.workers = sum(survey.sizes), cluster_workers()
+        self.memory = memory_for_rows(self.workers)
         if not self.n_rows:
             raise ValueError("X has no rows, or all their weights are zero. At least one row must have weight.")
         self.classes = survey.labels and survey.labels.classes
@@ -230,11 +178,11 @@ class SpreadTable:
         self.outline = TrainingData(replace(sample, n_rows=self.n_rows), target, None)
         return self
 
-    def binned(self, bins: Bins | None = None, tile: int = 1) -> tuple[Edges, list[Any]]:
+    def binned(self, bins: Bins | None = None, tile: int = 1) -> Binned:
         """The blocks with their bins. By default the edges come from a sample."""
         bins = bins or bin_columns(self.sample.columns, self.sample.n_levels, MAX_BINS, 1)
-        edges = Edges(bins, self.sample.order, tile)
-        return edges, self._keep(each(_bin, edges, self.blocks))
+        edges = Edges.of(bins, self.sample, tile)
+        return edges, self._keep(each(with_bins, edges, self.blocks))
 
     def check_counts(self, parameter: str) -> None:
         if self.y_low < 0 or self.y_high == 0:

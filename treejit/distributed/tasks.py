@@ -11,6 +11,7 @@ import numpy as np
 from treejit.extras import import_extra
 
 FAN_IN = 4  # Results merged by one task. The client merges the last few.
+FEW_TASKS = 16  # These get a copy each of what they share, which saves the scheduler a step.
 BYTES_PER_PASS = 32 * 2**20  # The most that one task should return. More takes several passes.
 SHARE_KEPT = 0.3  # Of the workers' memory, for rows that stay there between tasks.
 BYTES_KEPT = 2**30  # The same with no cluster, or for a worker with no limit.
@@ -34,7 +35,8 @@ def shared(value: Any) -> Any:
 
 def each(function: Callable[..., Any], common: Any, *by_partition: Sequence[Any]) -> list[Any]:
     """Lazily, `function(common, ...)` for each partition."""
-    parcel, task = shared(common), dask_module().delayed(_unpack, pure=False)
+    parcel = Parcel(common) if len(by_partition[0]) <= FEW_TASKS else shared(common)
+    task = dask_module().delayed(_unpack, name="treejit", pure=False)
     return [
         task(function, parcel, *own, dask_key_name=f"{function.__name__.strip('_')}-{uuid.uuid4().hex}")
         for own in zip(*by_partition, strict=True)
@@ -86,10 +88,21 @@ class Sums:
         return sum(np.asarray(array).nbytes for arrays in vars(self).values() for array in arrays)
 
 
-def memory_for_rows() -> float:
-    client = getattr(dask_module("dask.base").get_scheduler(), "__self__", None)
-    workers = client.scheduler_info(n_workers=-1)["workers"].values() if hasattr(client, "scheduler_info") else ()  # type: ignore[union-attr]
-    return sum(SHARE_KEPT * (worker["memory_limit"] or 0) or BYTES_KEPT for worker in workers) or BYTES_KEPT
+@dataclass(frozen=True)
+class Worker:
+    memory_for_rows: float
+    n_threads: int
+
+
+def cluster_workers() -> list[Worker]:
+    """None if Dask runs tasks in this process."""
+    client: Any = getattr(dask_module("dask.base").get_scheduler(), "__self__", None)
+    workers = client.scheduler_info(n_workers=-1)["workers"].values() if hasattr(client, "scheduler_info") else ()
+    return [Worker(SHARE_KEPT * (own["memory_limit"] or 0) or BYTES_KEPT, own["nthreads"]) for own in workers]
+
+
+def memory_for_rows(workers: list[Worker]) -> float:
+    return sum(worker.memory_for_rows for worker in workers) or BYTES_KEPT
 
 
 def batches(costs: Sequence[float], most: float) -> Iterator[slice]:

@@ -14,6 +14,16 @@ MISSING_RIGHT = 1
 BY_LEVEL = 2  # Take `Walker.branch`.
 
 
+@inline
+def first_child_in(step: int) -> int:
+    return step >> 32
+
+
+@inline
+def column_in(step: int) -> int:
+    return (step & 0xFFFFFFFF) >> 2
+
+
 class Walker(Struct):
     steps: Ints
     depth: int  # No leaf is deeper.
@@ -43,10 +53,10 @@ class Walker(Struct):
     @inline
     def advance(self, steps: Ints, node: int, keys: Ints, stride: int) -> int:
         step = steps[2 * node + 1]
-        key = keys[((step & 0xFFFFFFFF) >> 2) * stride]
+        key = keys[column_in(step) * stride]
         if step & BY_LEVEL:
-            return (step >> 32) + self.branch(node, key)
-        return (step >> 32) + ((key > steps[2 * node]) | ((key == MISSING) & step))
+            return first_child_in(step) + self.branch(node, key)
+        return first_child_in(step) + ((key > steps[2 * node]) | ((key == MISSING) & step))
 
     @kernel
     def descend(self, keys: Ints, stride: int, nodes: Ints, active: Ints) -> None:
@@ -63,7 +73,7 @@ class Walker(Struct):
                 row = active[i]
                 node = self.advance(steps, nodes[row], keys[row:], stride)
                 nodes[row], active[n_moved] = node, row
-                n_moved += steps[2 * node + 1] >> 32 != node
+                n_moved += first_child_in(steps[2 * node + 1]) != node
             n_active = n_moved
             if n_active == 0:
                 break
@@ -85,10 +95,10 @@ class RoutedWalker(Walker):
     @inline
     def advance(self, steps: Ints, node: int, keys: Ints, stride: int) -> int:
         step = steps[2 * node + 1]
-        key, by_level = keys[((step & 0xFFFFFFFF) >> 2) * stride], (step >> 1) & 1
+        key, by_level = keys[column_in(step) * stride], (step >> 1) & 1
         place = ((key & 0x7FFFFFFF) + 2 * (key >= 0)) & -by_level
         by_cut = ((key > steps[2 * node]) | ((key == MISSING) & step)) & (by_level - 1)
-        return (step >> 32) + by_cut + self.routes[self.route_start[node] + place]
+        return first_child_in(step) + by_cut + self.routes[self.route_start[node] + place]
 
 
 class MultiwayWalker(Walker):
@@ -101,11 +111,11 @@ class MultiwayWalker(Walker):
     @inline
     def advance(self, steps: Ints, node: int, keys: Ints, stride: int) -> int:
         step = steps[2 * node + 1]
-        key = keys[((step & 0xFFFFFFFF) >> 2) * stride]
+        key = keys[column_in(step) * stride]
         if step & BY_LEVEL or key == MISSING:
             branch = self.missing[node] if key == MISSING else self.listed_branch(node, key)
-            return (step >> 32) + branch if branch >= 0 else node
-        return (step >> 32) + (key > steps[2 * node])
+            return first_child_in(step) + branch if branch >= 0 else node
+        return first_child_in(step) + (key > steps[2 * node])
 
     @kernel
     def write(self, keys: Ints, stride: int, nodes: Ints, table: Ints, out: Ints) -> None:
@@ -120,8 +130,8 @@ class MultiwayWalker(Walker):
                 while self.n_children[node] and self.advance(steps, node, keys[row:], stride) != node:
                     node = self.advance(steps, node, keys[row:], stride)
                 step = steps[2 * node + 1]
-                if self.n_children[node] and keys[((step & 0xFFFFFFFF) >> 2) * stride + row] == MISSING:
-                    for child in range(step >> 32, (step >> 32) + self.n_children[node]):
+                if self.n_children[node] and keys[column_in(step) * stride + row] == MISSING:
+                    for child in range(first_child_in(step), first_child_in(step) + self.n_children[node]):
                         pending[top], pending[top + 1] = child, float_bits(share * self.shares[child])
                         top += 2
                 else:

@@ -10,10 +10,11 @@ from treejit.data.summaries import CountedLevels
 from treejit.data.tables import Table
 from treejit.data.targets import Target
 from treejit.data.training import TrainingData
+from treejit.distributed.blocks import Block
 from treejit.distributed.cells import Cells
 from treejit.distributed.draws import Draw
 from treejit.distributed.quantiles import distributions
-from treejit.distributed.table import Block, SpreadTable
+from treejit.distributed.table import SpreadTable
 from treejit.distributed.tasks import Sums, each, total
 from treejit.kernels.criteria.base import SLIVER
 from treejit.kernels.criteria.mean import SUM, WEIGHT
@@ -85,8 +86,7 @@ def _in_reach(profile: Profile, before: int, last: int, low: int, high: int) -> 
 
 def _weigh(common: tuple[list[Binning], int, Draw], block: Block) -> Sums:
     binnings, event, draw = common
-    is_drawn, binned = draw(block)[0], BinnedRows(binnings, block.stored, block.n_rows, 1)
-    rows = np.flatnonzero(is_drawn) if len(is_drawn) else np.arange(block.n_rows)
+    rows, binned = draw.rows(block)[0], BinnedRows(binnings, block.stored, block.n_rows, 1)
     return Sums(list(map(np.array, weigh_classes(binned, block.target, event, rows))))
 
 

@@ -87,5 +87,8 @@ def start_rows(shard: Shard, output: int, gradient_unit: float, hessian_unit: fl
 
 
 @entry
-def fill_rows(shard: Shard, leaf: Leaf) -> None:
+def fill_rows(shard: Shard, rows: Ints, leaf: Leaf) -> None:
+    listed = shard.rows.resize(len(rows))
+    for i in range(len(rows)):
+        listed[i] = rows[i]
     shard.fill(leaf)

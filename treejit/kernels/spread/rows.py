@@ -1,19 +1,20 @@
-"""The side that sees rows: draws them, groups them by node, and sums each group."""
+"""The side that sees rows: draws them, and sums those of a node."""
 
 import math
 
 from treejit.kernels.binning import GROUP, MAX_BINS, MOST_LEVELS, Bins, bin_of
 from treejit.kernels.criteria.base import Criterion, clear
-from treejit.kernels.entries import pack, payload_of
+from treejit.kernels.entries import pack, payload_of, read_ahead
 from treejit.kernels.keys import LARGEST, MISSING, Columns
 from treejit.kernels.random import scramble, uniform
-from treejit.kernels.runtime import Buffer, Bytes, Floats, Ints, Struct, entry, inline, kernel
+from treejit.kernels.runtime import Buffer, Floats, Ints, Struct, entry, inline, kernel
 from treejit.kernels.runtime.intrinsics import greater, lesser
 
 # A *range* asks about the keys from LOW to HIGH, which lie in one BIN of a COLUMN. A key's cell is
 # FIRST + (key >> SHIFT) - (LOW >> SHIFT); if FIRST is ROW_BY_ROW, each row gets a cell of its own.
 COLUMN, BIN, LOW, HIGH, SHIFT, FIRST, RANGE_FIELDS = range(7)
 ROW_BY_ROW = -1
+RUN = 8192  # Rows picked at a time, so that the lists stay in cache.
 LARGEST_RATE = 30.0  # Of one Poisson draw. A larger rate is a sum of several.
 
 
@@ -43,22 +44,6 @@ def draw_counts(seed: int, first: int, rates: Floats) -> None:
         rates[i] = total
 
 
-@entry
-def group_rows(leaves: Ints, used: Bytes, groups: Ints, starts: Ints, members: Ints) -> None:
-    """List the used rows group by group. `groups` gives each leaf's, and the last is for rows of no interest."""
-    last = len(starts) - 1
-    for row in range(len(leaves)):
-        leaves[row] = group = groups[leaves[row]] if not len(used) or used[row] else last
-        starts[group] += 1
-    total = 0
-    for group in range(len(starts)):
-        total += starts[group]
-        starts[group] = total
-    for row in range(len(leaves) - 1, -1, -1):
-        starts[leaves[row]] = place = starts[leaves[row]] - 1
-        members[place] = row
-
-
 class Counter(Struct):
     criterion: Criterion
     columns: Columns
@@ -67,7 +52,8 @@ class Counter(Struct):
     offsets: Ints  # As in `bins`, but with a cell for every level of every column.
 
     keys: Buffer[Ints]
-    slots: Buffer[Ints]
+    picked: Buffer[Ints]  # The rows in a column's ranges,
+    places: Buffer[Ints]  # and their bins, and then their ranges.
     firsts: Buffer[Ints]  # By bin: its first range, and the one after its last.
     stops: Buffer[Ints]
     found: Buffer[Ints]  # Range and key of each row that has a cell of its own.
@@ -85,6 +71,38 @@ class Counter(Struct):
         keys = self.keys.resize(len(members))
         self.columns.gather(column, members, keys)
         return keys
+
+    @inline
+    def index_ranges(self, ranges: Ints, start: int) -> int:
+        """Set `firsts` and `stops` for the column of range `start`. Returns the first range of the next column."""
+        firsts, stops, place = self.firsts.resize(MAX_BINS), self.stops.resize(MAX_BINS), start
+        for b in range(MAX_BINS):
+            stops[b] = 0
+        column = ranges[start * RANGE_FIELDS + COLUMN]
+        while place * RANGE_FIELDS < len(ranges) and ranges[place * RANGE_FIELDS + COLUMN] == column:
+            b = ranges[place * RANGE_FIELDS + BIN]
+            firsts[b], stops[b] = firsts[b] if stops[b] else place, place + 1
+            place += 1
+        return place
+
+    @inline
+    def pick(self, column: int, members: Ints, ranges: Ints) -> Ints:
+        """The members that are in one of the column's ranges. Leaves their `keys` and `places`."""
+        firsts, stops, words = self.firsts.span(), self.stops.span(), self.bins.column_words(column)
+        picked, places, n_in_bins = self.picked.resize(len(members)), self.places.resize(len(members)), 0
+        for i in range(len(members)):
+            b = bin_of(read_ahead(words, members, i), column)
+            picked[n_in_bins], places[n_in_bins] = members[i], b
+            n_in_bins += stops[b] > 0
+        keys, n_picked = self.keys_of(column, picked[:n_in_bins]), 0
+        for i in range(n_in_bins):
+            key, place, length = keys[i], firsts[places[i]], stops[places[i]] - firsts[places[i]]
+            while length > 1:
+                half = length >> 1
+                place, length = place + half * (ranges[(place + half) * RANGE_FIELDS + LOW] <= key), length - half
+            picked[n_picked], places[n_picked], keys[n_picked] = picked[i], place, key
+            n_picked += (ranges[place * RANGE_FIELDS + LOW] <= key) & (key <= ranges[place * RANGE_FIELDS + HIGH])
+        return picked[:n_picked]
 
 
 @entry
@@ -114,46 +132,34 @@ def count_node(
         for slot in range(len(members)):
             weights[slot] *= weights[slot]
         criterion.summarise(members, centre, summary[len(summary) >> 1 :])
+    for slot in range(len(members)):  # Plain rows again, for the next pass.
+        members[slot] = payload_of(members[slot])
 
 
 @entry
 def count_ranges(
-    counter: Counter, members: Ints, centre: float, ranges: Ints, summary: Floats, cells: Floats, ends: Ints
+    counter: Counter, members: Ints, centre: float, ranges: Ints, base: int, summary: Floats, cells: Floats, ends: Ints
 ) -> None:
-    """Sum the rows in each range's cells, and note each cell's least and greatest key. Ranges are in order."""
-    criterion, width, start, n_ranges = counter.criterion, counter.criterion.width, 0, len(ranges) // RANGE_FIELDS
-    counter.load(members, centre, summary)
-    firsts, stops = counter.firsts.resize(MAX_BINS), counter.stops.resize(MAX_BINS)
-    slots, keys = counter.slots.resize(len(members) + 1), counter.keys.resize(len(members))
-    while start < n_ranges:
+    """Sum the rows in each range's cells, and note each cell's least and greatest key. Ranges are in order,
+    and numbered from `base`."""
+    criterion, width, start = counter.criterion, counter.criterion.width, 0
+    while start * RANGE_FIELDS < len(ranges):
         column = ranges[start * RANGE_FIELDS + COLUMN]
-        for b in range(MAX_BINS):
-            stops[b] = 0
-        while start < n_ranges and ranges[start * RANGE_FIELDS + COLUMN] == column:
-            b = ranges[start * RANGE_FIELDS + BIN]
-            firsts[b], stops[b] = firsts[b] if stops[b] else start, start + 1
-            start += 1
-        words, n_live = counter.bins.column_words(column), 0
-        for slot in range(len(members)):
-            b = bin_of(words[payload_of(members[slot])], column)
-            slots[n_live] = (slot << 8) | b
-            n_live += stops[b] > 0
-        for i in range(n_live):
-            keys[i] = members[slots[i] >> 8]
-        counter.columns.gather(column, keys[:n_live], keys)
-        for i in range(n_live):
-            key, place, last = keys[i], firsts[slots[i] & 255], stops[slots[i] & 255] - 1
-            while place < last:
-                middle = (place + last) >> 1
-                place, last = (middle + 1, last) if key > ranges[middle * RANGE_FIELDS + HIGH] else (place, middle)
-            asked = ranges[place * RANGE_FIELDS :]
-            if not asked[LOW] <= key <= asked[HIGH]:
+        start = counter.index_ranges(ranges, start)
+        for first in range(0, len(members), RUN):
+            picked = counter.pick(column, members[first : lesser(first + RUN, len(members))], ranges)
+            if not len(picked):
                 continue
-            if asked[FIRST] == ROW_BY_ROW:
-                found = counter.found.extend(2)
-                found[0], found[1] = place, key
-                criterion.add_row(clear(counter.found_cells.extend(width)), slots[i] >> 8)
-            else:
-                cell = asked[FIRST] + ((key >> asked[SHIFT]) - (asked[LOW] >> asked[SHIFT]))
-                ends[2 * cell], ends[2 * cell + 1] = lesser(ends[2 * cell], key), greater(ends[2 * cell + 1], key)
-                criterion.add_row(cells[cell * width :], slots[i] >> 8)
+            counter.load(picked, centre, summary)
+            keys, places = counter.keys.span(), counter.places.span()
+            for slot in range(len(picked)):
+                key, asked = keys[slot], ranges[places[slot] * RANGE_FIELDS :]
+                if asked[FIRST] == ROW_BY_ROW:
+                    found = counter.found.extend(2)
+                    found[0], found[1] = base + places[slot], key
+                    criterion.add_row(clear(counter.found_cells.extend(width)), slot)
+                else:
+                    cell = asked[FIRST] + ((key >> asked[SHIFT]) - (asked[LOW] >> asked[SHIFT]))
+                    ends[2 * cell] = lesser(ends[2 * cell], key)
+                    ends[2 * cell + 1] = greater(ends[2 * cell + 1], key)
+                    criterion.add_row(cells[cell * width :], slot)

@@ -1,0 +1,115 @@
+"""What a worker holds: one partition's encoded rows, their bins, and the work that it has done on them."""
+
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, TypeVar
+from uuid import UUID, uuid4
+
+import numpy as np
+
+from treejit.data.schema import Schema
+from treejit.data.targets import Target
+from treejit.kernels.binning import Bins, fill_words, finish_bins
+from treejit.kernels.keys import Columns, Stored, column_keys
+from treejit.tree.flat import Tree, offsets
+from treejit.tree.growth import Layout
+from treejit.tree.prediction import leaves_of
+
+T = TypeVar("T")
+
+WORKING_BYTES = 48  # For each row: its target and weight, and what is kept from pass to pass.
+
+
+@dataclass(frozen=True)
+class Edges:
+    """The part of `Bins` that does not depend on rows."""
+
+    edges: np.ndarray
+    n_bins: np.ndarray
+    bin_offsets: np.ndarray
+    order: np.ndarray
+    n_levels: np.ndarray
+    tile: int
+
+    @classmethod
+    def of(cls, bins: Bins, layout: Layout, tile: int) -> "Edges":
+        return cls(bins.edges, bins.n_bins, bins.offsets, layout.order, layout.n_levels, tile)
+
+    @cached_property
+    def cell_offsets(self) -> np.ndarray:
+        """Like `bin_offsets`, but with a cell for every level of a column that has too many for a byte."""
+        sizes = self.n_bins.copy()
+        sizes[: len(self.n_levels)] = np.maximum(sizes[: len(self.n_levels)], self.n_levels + 1)
+        return offsets(sizes)
+
+    @property
+    def n_cells(self) -> int:
+        return int(self.cell_offsets[-1])
+
+    def fill(self, columns: Columns, tile: int) -> Bins:
+        bins = Bins(edges=self.edges, n_bins=self.n_bins)
+        finish_bins(bins)
+        fill_words(bins, columns, tile, 1)
+        return bins
+
+
+@dataclass(frozen=True)
+class Ticket:
+    """Names the work on one tree. It ends the work on any earlier tree in the same `lane`."""
+
+    lane: Hashable = 0
+    tree: UUID = field(default_factory=uuid4)
+
+
+@dataclass
+class Block:
+    """One partition's rows with weight. Plain arrays, so that Dask can move and spill it."""
+
+    stored: list[Stored]
+    target: Target
+    first: int  # The place of its first row in the table. Random draws go by that.
+    edges: Any = None
+    words: Any = None
+    kept: dict[Hashable, tuple[UUID, Any]] = field(default_factory=dict)
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.target.values)
+
+    def columns(self, features: np.ndarray) -> Columns:
+        return Columns.of([self.stored[feature] for feature in features.tolist()], self.n_rows)
+
+    def keys(self, rows: Any) -> np.ndarray:
+        """(features, rows)"""
+        stored = [(array[rows], storage) for array, storage in self.stored]
+        columns = Columns.of(stored, len(stored[0][0]))
+        return np.array([column_keys(columns, feature) for feature in range(len(stored))])
+
+    def leaves(self, tree: Tree, schema: Schema) -> np.ndarray:
+        return leaves_of(tree, schema, tree.features_used, self.columns(tree.features_used), 1)
+
+    def bins(self) -> Bins:
+        own = self.edges
+        fields = {"edges": own.edges, "n_bins": own.n_bins, "offsets": own.bin_offsets, "tile": own.tile}
+        return Bins(words=self.words, n_rows=self.n_rows, **fields)
+
+    @contextmanager
+    def resume(self, ticket: Ticket, start: Callable[[], T]) -> Iterator[T]:
+        """The work that an earlier pass left under this ticket, or else `start()`. It only saves time: a task must
+        give the same result from either. While one task has it, no other can."""
+        tree, work = self.kept.pop(ticket.lane, (None, None))
+        work = work if tree == ticket.tree else None  # Frees the earlier tree's before the new one is made.
+        yield (work := work or start())
+        self.kept[ticket.lane] = ticket.tree, work
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"kept": {}}
+
+    def __sizeof__(self) -> int:
+        return sum(array.nbytes for array, _ in self.stored) + 8 * np.size(self.words) + WORKING_BYTES * self.n_rows
+
+
+def with_bins(edges: Edges, block: Block) -> Block:
+    return replace(block, edges=edges, words=edges.fill(block.columns(edges.order), edges.tile).words, kept={})
