@@ -19,8 +19,16 @@ from sklearn.metrics import roc_auc_score
 import treejit
 
 N_WORKERS, N_COLUMNS, DEPTH = 2, 28, 8
-SHAPES = {"one tree": (4_000_000, 1, DEPTH), "boosting": (1_000_000, 20, 6)}  # Rows, trees and depth.
-WARM_UP_ROWS = 40_000
+SHAPES = {  # Rows, partitions, trees and depth.
+    "one tree, 1M": (1_000_000, 4, 1, DEPTH),
+    "one tree, 4M": (4_000_000, 4, 1, DEPTH),
+    "one tree, 4M in 40 partitions": (4_000_000, 40, 1, DEPTH),
+    "one tree, 16M": (16_000_000, 16, 1, DEPTH),
+    "boosting, 1M": (1_000_000, 4, 20, 6),
+    "boosting, 3M": (3_000_000, 4, 20, 6),
+    "boosting, 8M": (8_000_000, 8, 20, 6),
+}
+N_RUNS = 2  # The quicker counts, so that both sides are warm.
 LOOPBACK = "127.0.0.1"
 
 
@@ -116,24 +124,18 @@ def _fits(client: Client, n_trees: int, depth: int) -> dict[str, Callable[[Any, 
     return {"treejit": ours, "lightgbm": light, "xgboost": xgb}
 
 
-def compare_distributed(shapes: Mapping[str, tuple[int, int, int]] = SHAPES) -> pd.DataFrame:
-    """A row for each shape and library, on a table that the workers already hold, after a small fit to warm up.
+def compare_distributed(shapes: Mapping[str, tuple[int, ...]] = SHAPES) -> pd.DataFrame:
+    """A row for each shape and library, on a table that the workers already hold.
     `times_treejit` is the time over treejit's."""
-    results, n_parts = {}, 2 * N_WORKERS
+    results = {}
     with cluster(None) as client, warnings.catch_warnings():
         warnings.simplefilter("ignore")
-
-        def held(n_rows: int) -> list[Any]:
+        for name, (n_rows, n_parts, n_trees, depth) in shapes.items():
             table = dd.from_map(make_part, range(n_parts), args=[n_rows // n_parts, np.float32])
-            wait(parts := client.persist([table.drop(columns="y"), table["y"]]))
-            return parts
-
-        for name, (n_rows, n_trees, depth) in shapes.items():
-            small, whole = held(WARM_UP_ROWS), held(n_rows)
+            wait(held := client.persist([table.drop(columns="y"), table["y"]]))
             for library, fit in _fits(client, n_trees, depth).items():
-                for own_depth in (2, depth):  # One is searched on histograms, and the other finished on a worker.
-                    _fits(client, min(n_trees, 2), own_depth)[library](*small)
-                seconds, cpu_seconds, scores = _timed(client, partial(fit, *whole))
+                runs = [_timed(client, partial(fit, *held)) for _ in range(N_RUNS)]
+                seconds, cpu_seconds, scores = min(runs, key=lambda run: run[0])
                 results[name, library] = {"seconds": seconds, "cpu_seconds": cpu_seconds, "auc": _auc(scores)}
                 results[name, library]["times_treejit"] = seconds / results[name, "treejit"]["seconds"]
     return pd.DataFrame(results).T

@@ -38,6 +38,7 @@ def _small_budgets(monkeypatch):
     """So that a small table takes every way that a large one does: histograms, finer cells, listed keys and buds."""
     monkeypatch.setattr(growth, "BYTES_GATHERED", 50_000)
     monkeypatch.setattr(cells, "KEYS_PER_PASS", 500)
+    monkeypatch.setattr(boosting, "BYTES_GATHERED", 0)
     with dask.config.set({"scheduler": "sync", "dataframe.convert-string": False}):
         yield
 
@@ -130,6 +131,21 @@ def test_boosting_with_a_crowded_value_and_one_very_heavy_row(monkeypatch):
 def with_count_bits(bits, rules=treejit.tree.boosting.BoostingFit._rules):
     """As on a table so large that the hessians are quantised a second time."""
     return lambda *args: rules(*args) | {"count_bits": bits}
+
+
+def test_joined_partitions_may_differ_in_dtype():
+    table = TABLE.assign(normal=TABLE.normal.astype(np.float32).astype(float))
+    parts = [table.iloc[start : start + 200] for start in range(0, len(table), 200)]
+    parts[::3] = [part.astype({"normal": np.float32, "count": float}) for part in parts[::3]]
+    found = fit_on(CARTRegressor(max_depth=5), from_parts(parts), "number", "weight")
+    assert_same_nodes(found.tree_, fit_on(CARTRegressor(max_depth=5), table, "number", "weight").tree_)
+
+
+def test_the_largest_tables_try_larger_leaves(monkeypatch):
+    monkeypatch.setattr(cart, "MOST_LEAVES", 3_000)
+    found = fit_on(CARTRegressor(cv=2), cut_at(TABLE, 3_000), "number")
+    assert found.min_samples_leaf_ in (3, 15, 60)
+    assert found.tree_.n_samples.min() >= found.min_samples_leaf_
 
 
 def test_parquet_is_read_out_of_core(tmp_path, monkeypatch):
@@ -289,6 +305,18 @@ def test_a_cluster_grows_the_same_tree_for_any_partitioning(client, places):
 def test_awkward_partitions_give_the_same_model(client, model, target):
     table, spread = awkward()
     assert_same_fit(model, spread, target, table=table)
+
+
+@pytest.mark.parametrize(("target", "weight"), [("label", "weight"), ("binary", "copies")])
+def test_one_worker_boosts_a_small_table_to_the_same_trees(client, monkeypatch, target, weight):
+    model = GradientBoostingClassifier(n_estimators=2, max_depth=3, subsample=0.6, early_stopping=True)
+    with dask.config.set(scheduler="sync"):
+        expected = fit_on(clone(model), cut_at(TABLE, 999), target, weight)
+    monkeypatch.setattr(boosting, "BYTES_GATHERED", 2**30)
+    monkeypatch.setattr(boosting, "SpreadBoosting", None)
+    found = fit_on(model, cut_at(TABLE, *UNEVEN), target, weight)
+    assert_same_nodes(found.ensemble_.nodes, expected.ensemble_.nodes)
+    pd.testing.assert_frame_equal(found.loss_curve_, expected.loss_curve_)
 
 
 def test_a_cluster_predicts_with_one_copy_of_the_model(client):

@@ -12,7 +12,7 @@ import numpy as np
 from treejit.data.schema import Schema
 from treejit.data.targets import Target
 from treejit.kernels.binning import Bins, fill_words, finish_bins
-from treejit.kernels.keys import Columns, Stored, column_keys
+from treejit.kernels.keys import KEY, Columns, Stored, column_keys
 from treejit.tree.flat import Tree, offsets
 from treejit.tree.growth import Layout
 from treejit.tree.prediction import leaves_of
@@ -109,6 +109,21 @@ class Block:
 
     def __sizeof__(self) -> int:
         return sum(array.nbytes for array, _ in self.stored) + 8 * np.size(self.words) + WORKING_BYTES * self.n_rows
+
+
+def joined(_: None, blocks: list[Block]) -> Block:
+    """Consecutive blocks as one."""
+    if len(blocks) == 1:
+        return blocks[0]
+    stored = []
+    for parts in zip(*(block.stored for block in blocks), strict=True):
+        if len({(array.dtype, storage) for array, storage in parts}) > 1:
+            parts = tuple((column_keys(Columns.of([part], len(part[0])), 0), KEY) for part in parts)
+        stored.append((np.concatenate([array for array, _ in parts]), parts[0][1]))
+    targets = [block.target for block in blocks]
+    weights = None if targets[0].weights is None else np.concatenate([target.weights for target in targets])
+    target = Target(np.concatenate([target.values for target in targets]), weights, targets[0].classes)
+    return Block(stored, target, blocks[0].first)
 
 
 def with_bins(edges: Edges, block: Block) -> Block:

@@ -8,14 +8,15 @@ from typing import Any
 
 import numpy as np
 
+from treejit.data.features import Features
 from treejit.data.schema import Schema
 from treejit.data.targets import Target
-from treejit.distributed.blocks import Block, Ticket
+from treejit.distributed.blocks import Block, Ticket, joined
 from treejit.distributed.draws import ALL, Draw, Share
 from treejit.distributed.grouping import ROOT_ALONE, Paths, ungrouped
 from treejit.distributed.quantiles import quantile_bins
 from treejit.distributed.table import SpreadTable
-from treejit.distributed.tasks import BYTES_PER_PASS, Sums, batches, each, persist, total
+from treejit.distributed.tasks import BYTES_PER_PASS, Sums, batches, compute, each, persist, total
 from treejit.kernels.binning import MOST_LEVELS, TILE
 from treejit.kernels.boosting.losses import Loss
 from treejit.kernels.boosting.records import BLOCK, Leaf, Problem
@@ -31,6 +32,7 @@ from treejit.tree.growth import Layout
 from treejit.tree.harvest import harvest
 from treejit.tree.progress import Progress
 
+BYTES_GATHERED = 512 * 2**20
 HELD_RUN = 100  # Rows over which the validation share is exact.
 
 
@@ -141,6 +143,34 @@ def _weigh(held: Draw, block: Block) -> Sums:
     return Sums([sums, totals], [y.min() if len(y) else np.inf], [y.max() if len(y) else -np.inf])
 
 
+def _held_share(settings: Settings) -> Draw:
+    return Share(settings.seed, 0.0, settings.validation_share, HELD_RUN, inside=True)
+
+
+class GatheredBoosting(BoostingFit):
+    """The fit in memory, with the draws of a spread one, so that both give the same trees."""
+
+    def _draw_held(self, share: float) -> np.ndarray:
+        return _held_share(self.settings)(Block([], self.target, 0))[0]
+
+    def _draw_order(self) -> np.ndarray:
+        return np.arange(self.features.n_rows)
+
+
+def _boost_gathered(common: tuple[Schema, Settings, int], blocks: list[Block]) -> tuple[Ensemble, np.ndarray]:
+    (schema, settings, n_threads), whole = common, joined(None, blocks)
+    return GatheredBoosting(Features(schema, whole.stored, whole.n_rows), whole.target, settings, n_threads).run(None)
+
+
+def boost_table(table: SpreadTable, settings: Settings) -> tuple[Ensemble, np.ndarray]:
+    """One worker grows a small table's tree in less time than a cluster takes for the tree's round trips."""
+    room = min((worker.memory_for_rows for worker in table.workers), default=0)
+    if table.survey.n_bytes > min(BYTES_GATHERED, room / 3):
+        return SpreadBoosting(table, settings).run()
+    n_threads = min(worker.n_threads for worker in table.workers)
+    return compute(each(_boost_gathered, (table.schema, settings, n_threads), [table.blocks]))[0]
+
+
 class SpreadBoosting(BoostingFit):
     def __init__(self, table: SpreadTable, settings: Settings) -> None:
         check_size(table.n_rows)
@@ -173,7 +203,7 @@ class SpreadBoosting(BoostingFit):
 
     def _row_side(self) -> tuple[RowSide, np.ndarray]:
         table, settings, share = self.table, self.settings, self.settings.validation_share
-        held = Share(settings.seed, 0.0, share, HELD_RUN, inside=True) if share else Draw()
+        held = _held_share(settings) if share else Draw()
         sums = total(each(_weigh, held, self.blocks))
         if table.classes is not None and share and not sums.added[0].all():
             held = Sparing(held, sums.added[0] > 0)

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -14,12 +15,16 @@ from treejit.data.tables import Table, is_dask, read_table
 from treejit.data.targets import Target, class_weights, read_labels, read_numbers, read_weights, recode_labels
 from treejit.data.training import TrainingData, read_target
 from treejit.data.values import Values, as_level, read_values
-from treejit.distributed.blocks import WORKING_BYTES, Block, Edges, with_bins
+from treejit.distributed.blocks import WORKING_BYTES, Block, Edges, joined, with_bins
 from treejit.distributed.tasks import Sums, cluster_workers, dask_module, each, memory_for_rows, persist, total
 from treejit.kernels.binning import MAX_BINS, SAMPLES_PER_BIN, Bins, bin_columns
 from treejit.kernels.keys import BLOCK, KEY, LARGEST, MISSING, Columns, widen_ranges
+from treejit.kernels.runtime.threads import thread_count
 from treejit.tree.edges import MOST_REPEATS
 from treejit.tree.growth import Layout
+
+BYTES_JOINED = 256 * 2**20
+BLOCKS_PER_THREAD = 2
 
 Binned = tuple[Edges, list[Any]]  # And a lazy block, with its bins, for each partition.
 
@@ -166,7 +171,8 @@ class SpreadTable:
         kept = np.flatnonzero(sizes).tolist()
         common, firsts = (self.reading, self.schema, self.classes, self.by_class), sizes.cumsum() - sizes
         parts = [self.parts[i] for i in kept]
-        self.blocks = self._keep(each(_encode, common, parts, firsts[kept].tolist(), sizes[kept].tolist()))
+        blocks = each(_encode, common, parts, firsts[kept].tolist(), sizes[kept].tolist())
+        self.blocks = self._keep(self._in_larger_blocks(blocks, firsts[kept] + sizes[kept] / 2))
         sums = total(each(_sample, SAMPLES_PER_BIN * MAX_BINS / self.n_rows, self.blocks))
         (self.weight, y_sum, n_fractional), (low, self.y_low), (high, self.y_high) = sums.added, sums.least, sums.most
         self.y_mean, mean_weight = y_sum / self.weight, self.weight / self.n_rows
@@ -190,6 +196,16 @@ class SpreadTable:
                 f"{parameter}='poisson' needs a y that is never negative and has a positive sum, but y runs from "
                 f"{self.y_low:g} to {self.y_high:g}. Use {parameter}='squared_error'."
             )
+
+    def _in_larger_blocks(self, blocks: list[Any], middles: np.ndarray) -> list[Any]:
+        """Each block costs every pass a task and a set of histograms, so those that stay in memory are joined."""
+        n_threads = sum(worker.n_threads for worker in self.workers) or thread_count(None)
+        most_bytes = min(BYTES_JOINED, self.memory / n_threads / BLOCKS_PER_THREAD)
+        n_wanted = max(BLOCKS_PER_THREAD * n_threads, self.survey.n_bytes / most_bytes)
+        if n_wanted >= len(blocks) or self.survey.n_bytes > self.memory / 2:  # Joining holds some rows twice.
+            return blocks
+        starts = np.unique((middles / self.n_rows * n_wanted).astype(int), return_index=True)[1].tolist()
+        return each(joined, None, [blocks[start:stop] for start, stop in pairwise([*starts, len(blocks)])])
 
     def _keep(self, blocks: list[Any]) -> list[Any]:
         return persist(blocks) if self.survey.n_bytes <= self.memory else blocks

@@ -8,7 +8,7 @@ from sklearn.base import RegressorMixin
 
 from treejit.data.tables import is_dask, read_table
 from treejit.data.training import TrainingData, read_known_target
-from treejit.distributed.boosting import SpreadBoosting
+from treejit.distributed.boosting import boost_table
 from treejit.distributed.lazy import by_partition
 from treejit.export.checks import require
 from treejit.models.fitted_ensemble import EnsembleClassifier, FittedEnsemble
@@ -90,7 +90,7 @@ class Boosting(FittedEnsemble):
                 "Use loss='squared_error', or pass a part that fits in memory."
             )
         table = self._read_dask(X, y, sample_weight).encode()
-        return self._keep(table.outline, *SpreadBoosting(table, self._settings(table.outline, False)).run())
+        return self._keep(table.outline, *boost_table(table, self._settings(table.outline, False)))
 
     def _keep(self, data: TrainingData, ensemble: Ensemble, losses: np.ndarray) -> Self:
         schema = data.features.schema.keeping(ensemble.nodes.features_used.tolist())

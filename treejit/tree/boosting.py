@@ -151,11 +151,9 @@ class BoostingFit(Layout):
         n_rows, share = self.features.n_rows, self.settings.validation_share
         if validation is not None:
             return np.repeat(np.array([0, 1], np.uint8), [n_rows, validation[0].n_rows])
-        held = np.zeros(n_rows if share else 0, np.uint8)
+        held = np.zeros(0, np.uint8)
         if share:
-            held[shuffled_by_class(self, self.settings.seed % 2**32)] = np.diff(
-                np.floor(np.arange(n_rows + 1) * share + 1e-9)
-            )
+            held = self._draw_held(share)
             if self.target.classes is not None:  # A class with no row to train on could never be predicted.
                 labels = self.target.values
                 held[np.bincount(labels, 1 - held)[labels] == 0] = 0
@@ -165,6 +163,15 @@ class BoostingFit(Layout):
                     "is none. Pass X_val and y_val, or early_stopping=False."
                 )
         return held
+
+    def _draw_held(self, share: float) -> np.ndarray:
+        held, order = np.empty(self.features.n_rows, np.uint8), shuffled_by_class(self, self.settings.seed % 2**32)
+        held[order] = np.diff(np.floor(np.arange(len(held) + 1) * share + 1e-9))
+        return held
+
+    def _draw_order(self) -> np.ndarray:
+        """The rows in the order that subsampling goes by."""
+        return content_order(self)
 
     def _problem(
         self, objective: Objective, held: np.ndarray, validation: tuple[Columns, Target] | None
@@ -177,7 +184,7 @@ class BoostingFit(Layout):
         )
         ranks = np.zeros(n_rows * (settings.subsample < 1), np.int32)
         if len(ranks):
-            ranks[content_order(self)] = np.arange(self.features.n_rows)
+            ranks[self._draw_order()] = np.arange(self.features.n_rows)
         return records.Problem(
             team=Team.of(max(1, min(self.n_threads, n_rows * n_columns // CELLS_PER_BOOSTER))),
             loss=self._loss(objective, targets, repeats is not None),
