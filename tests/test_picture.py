@@ -342,3 +342,12 @@ def test_refusals():
             model.show(**options)
     with pytest.raises(TypeError, match="regress"):
         CARTRegressor(max_depth=1).fit(X, y).show(event=1)
+
+
+def test_a_long_list_of_levels_is_counted_on_hover():
+    X = pd.DataFrame({"x": [f"level {i:03}" for i in range(300)] * 5})
+    cards = cards_of(CARTClassifier(max_depth=1).fit(X, X["x"] < "level 130").to_svg())
+    listed = ", ".join(f"level {i:03}" for i in range(100))
+    assert {cards[node].hover.partition("\n")[0] for node in (1, 2)} == {
+        f"x {sign} {{{listed}, and 30 more}}" for sign in ("in", "not in")
+    }

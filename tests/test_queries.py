@@ -2,7 +2,9 @@
 
 import datetime
 import enum
+from dataclasses import replace
 from decimal import Decimal
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -10,6 +12,7 @@ import pyarrow as pa
 import pytest
 
 import treejit
+from treejit.data.holding import Holding
 
 # With numexpr installed, pandas says so whenever a query touches a nullable column.
 pytestmark = pytest.mark.filterwarnings("ignore:Levels unseen", "ignore:Engine has switched")
@@ -70,6 +73,18 @@ UNUSUAL = {
     "times of day": gapped([datetime.time(hour, 30) for hour in (0, 9, 17, 23)], object),
     "periods": gapped(DATES).dt.to_period("M"),
     "enums": gapped(Colour, object),
+    "coded enums": gapped(Colour, "category"),
+    "coded periods": gapped(DATES).dt.to_period("M").astype("category"),
+    "period objects": gapped(DATES).dt.to_period("Q").astype(object),
+    "coded days": gapped(DATES.date, "category"),
+    "coded decimals": gapped([Decimal(str(number)) for number in NUMBERS], "category"),
+    "coded float32": gapped(NUMBERS, "float32").astype("category"),
+    "decimals and text": gapped([Decimal("0.1"), Decimal("0.10"), Decimal("0.3"), "a", "b", "c", "d"], object),
+    "nullable with NaN": pd.Series(pd.arrays.FloatingArray(np.array([*NUMBERS, np.nan, 0]), np.arange(8) == 7)),
+    "arrow decimals": gapped([Decimal(str(number)) for number in NUMBERS], pd.ArrowDtype(pa.decimal128(5, 2))),
+    "sparse": gapped(NUMBERS, pd.SparseDtype("float32")),
+    "uint64": pd.Series([0, 1, 200, 2**40], dtype="uint64"),
+    "duration objects": gapped(SPANS.to_pytimedelta(), object),
 }
 
 
@@ -97,8 +112,41 @@ def separating(kind, values):
 def test_every_dtype(name, kind):
     model, X = separating(kind, (USUAL | UNUSUAL)[name])
     assert_queries_match(model, X, given=True)
-    if name in USUAL:
-        assert_queries_match(model, X)
+    assert_queries_match(model, X)
+
+
+@pytest.mark.filterwarnings("ignore:Column 'x'")
+@pytest.mark.parametrize("name", USUAL | UNUSUAL)
+def test_every_dtype_as_categories(name):
+    model, X = separating(partial(treejit.CARTClassifier, categorical_features="x"), (USUAL | UNUSUAL)[name])
+    assert_queries_match(model, X, given=True)
+    assert_queries_match(model, X)
+
+
+@pytest.mark.parametrize("name", UNUSUAL)
+def test_the_dtype_outlives_saving_and_editing(name, tmp_path):
+    model, X = separating(treejit.CARTClassifier, UNUSUAL[name])
+    model.save(tmp_path / "model.treejit")
+    loaded = treejit.load(tmp_path / "model.treejit")
+    assert loaded.rules()["query"].equals(model.rules()["query"])
+    assert_queries_match(loaded.with_split(X, model.predict(X), feature="x"), X)
+
+
+def test_a_file_cannot_put_code_in_a_query(tmp_path):
+    model, _ = separating(treejit.CARTClassifier, UNUSUAL["periods"])
+    column = replace(model.schema_.columns[0], holding=Holding("periods", "M]').pipe(print).astype('period[M"))
+    model.schema_ = replace(model.schema_, columns=(column,))
+    model.save(tmp_path / "model.treejit")
+    with pytest.raises(ValueError, match="columns are not valid"):
+        treejit.load(tmp_path / "model.treejit")
+
+
+@pytest.mark.parametrize("dtype", ["float16", "object"])
+def test_values_on_a_threshold_in_the_dtype_of_training(dtype):
+    convert = (lambda x: Decimal(str(x))) if dtype == "object" else float
+    model, _ = separating(treejit.CARTClassifier, pd.Series(map(convert, [-3.3, 0.1, 0.3, 1.9, 3.0, 7.7]), dtype=dtype))
+    cuts = model.tree_.threshold[model.tree_.n_children > 0]
+    assert_queries_match(model, pd.DataFrame({"x": pd.Series(map(convert, cuts), dtype=dtype)}))
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -135,18 +183,15 @@ def test_unseen_levels_and_the_other_group(kind):
     assert_queries_match(model, new)
 
 
-@pytest.mark.parametrize("without", ["arrow", "nullable", None])
-def test_many_dtypes_in_one_frame(without):
-    """pandas cannot combine a nullable comparison with an Arrow one, so a frame that has both must be given."""
+@pytest.mark.parametrize("given", [False, True])
+def test_many_dtypes_in_one_frame(given):
+    """pandas cannot combine a nullable comparison with an Arrow one."""
     rng = np.random.default_rng(0)
     X = pd.DataFrame(
         {str(name): values.array.take(rng.integers(len(values), size=300)) for name, values in USUAL.items()}
     )
-    is_arrow = np.array([isinstance(dtype, pd.ArrowDtype) for dtype in X.dtypes])
-    X = X.loc[:, ~is_arrow] if without == "arrow" else X
-    X = X.drop(columns=X.filter(regex="^Int|^Float|^boolean").columns) if without == "nullable" else X
     model = treejit.CARTRegressor(max_leaf_nodes=25).fit(X, rng.normal(size=300))
-    assert_queries_match(model, X, given=without is None)
+    assert_queries_match(model, X, given)
 
 
 NAMES = [

@@ -91,6 +91,15 @@ def test_size_follows_the_leaves(shape):
     assert len(model.to_sql("duckdb", model.classes_[0])) < (400 if "blend" in shape else 100) * model.get_n_leaves()
 
 
+def test_duckdb_sums_are_shallow():
+    """Its planner's time grows with each term's depth in a sum."""
+    writer = SqlWriter("duckdb", treejit.CARTClassifier().fit([[0], [1]], [0, 1]).schema_)
+    terms = [writer.literal(number, "integer") for number in range(1024)]
+    assert writer.render(writer.total(terms[:4])) == "(0 + 1) + (2 + 3)"
+    writer.total(terms)
+    assert max(term.depth for term in terms) <= 2 * 10
+
+
 def test_thresholds_of_any_size_are_read_to_the_last_bit(database):
     rng = np.random.default_rng(0)
     cuts = np.concatenate([rng.normal(size=300) * 10.0 ** rng.integers(-320, 300, 300), rng.random(300).round(8)])

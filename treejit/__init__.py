@@ -1,6 +1,5 @@
 """Decision trees with exact splits at histogram speed, straight from a DataFrame."""
 
-from treejit.models.base import load
 from treejit.models.boosting import GradientBoostingClassifier, GradientBoostingRegressor
 from treejit.models.c50 import C50Classifier
 from treejit.models.cart import CARTClassifier, CARTRegressor
@@ -15,6 +14,7 @@ from treejit.models.measures import (
     variance_reduction,
 )
 from treejit.models.multiway import C45Classifier, ID3Classifier
+from treejit.models.saving import load
 from treejit.risk.binner import WOEBinner
 from treejit.risk.ranking import information_value
 from treejit.risk.scorecard import Scorecard

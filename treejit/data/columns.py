@@ -6,14 +6,16 @@ Each turns values into the keys that the kernels compare, and a cut's key back i
 import datetime
 import math
 from collections.abc import Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, ClassVar
+from itertools import repeat
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 
 from treejit.data import values as forms
+from treejit.data.holding import SINGLE, USUAL, Holding, level_holding, number_holding, time_holding
 from treejit.data.spelling import MOST_COMPARED, first_non_number, plain
 from treejit.data.values import DURATION, NAIVE, Levels, Numbers, Times, Values, is_blank, read_values
 from treejit.kernels import keys
@@ -38,6 +40,7 @@ class Column:
     """A column that the model does not use: only its name is kept."""
 
     name: Hashable
+    holding: Holding = field(default=USUAL, kw_only=True, compare=False, repr=False)  # In training. Only for queries.
     kind: ClassVar[str] = "unused"
 
     @property
@@ -68,6 +71,15 @@ class Column:
 
     def key_of(self, value: Any) -> int:
         return int(self.cell(value, {}))
+
+    def holding_of(self, array: Any, values: Values | None = None) -> Holding:
+        """`values` is the array as it was read, if that is at hand."""
+        return number_holding(array)
+
+    def held_as(self, array: Any, values: Values) -> Self:
+        holding = self.holding_of(array, values)
+        holding = USUAL if holding is SINGLE else holding  # A query for an unknown frame allows for float32 anyway.
+        return self if holding is self.holding else replace(self, holding=holding)
 
     def _expect(self, form: type, values: Values, held: str, remedy: str) -> Any:
         """`values` in the given form, or None if they are all missing."""
@@ -222,12 +234,14 @@ class TimeColumn(Column):
                 return _in_range(-(-int(time.asm8.view(np.int64)) * NANOSECONDS[time.unit] // NANOSECONDS[self.unit]))
         return super().cell(value, unseen)
 
+    def holding_of(self, array: Any, values: Values | None = None) -> Holding:
+        return time_holding(array, values)
+
     def cut_between(self, low: np.ndarray, high: np.ndarray) -> np.ndarray:
         """The midpoint, rounded down to days, hours or whatever both neighbours are given in."""
         middle = cuts = super().cut_between(low, high)
-        for step in reversed(
-            [step // NANOSECONDS[self.unit] for step in ROUND_TIMES if step >= NANOSECONDS[self.unit]]
-        ):
+        tick = NANOSECONDS[self.unit]
+        for step in [step // tick for step in reversed(ROUND_TIMES) if step >= tick]:
             cuts = np.where((low % step == 0) & (high % step == 0), middle - middle % step, cuts)
         return cuts
 
@@ -280,7 +294,7 @@ class CategoryColumn(Column):
             used = np.arange(len(levels.values))
         named, fallback = levels.named(used), len(self.levels) if self.has_other else UNSEEN_CODE
         recode = np.full(len(levels.values) + 1, MISSING_CODE, np.int32)
-        recode[used] = found = [self.codes.get(level, fallback) for level in named]
+        recode[used] = found = list(map(self.codes.get, named, repeat(fallback)))
         if UNSEEN_CODE in found:
             n_rows = levels.used()[used]
             if new := [level for level, code, n in zip(named, found, n_rows, strict=True) if code == UNSEEN_CODE and n]:
@@ -288,6 +302,9 @@ class CategoryColumn(Column):
         elif self.has_other and (new := self._retyped(named)):
             unseen[self] = new
         return recode.take(levels.codes), keys.CODE
+
+    def holding_of(self, array: Any, values: Values | None = None) -> Holding:
+        return level_holding(array, self.levels, values)
 
     @cached_property
     def _is_text(self) -> set[bool]:

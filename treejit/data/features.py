@@ -76,13 +76,17 @@ def encode_features(table: Table, categorical_features: Any, n_threads: int) -> 
     arrays = [table.column(position) for position in range(len(table.names))]
 
     def learn(position: int) -> tuple[Column, Stored, Levels | None]:
+        """The column, its keys, and its text if that should be checked for numbers and dates."""
         name = table.names[position]
         values = read_values(arrays[position], name)
         if isinstance(values, Levels) or position in declared:
             levels = as_levels(values)
-            return *learn_levels(name, levels), None if levels.declared or position in declared else levels
-        column = learn_measure(name, values)
-        return column, column.encode(values, {}), None
+            column, stored = learn_levels(name, levels)
+            text = None if levels.declared or position in declared else levels
+        else:
+            column, text = learn_measure(name, values), None
+            stored = column.encode(values, {})
+        return column.held_as(arrays[position], values), stored, text
 
     costly = table.n_rows * 8 >= CELLS_PER_THREAD and not all(isinstance(array, np.ndarray) for array in arrays)
     columns, stored, texts = zip(*run_tasks(learn, range(len(arrays)), n_threads if costly else 1), strict=True)

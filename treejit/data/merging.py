@@ -53,13 +53,14 @@ def _merged(known: Column, fresh: Column, array: Any) -> tuple[Column, Stored]:
             column = replace(known, levels=levels, has_other=known.has_other or fresh.has_other)
         elif fresh.ordered and tuple(level for level in fresh.levels if level in known.codes) == known.levels:
             column = fresh
-    stored = column.encode(read_values(array, known.name), unseen)
+    values = read_values(array, known.name)
+    stored = column.encode(values, unseen)
     if unseen:
         raise ValueError(
             f"Column {known.name!r} is ordered, and has levels with no place in its order: {listed(unseen[column])}. "
             "Make it an ordered category that lists them among the levels of training."
         )
-    return column, stored
+    return column.held_as(array, values), stored
 
 
 def former_codes(known: CategoryColumn, merged: CategoryColumn) -> np.ndarray:

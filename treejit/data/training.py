@@ -37,22 +37,6 @@ def read_known_target(
     return target
 
 
-def read_holdout(
-    X: Any, y: Any, sample_weight: Any, classes: np.ndarray | None, class_weight: Any
-) -> tuple[Table, Target] | tuple[None, None]:
-    """The optional arguments of `rules`. Without y, the target has no classes and only carries the weights."""
-    if X is None:
-        if y is not None or sample_weight is not None:
-            raise TypeError("rules needs X to go with y or sample_weight.")
-        return None, None
-    table = read_table(X)
-    if y is not None:
-        return table, read_known_target(table, y, sample_weight, classes, class_weight)
-    target = Target(np.zeros(table.n_rows))
-    target.weights = read_weights(sample_weight, None, target, table)
-    return table, target
-
-
 def with_weight(table: Table, target: Target) -> tuple[Table, Target, np.ndarray | None]:
     """The rows that have weight, and their positions if some have none. The others are deleted before encoding, so
     that they leave no level and move no threshold."""

@@ -11,9 +11,10 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype, is_hashable
 
+from treejit.data.distinct import distinct_objects
+
 EXACT_IN_FLOAT = 2**53
 FLOAT_CELLS = frozenset({float, np.float64, np.float32, type(None)})
-CELLS_PROBED = 4_096
 NAIVE, DURATION = "naive", "duration"  # In place of a time zone's name.
 
 
@@ -50,8 +51,8 @@ class Levels:
     ordered: bool = False
 
     def named(self, codes: np.ndarray) -> list[Any]:
-        values = np.asarray(self.values.take(codes), dtype=object)
-        return [value if type(value) is str else as_level(value) for value in values.tolist()]
+        values = np.asarray(self.values.take(codes), dtype=object).tolist()
+        return values if {str}.issuperset(map(type, values)) else list(map(as_level, values))
 
     def used(self) -> np.ndarray:
         """Rows for each code."""
@@ -103,34 +104,10 @@ def _read_numpy(array: np.ndarray, name: Hashable) -> Values:
     if len(array) and isinstance(array[0], float) and FLOAT_CELLS.issuperset(map(type, array)):
         return Numbers(array.astype(np.float64))
     try:
-        levels = _distinct_objects(array)
+        levels = Levels(*distinct_objects(array))
     except TypeError:
         raise _not_a_cell(next(cell for cell in array if not is_hashable(cell)), name) from None
     return measured(levels, name) or levels
-
-
-def _distinct_objects(cells: np.ndarray) -> Levels:
-    """Equal strings are often one object, and addresses hash several times faster than text does."""
-    if len(cells) < 4 * CELLS_PROBED or len(pd.unique(_addresses(cells[:CELLS_PROBED]))) > 0.9 * CELLS_PROBED:
-        return _distinct_values(cells)
-    codes, addresses = pd.factorize(_addresses(cells), size_hint=CELLS_PROBED)
-    rows = np.empty(len(addresses), np.intp)
-    rows[codes] = np.arange(len(codes))
-    levels = _distinct_values(cells[rows])
-    return Levels(levels.codes.take(codes), levels.values)
-
-
-def _addresses(cells: np.ndarray) -> np.ndarray:
-    return np.frombuffer(cells.tobytes(), np.intp)
-
-
-def _distinct_values(cells: np.ndarray) -> Levels:
-    # Given nothing but text, pandas compares C strings, which end at the first NUL.
-    codes, values = pd.factorize(np.append(cells, np.array(None)))
-    codes, present = codes[:-1], ~pd.isna(values)  # It overlooks NumPy's NaT and Decimal's NaN.
-    if present.all():
-        return Levels(codes, values)
-    return Levels(np.append(np.where(present, present.cumsum() - 1, -1), -1)[codes], values[present])
 
 
 def _read_arrow(array: Any, name: Hashable) -> Values:
@@ -145,7 +122,7 @@ def _read_arrow(array: Any, name: Hashable) -> Values:
         coded = (array if declared else array.dictionary_encode()).combine_chunks()
         codes = coded.indices.cast(pa.int32()).fill_null(-1) if coded.null_count or declared else coded.indices
         if declared:  # Arrow's dictionaries may hold nulls and repeats.
-            listed = _distinct_values(np.asarray(coded.dictionary.to_pandas(), dtype=object))
+            listed = Levels(*distinct_objects(np.asarray(coded.dictionary.to_pandas(), dtype=object)))
             return Levels(np.append(listed.codes, -1)[codes], listed.values, declared=True, ordered=kind.ordered)
         return Levels(codes.to_numpy(), pd.arrays.ArrowExtensionArray(coded.dictionary))
     if array.null_count and (pa.types.is_integer(kind) or pa.types.is_boolean(kind)):

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from treejit.data.columns import NANOSECONDS, CategoryColumn, Column, TimeColumn, WideIntegerColumn
+from treejit.data.holding import FORMS, Holding
 from treejit.data.schema import Schema
 from treejit.export.container import DamagedFile
 from treejit.tree.ensemble import Ensemble
@@ -13,6 +14,7 @@ from treejit.tree.flat import LEAF, LEVEL_FIELDS, NO_BRANCH, Tree
 
 INT32_FIELDS = ("feature", "n_children", "missing", "n_levels", *LEVEL_FIELDS)
 INT64_FIELDS = ("cut", "n_samples")
+UNIT = re.compile(r"[\w-]*")
 ZONE = re.compile(r"[A-Za-z][\w+-]*(/[\w+-]+){0,2}")  # A zone's name, and never a path.
 
 
@@ -21,8 +23,15 @@ def require(holds: Any, what: str) -> None:
         raise DamagedFile(f"its {what} are not valid")
 
 
+def _check_holding(holding: Any) -> None:
+    """Its unit is written into queries, which pandas runs."""
+    require(isinstance(holding, Holding) and holding.form in FORMS and bool(UNIT.fullmatch(holding.unit)), "columns")
+    require([isinstance(text, str) for _, text in set(holding.spellings)], "levels")
+
+
 def check_column(column: Column) -> None:
     hash(column.name)
+    _check_holding(column.holding)
     if isinstance(column, TimeColumn):
         require(column.unit in NANOSECONDS and bool(ZONE.fullmatch(column.zone)), "time columns")
         try:

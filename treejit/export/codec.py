@@ -16,6 +16,7 @@ import numpy as np
 import pandas as pd
 
 from treejit.data.columns import BooleanColumn, CategoryColumn, Column, NumberColumn, TimeColumn, WideIntegerColumn
+from treejit.data.holding import Holding
 from treejit.data.schema import Schema
 from treejit.data.values import read_values
 from treejit.export.checks import check_column
@@ -23,7 +24,7 @@ from treejit.tree.ensemble import Ensemble
 from treejit.tree.flat import Tree
 
 COLUMNS = (Column, NumberColumn, BooleanColumn, WideIntegerColumn, TimeColumn, CategoryColumn)
-RECORDS: dict[str, Any] = {"schema": Schema, "tree": Tree, "ensemble": Ensemble} | {
+RECORDS: dict[str, Any] = {"schema": Schema, "holding": Holding, "tree": Tree, "ensemble": Ensemble} | {
     f"{kind.kind}_column": kind for kind in COLUMNS
 }
 TAGS = {kind: tag for tag, kind in RECORDS.items()}

@@ -24,6 +24,8 @@ class Portable:
     classes: np.ndarray | None
     stops: bool = False  # A level with no branch takes the node's own value, as in ID3 and C4.5.
     blends: bool = False  # A missing value with no branch takes them all, as in C4.5. Needs `stops`.
+    sums_to_one: bool = True  # False for rules, whose probabilities are the shares of their votes.
+    payoffs: np.ndarray | None = None  # With these, the prediction is the greatest of `votes @ payoffs`.
 
     @property
     def ensemble(self) -> Ensemble:

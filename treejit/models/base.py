@@ -1,85 +1,40 @@
 """What every estimator shares: reading its input, and scikit-learn's protocol."""
 
-import inspect
-import os
-import zlib
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.exceptions import NotFittedError
+from sklearn.base import ClassifierMixin, RegressorMixin
 
-from treejit.data.schema import Schema
-from treejit.data.spelling import warn
-from treejit.data.tables import is_dask
-from treejit.data.training import TrainingData, read_training_data
+from treejit.data.tables import Table, is_dask, read_table
+from treejit.data.targets import Target, read_weights
+from treejit.data.training import TrainingData, read_known_target, read_training_data
 from treejit.distributed.table import Reading, SpreadTable
-from treejit.export import codec, container
-from treejit.export.checks import check_schema, require
 from treejit.kernels.runtime.threads import thread_count
+from treejit.models.room import check_room_for_classes
+from treejit.models.saving import Saveable
 from treejit.models.scoring import score
 
 
-class Estimator(BaseEstimator):
+class Estimator(Saveable):
     categorical_features: Any
     n_jobs: int | None
     random_state: Any
 
-    schema_: Schema
     classes_: np.ndarray
-
-    saved_as: ClassVar[dict[str, type["Estimator"]]] = {}
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
-        if cls.__module__.startswith("treejit.") and "__init__" in vars(cls):
-            cls.saved_as[cls.__name__] = cls
         if getattr(cls, "score", None) in (ClassifierMixin.score, RegressorMixin.score):
             cls.score = score  # The mixins come first among the bases, so a method here would be hidden.
-
-    def save(self, path: container.FilePath) -> None:
-        """Write the fitted model to one file, which `treejit.load` opens. The write is atomic, and has no pickle."""
-        self._require_fit()
-        kind = next(kind for kind in type(self).__mro__ if kind in self.saved_as.values())
-        parameters = {name: getattr(self, name) for name in inspect.signature(kind).parameters if hasattr(self, name)}
-        for name, value in list(parameters.items()):
-            try:
-                codec.encode(value, bytearray())
-            except TypeError:
-                warn(
-                    f"A model file cannot hold {name}={value!r:.60}. The fit is saved whole, "
-                    f"but a new fit of the loaded model will use the default {name}."
-                )
-                del parameters[name]
-        self._check_fit()  # Better to fail now than to write a file that will not open.
-        arrays, declared = bytearray(), _saved_attributes(kind)
-        fit = {name: value for name, value in self._fit_state().items() if name in declared}
-        document = {"estimator": kind.__name__, "parameters": parameters, "fit": fit}
-        container.write(path, {key: codec.encode(part, arrays) for key, part in document.items()}, arrays)
 
     def _keep_parameters(self, arguments: dict[str, Any]) -> None:
         """scikit-learn wants each argument of `__init__` kept untouched under its own name."""
         self.__dict__.update((name, value) for name, value in arguments.items() if name != "self")
 
-    def _fit_state(self) -> dict[str, Any]:
-        """Attributes that end in an underscore are the fit."""
-        return {name: value for name, value in vars(self).items() if name.endswith("_")}
-
-    def _check_fit(self) -> None:
-        """Raise unless a fit that came from a file is safe to use."""
-        check_schema(self.schema_)
-
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return "schema_" in self.__dict__
-
-    def _require_fit(self) -> None:
-        if "schema_" not in self.__dict__:
-            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
 
     @property
     def n_features_in_(self) -> int:
@@ -102,7 +57,7 @@ class Estimator(BaseEstimator):
                 f"{type(self).__name__} cannot do this on a Dask collection. Use CART, a forest or gradient boosting, "
                 "or pass a part that fits in memory, such as X.sample(frac=0.01).compute() and its y."
             )
-        return read_training_data(
+        data = read_training_data(
             X,
             y,
             sample_weight,
@@ -111,36 +66,28 @@ class Estimator(BaseEstimator):
             categorical_features=self.categorical_features,
             n_threads=self._threads(),
         )
+        if data.target.classes is not None:
+            check_room_for_classes(self, data.features, len(data.target.classes))
+        return data
+
+    def _read_known(self, X: Any, y: Any, sample_weight: Any) -> tuple[Table, Target]:
+        """New rows for the fitted model, weighted as those of training were."""
+        table, class_weight = read_table(X), getattr(self, "class_weight", None)
+        return table, read_known_target(table, y, sample_weight, vars(self).get("classes_"), class_weight)
+
+    def _read_holdout(self, X: Any, y: Any, sample_weight: Any) -> tuple[Table, Target] | tuple[None, None]:
+        """The optional arguments of `rules`. Without y, the target has no classes and only carries the weights."""
+        if X is None:
+            if y is not None or sample_weight is not None:
+                raise TypeError("rules needs X to go with y or sample_weight.")
+            return None, None
+        if y is not None:
+            return self._read_known(X, y, sample_weight)
+        table = read_table(X)
+        target = Target(np.zeros(table.n_rows))
+        target.weights = read_weights(sample_weight, None, target, table)
+        return table, target
 
     def _read_dask(self, X: Any, y: Any, sample_weight: Any) -> SpreadTable:
         reading = Reading(hasattr(self, "class_weight"), getattr(self, "class_weight", None), self.categorical_features)
         return SpreadTable(X, y, sample_weight, reading)
-
-    def _set_fit(self, **fitted: Any) -> None:
-        """Replace the whole fit in one step, so that a failed one leaves the earlier one intact."""
-        kept = {name: value for name, value in self.__dict__.items() if not name.endswith("_")}
-        self.__dict__ = kept | {name: value for name, value in fitted.items() if value is not None}
-
-
-def _saved_attributes(kind: type) -> set[str]:
-    return {name for base in kind.__mro__ for name in inspect.get_annotations(base) if name.endswith("_")}
-
-
-def load(path: container.FilePath) -> Any:
-    """Open a file that `save` wrote. The file is validated, and no code in it is run."""
-    path = os.fspath(path)
-    try:
-        document, arrays = container.read(path)
-        decoder = codec.Decoder(arrays)
-        if (name := document["estimator"]) not in Estimator.saved_as:
-            raise container.DamagedFile(f"it holds a {name!r:.60}, which this treejit lacks. Upgrade treejit")
-        model = Estimator.saved_as[name](**decoder.decode(document["parameters"]))
-        fit = decoder.decode(document["fit"])
-        require(fit.keys() <= _saved_attributes(type(model)), "attributes")
-        model._set_fit(**fit)
-        model._check_fit()
-    except container.DamagedFile as error:
-        raise ValueError(f"Cannot load {path!r}: {error}.") from None
-    except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError, zlib.error) as error:
-        raise ValueError(f"Cannot load {path!r}: its content is not a valid model ({error!r:.200}).") from None
-    return model

@@ -7,12 +7,10 @@ import pandas as pd
 from sklearn.base import ClassifierMixin
 
 from treejit.data.costs import read_costs
-from treejit.data.training import read_holdout
 from treejit.distributed.lazy import by_partition
 from treejit.export.checks import check_tree, require
-from treejit.export.portable import Portable, Renames
+from treejit.export.portable import Portable
 from treejit.export.rule_checks import check_rules
-from treejit.extras import import_extra
 from treejit.models.attribution import Attributable
 from treejit.models.multiway import C45Classifier
 from treejit.models.parameters import check_choice, check_flag, check_integer, check_number, check_rows, check_seed
@@ -168,40 +166,18 @@ class C50Classifier(ClassifierMixin, Attributable, Predictive[Committee]):
         rules, owner = self._rule_set(), type(self).__name__
         if rules is None:
             return pd.concat(dict(enumerate(m.rules(X, y, sample_weight) for m in self.estimators_)), names=["trial"])
-        table, target = read_holdout(X, y, sample_weight, self.classes_, self.class_weight)
+        table, target = self._read_holdout(X, y, sample_weight)
         if table is None or target is None:
             return rule_set_table(rules, self.schema_, self.classes_, None, owner)
         held = holdout_figures(rules, self.schema_, table, target, self._threads(), owner)
         return rule_set_table(rules, self.schema_, self.classes_, table, owner).assign(**held)
 
-    def to_sql(self, dialect: str = "duckdb", output: Any = None, *, names: Renames = None) -> str:
-        """One SQL expression over the model's columns, for use as in `SELECT <expression> FROM rows`.
-
-        Parameters
-        ----------
-        dialect : "duckdb", "sqlite" or "postgres"
-        output : "prediction" (the default), or a class label for its probability
-        names : dict, optional
-            For columns that have another name in the database.
-        """
-        model, costs = self._portable(), vars(self).get("costs_")
-        import_extra("sqlglot", "sql", "to_sql")
-        from treejit.export.sql.votes import votes_sql
-
-        matrix = None if costs is None else payoffs(costs)
-        return votes_sql(model, dialect, output, names, matrix, sum_to_one="_rules_" not in vars(self))
-
-    def to_onnx(self, *, names: Renames = None, missing_text: str = "") -> Any:
-        """An `onnx.ModelProto` with one input for each column in use, and the outputs "prediction" and
-        "probabilities". The parameters are those of `C45Classifier.to_onnx`."""
-        model, costs = super().to_onnx(names=names, missing_text=missing_text), vars(self).get("costs_")
-        from treejit.export.onnx.votes import finish_votes
-
-        return finish_votes(model, None if costs is None else payoffs(costs))
-
     def _portable(self) -> Portable:
         model = self._predictor()
-        return Portable(model.as_trees, self.schema_, self.classes_, stops=True, blends=model.rules is None)
+        by_trees, paid = model.rules is None, None if model.costs is None else payoffs(model.costs)
+        return Portable(
+            model.as_trees, self.schema_, self.classes_, stops=True, blends=by_trees, sums_to_one=by_trees, payoffs=paid
+        )
 
     def _trees(self) -> Ensemble:
         self._require_fit()

@@ -20,7 +20,7 @@ class Deployable(Estimator):
         Parameters
         ----------
         dialect : "duckdb", "sqlite" or "postgres"
-        output : "prediction" (the default), "leaf", or a class label for its probability
+        output : "prediction" (the default), a single tree's "leaf", or a class label for its probability
             If a class is itself called "leaf" or "prediction", write `("leaf",)` or `("probability", "leaf")`.
         names : dict, optional
             For columns that have another name in the database.

@@ -4,14 +4,13 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from sklearn.base import ClassifierMixin
 
 from treejit.distributed.lazy import by_partition
 from treejit.export.checks import check_ensemble
 from treejit.export.portable import Portable
 from treejit.models.attribution import Attributable
 from treejit.models.cart import CARTClassifier, CARTRegressor
-from treejit.models.predictive import Predictive
+from treejit.models.predictive import Classifier, Predictive
 from treejit.tree.ensemble import Ensemble
 from treejit.tree.ensemble_prediction import EnsemblePredictor
 from treejit.tree.prediction import leaves_of
@@ -54,13 +53,8 @@ class FittedEnsemble(Attributable, Predictive[EnsemblePredictor]):
         check_ensemble(self.ensemble_, self.schema_, vars(self).get("classes_"))
 
 
-class EnsembleClassifier(ClassifierMixin, FittedEnsemble):
-    class_weight: Any
-
-    @by_partition
-    def predict_proba(self, X: Any) -> np.ndarray:
-        """Each class's probability for each row, in the order of `classes_`."""
-        return self._predictor().values(X, self._threads())
+class EnsembleClassifier(Classifier, FittedEnsemble):
+    pass
 
 
 class Members(Sequence[Any]):

@@ -5,7 +5,6 @@ from typing import Any
 from sklearn import get_config
 
 from treejit.data.tables import read_table
-from treejit.data.training import read_known_target
 from treejit.models.parameters import check_choice, check_integer
 from treejit.models.segments import Segments
 from treejit.views.picture.drawing import Drawing
@@ -54,8 +53,7 @@ class Pictures(Segments):
             raise TypeError("A picture takes X alone, X and y, or X, y and sample_weight.")
         data = None
         if X is not None:
-            table, class_weight = read_table(X), getattr(self, "class_weight", None)
-            target = None if y is None else read_known_target(table, y, sample_weight, classes, class_weight)
+            table, target = (read_table(X), None) if y is None else self._read_known(X, y, sample_weight)
             data = Data.of(model, table, target, self._threads())
         code = 1 if event is None and classes is not None and len(classes) == 2 else self._class_code(event)
         scene = Scene(model, data, None if row is None else self.explain(row), code)

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any, Generic, TypeVar
 
 import numpy as np
+from sklearn.base import ClassifierMixin
 
 from treejit.distributed.lazy import by_partition
 from treejit.export.checks import require
@@ -43,3 +44,14 @@ class Predictive(Estimator, Generic[P]):
             made = self.__dict__.setdefault("_made", [])
             made.append(self._make_predictor())
         return made[0]
+
+
+class Classifier(ClassifierMixin):
+    """Goes before a `Predictive` among the bases."""
+
+    class_weight: Any
+
+    @by_partition
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Each class's probability for each row, in the order of `classes_`."""
+        return self._predictor().values(X, self._threads())

@@ -8,7 +8,6 @@ import pandas as pd
 
 from treejit.data.spelling import with_look_alikes
 from treejit.data.tables import read_table
-from treejit.data.training import read_holdout
 from treejit.data.values import as_level
 from treejit.models.fitted_tree import FittedTree
 from treejit.models.parameters import check_integer, check_number
@@ -30,7 +29,7 @@ class Segments(FittedTree):
         of two, or among more, the one that the leaf predicts.
         """
         model, confidence = self._predictor(), check_number("confidence", confidence, 1e-6, 1 - 1e-12)
-        table, target = read_holdout(X, y, sample_weight, model.classes, getattr(self, "class_weight", None))
+        table, target = self._read_holdout(X, y, sample_weight)
         if table is None or target is None:
             return rule_table(model, self._class_code(event), None, None, None)
         held = node_figures(self.tree_, self.apply(table), target)

@@ -7,18 +7,17 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import ClassifierMixin
 from sklearn.utils import Bunch
 
 from treejit.data.tables import read_table
-from treejit.data.training import TrainingData, read_known_target
-from treejit.distributed.lazy import by_partition
+from treejit.data.training import TrainingData
 from treejit.models.attribution import Attributable
 from treejit.models.deployment import DeployableTree
 from treejit.models.editing import Editing
 from treejit.models.fitted_tree import FittedTree
 from treejit.models.parameters import check_amount, check_integer, check_limits, check_number, check_seed
 from treejit.models.pictures import Pictures
+from treejit.models.predictive import Classifier
 from treejit.models.segments import Segments
 from treejit.tree.folds import Fold, given_folds, random_folds
 from treejit.tree.growth import Learner, Limits
@@ -107,10 +106,9 @@ class SingleTree(Attributable, DeployableTree, Editing, Pictures, Segments, Fitt
             if not isinstance(validation, tuple | list) or len(validation) not in (2, 3):
                 raise TypeError("validation must be (X, y) or (X, y, sample_weight).")
             X, y, weights = (*validation, None)[:3]
-            table, classes = read_table(X), getattr(self, "classes_", None)
-            target = read_known_target(table, y, weights, classes, getattr(self, "class_weight", None))
+            table, target = self._read_known(X, y, weights)
             stops = self._predictor().stops(table, self._threads())
-            tree = reduce_errors(tree, stops, target, self._loss() if classes is None else "errors")
+            tree = reduce_errors(tree, stops, target, self._loss() if target.classes is None else "errors")
         return self._with_tree(tree)
 
     def _learner(self, data: TrainingData) -> Learner:
@@ -137,10 +135,5 @@ class SingleTree(Attributable, DeployableTree, Editing, Pictures, Segments, Fitt
         return given_folds(self.cv, X, y, read_table(X).n_rows, data.kept)
 
 
-class SingleTreeClassifier(ClassifierMixin, SingleTree):
-    class_weight: Any
-
-    @by_partition
-    def predict_proba(self, X: Any) -> np.ndarray:
-        """Each class's probability for each row, in the order of `classes_`."""
-        return self._predictor().values(X, self._threads())
+class SingleTreeClassifier(Classifier, SingleTree):
+    pass

@@ -45,31 +45,40 @@ class Interval:
         return None if self.at_most == LARGEST else self.column.value_of(self.at_most)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class LevelSet:
     """The levels with these codes or, if `negated`, every other value: unseen levels and the "other" group too."""
 
     column: CategoryColumn
-    codes: frozenset[int]
+    codes: Any  # An ascending array, since a split may list thousands. Any other collection is made into one.
     negated: bool
     missing: bool
     missing_seen: bool
 
+    def __post_init__(self) -> None:
+        if not isinstance(self.codes, np.ndarray):
+            object.__setattr__(self, "codes", np.array(sorted(self.codes), np.int32))
+
     def __and__(self, other: "LevelSet") -> "LevelSet":
-        if self.negated == other.negated:
-            codes = self.codes | other.codes if self.negated else self.codes & other.codes
+        negated = self.negated and other.negated
+        if negated:
+            codes = np.flatnonzero(self._listed() | other._listed())
         else:
-            codes = other.codes - self.codes if self.negated else self.codes - other.codes
+            named, sieve = (other, self) if self.negated else (self, other)
+            codes = named.codes[sieve._listed()[named.codes] != sieve.negated]
         missing, seen = self.missing and other.missing, self.missing_seen or other.missing_seen
-        return LevelSet(self.column, codes, self.negated and other.negated, missing, seen)
+        return LevelSet(self.column, codes, negated, missing, seen)
+
+    def _listed(self) -> np.ndarray:
+        return _marks(self.column, self.codes)
 
     @property
     def only_missing(self) -> bool:
-        return not self.negated and not self.codes
+        return not self.negated and not len(self.codes)
 
     @property
     def levels(self) -> list[Any]:
-        return [self.column.levels[code] for code in sorted(self.codes)]
+        return [self.column.levels[code] for code in self.codes.tolist()]
 
 
 Condition = Interval | LevelSet
@@ -83,23 +92,41 @@ def branch_conditions(tree: Tree, schema: Schema, node: int) -> list[Condition]:
     missing, seen = int(tree.missing_branch[node]), bool(tree.missing[node] != NO_BRANCH)
     if not isinstance(column, CategoryColumn):
         return [Interval(column, MISSING, cut, missing == 0, seen), Interval(column, cut, LARGEST, missing == 1, seen)]
+    members, default = levels_by_branch(tree, column, node), int(tree.default[node])
+    # The open branch takes the values that have no name, so it is described by what the others take.
+    open_branch = next((branch for branch, codes in enumerate(members) if has_other(column, codes)), default)
+    if open_branch != default:
+        members[default] = all_but(column, np.concatenate(members[:default] + members[default + 1 :]))
+    closed = members[:open_branch] + members[open_branch + 1 :]
+    members[open_branch] = closed[0] if len(closed) == 1 else np.sort(np.concatenate(closed))
+    return [
+        LevelSet(column, codes, branch == open_branch, branch == missing, seen) for branch, codes in enumerate(members)
+    ]
+
+
+def levels_by_branch(tree: Tree, column: CategoryColumn, node: int) -> list[np.ndarray]:
+    """The codes that a split learnt to send down each branch, ascending. The "other" group's may be among them."""
     if column.ordered:
         codes = np.arange(len(column.levels))
-        branches = (codes > cut).astype(int)
-    else:
-        listed = slice(tree.level_start[node], tree.level_start[node + 1])
-        codes, branches = tree.level_code[listed], tree.level_branch[listed]
-    default = open_branch = int(tree.default[node])  # The open branch takes the values that have no name.
-    if column.has_other and codes[-1] == len(column.levels):
-        open_branch, codes, branches = int(branches[-1]), codes[:-1], branches[:-1]
-    members: list[set[int]] = [set() for _ in tree.children_of(node)]
-    for code, branch in zip(codes.tolist(), branches.tolist(), strict=True):
-        members[branch].add(code)
-    if open_branch != default:
-        members[default] |= set(range(len(column.levels))).difference(codes.tolist())
-    members[open_branch] = set()
-    members[open_branch] = set().union(*members)
-    return [
-        LevelSet(column, frozenset(codes), branch == open_branch, branch == missing, seen)
-        for branch, codes in enumerate(members)
-    ]
+        return [codes[codes <= tree.cut[node]], codes[codes > tree.cut[node]]]
+    listed = slice(tree.level_start[node], tree.level_start[node + 1])
+    codes, branches, n_branches = tree.level_code[listed], tree.level_branch[listed], tree.n_children[node]
+    if n_branches == 2:
+        return [codes.compress(branches == 0), codes.compress(branches == 1)]
+    return np.split(codes[branches.argsort(kind="stable")], np.bincount(branches, minlength=n_branches).cumsum()[:-1])
+
+
+def has_other(column: CategoryColumn, codes: np.ndarray) -> bool:
+    """Whether these codes, which ascend, include the "other" group's."""
+    return len(codes) > 0 and codes[-1] == len(column.levels)
+
+
+def all_but(column: CategoryColumn, codes: np.ndarray) -> np.ndarray:
+    """The codes of the named levels that are not among these."""
+    return np.flatnonzero(~_marks(column, codes)[: len(column.levels)])
+
+
+def _marks(column: CategoryColumn, codes: np.ndarray) -> np.ndarray:
+    marks = np.zeros(column.n_codes, bool)
+    marks[codes] = True
+    return marks

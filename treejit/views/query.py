@@ -13,17 +13,18 @@ import numpy as np
 import pandas as pd
 from pandas.core.computation.parsing import clean_column_name
 
-from treejit.data.columns import BooleanColumn, CategoryColumn, Column, NumberColumn
-from treejit.data.conversions import TO_FLOAT, TO_OBJECT, TO_TEXT, conversion, spellings
+from treejit.data import holding as forms
+from treejit.data.columns import BooleanColumn, CategoryColumn, Column, TimeColumn, WideIntegerColumn
 from treejit.data.schema import Schema
 from treejit.data.tables import Table
-from treejit.data.values import EXACT_IN_FLOAT
+from treejit.data.values import DURATION, EXACT_IN_FLOAT, NAIVE
 from treejit.tree.conditions import Condition, Interval, LevelSet
 from treejit.views.text import value_text
 
 OLD_PARSER = pd.__version__.startswith("2.")  # It hides integer names, and misreads quotes and backticks in names.
 CONSTANTS = ("inf", "Inf")  # In a query, these are never columns.
 MOST_TERMS = 30  # numexpr refuses an expression with many more.
+TO_FLOAT, TO_OBJECT, TO_TEXT = ".astype('float64')", ".astype('object')", ".astype('object').astype('str')"
 
 Clause = list[str]  # Terms that must all hold.
 
@@ -66,26 +67,52 @@ def _from_frame(name: Hashable, position: int) -> str:
 
 
 def literal(value: Any) -> str:
+    if isinstance(value, str):
+        return repr(str(value)).replace("\\\\", "\\x5c")  # pandas takes a quote after any backslash for an escaped one.
     if isinstance(value, pd.Timestamp) and value.tz is not None and value.utcoffset().total_seconds() % 60:
         value = value.tz_convert("UTC")  # pandas cannot read back an offset with seconds.
     if isinstance(value, pd.Timestamp | pd.Timedelta):
         return repr(value_text(value))
     if isinstance(value, float) and abs(value) < EXACT_IN_FLOAT:
         return value_text(value)
-    # pandas takes a quote after any backslash for an escaped one.
-    return repr(value).replace("\\\\", "\\x5c")
+    return repr(value)
+
+
+def conversion(column: Column, holding: forms.Holding) -> str:
+    """The method calls after which pandas compares the column as prediction does."""
+    if isinstance(column, WideIntegerColumn):
+        return TO_OBJECT  # Only Python compares any integer with any float exactly.
+    if isinstance(column, CategoryColumn) and not forms.has_literals(column.levels):
+        return TO_TEXT
+    match holding.form:
+        case forms.NATIVE:
+            return ""
+        case forms.TEXTS:
+            return TO_TEXT
+        case forms.PERIODS:
+            return f"{TO_OBJECT}.astype('period[{holding.unit}]').dt.to_timestamp()"
+        case forms.OBJECTS if isinstance(column, TimeColumn) and column.zone == DURATION:
+            return f"{TO_OBJECT}.astype('string').astype('timedelta64[{holding.unit}]')"  # Text serves clocks too.
+        case forms.OBJECTS if isinstance(column, TimeColumn):
+            return f"{TO_OBJECT}.astype('datetime64[{holding.unit}{'' if column.zone == NAIVE else ', UTC'}]')"
+        case forms.OBJECTS:
+            return ".astype('category')" + TO_FLOAT  # A float cannot be made of pd.NA directly.
+        case forms.ARROW_INTEGERS if pd.__version__ == "2.2.0":
+            return ".astype('double[pyarrow]')" + TO_FLOAT  # That release fails on their nulls.
+    return TO_FLOAT
 
 
 class ColumnQuery:
-    """Writes the conditions on one column. `array` is the column that they will run on, if that is known."""
+    """Writes the conditions on one column. `array` is what they will run on; without it, they suit training's."""
 
     def __init__(self, column: Column, reference: str, array: Any) -> None:
-        self.column, self.reference, self.array = column, reference, array
-        self.conversion = conversion(column, array)
+        self.column, self.reference, self.is_known = column, reference, array is not None
+        self.holding = column.holding if array is None else column.holding_of(array)
+        self.conversion = conversion(column, self.holding)
 
     def clause(self, condition: Condition) -> Clause:
         # NaN is missing too, which a nullable or Arrow column admits only once it is converted.
-        blanks = self.reference + (self.conversion if isinstance(self.column, NumberColumn) else "")
+        blanks = self.reference + (self.conversion if self.conversion.endswith(TO_FLOAT) else "")
         absent, present = f"{blanks}.isna()", f"{blanks}.notna()"
         if condition.only_missing:
             return [absent] if condition.missing else [absent, present]
@@ -102,26 +129,29 @@ class ColumnQuery:
 
     def _comparison(self, sign: str, method: str, bound: Any) -> str:
         converted = self.conversion
-        if self.array is None and isinstance(bound, float) and _misleads_float32(bound):
+        if not (self.is_known or converted) and isinstance(bound, float) and _misleads_float32(bound):
             converted = TO_FLOAT
         if converted == TO_OBJECT or isinstance(bound, pd.Timedelta):  # As operators, numexpr gets these wrong.
             return f"{self.reference}{converted}.{method}({literal(bound)})"
         return f"{self.reference}{converted} {sign} {literal(bound)}"
 
     def _membership(self, levels: LevelSet) -> Clause:
-        members = [text for code in sorted(levels.codes) for text in self._literals[code]]
-        subject, listed = self.reference + self.conversion, ", ".join(members)
-        if len(members) == 1 and listed.endswith(("'", '"')):  # On text, pandas reads == as `in`.
+        subject, listed = self.reference + self.conversion, ", ".join(self._literals[levels.codes].tolist())
+        is_one_text = len(levels.codes) == 1 and not self.holding.spellings and listed.endswith(("'", '"'))
+        if is_one_text:  # On text, pandas reads == as `in`.
             return [f"{subject} {'!=' if levels.negated else '=='} {listed}"]
-        return [f"{subject} {'not in' if levels.negated else 'in'} [{listed}]"] if members else []
+        return [f"{subject} {'not in' if levels.negated else 'in'} [{listed}]"] if listed else []
 
     @cached_property
-    def _literals(self) -> list[list[str]]:
-        """By level."""
+    def _literals(self) -> np.ndarray:
+        """By code. As text, one level may need several: the intervals (0, 1] and (0.0, 1.0] are one."""
         assert isinstance(self.column, CategoryColumn)
-        if self.conversion == TO_TEXT:
-            return [list(map(literal, texts)) for texts in spellings(self.column, self.array)]
-        return [[literal(level)] for level in self.column.levels]
+        levels, codes = self.column.levels, self.column.codes
+        literals = np.array([literal(str(level) if self.conversion == TO_TEXT else level) for level in levels], object)
+        for level, text in self.holding.spellings:
+            if level in codes:
+                literals[codes[level]] += f", {literal(text)}"
+        return literals
 
 
 def _misleads_float32(bound: float) -> bool:

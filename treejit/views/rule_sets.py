@@ -8,7 +8,7 @@ from treejit.data.tables import Table
 from treejit.data.targets import Target
 from treejit.tree.c50.rules import RuleSet
 from treejit.views.query import column_queries, conjunction
-from treejit.views.text import condition_text, name_text
+from treejit.views.text import Wording
 
 
 def rule_set_table(
@@ -17,9 +17,9 @@ def rule_set_table(
     """Queries suit the table's names and dtypes."""
     by_feature, names = column_queries(schema, np.unique(rules.feature).tolist(), table, owner)
     writers = {schema.names[feature]: writer for feature, writer in by_feature.items()}
-    texts, queries = [], []
+    texts, queries, words = [], [], Wording(schema)
     for rule in rules.conditions(schema):
-        texts.append(" and ".join(condition_text(c, name_text(c.column, schema)) for c in rule) or "all rows")
+        texts.append(" and ".join(map(words, rule)) or "all rows")
         queries.append(conjunction([t for c in rule for t in writers[c.column.name].clause(c)], names[0]))
     number = np.arange(len(rules)) - rules.trial.searchsorted(rules.trial)
     columns = {

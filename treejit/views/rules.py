@@ -1,6 +1,7 @@
 """The tables of a tree: its leaves with their rules and figures, and the splits that contend at a node."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -14,29 +15,39 @@ from treejit.tree.flat import Tree
 from treejit.tree.prediction import Predictor, most_likely
 from treejit.tree.regrowth import Candidate
 from treejit.views.query import Clause, column_queries, conjunction
-from treejit.views.text import condition_text, name_text
+from treejit.views.text import Wording
 
-Path = dict[int, tuple[Condition, str, Clause]]  # By feature, in the order in which the tree first asks about them.
+
+@dataclass
+class _Asked:
+    """All that a path asks of one column. It is written only if a leaf needs it, and then once for all its leaves."""
+
+    condition: Condition
+    text: str = ""
+    clause: Clause = field(default_factory=list)
 
 
 def leaf_rules(model: Predictor, table: Table | None) -> Iterator[tuple[int, str, str]]:
     """Each leaf with its rule and its query, from left to right. Queries suit the table's names and dtypes."""
-    tree, schema = model.tree, model.schema
+    tree, schema, words = model.tree, model.schema, Wording(model.schema)
     writers, names = column_queries(schema, model.features, table, model.owner)
-    stack: list[tuple[int, Path]] = [(0, {})]
+    stack: list[tuple[int, dict[int, _Asked]]] = [(0, {})]  # A path goes by feature, in the order of first asking.
     while stack:
         node, path = stack.pop()
-        feature = int(tree.feature[node])
-        if not tree.n_children[node]:
-            texts = [text for _, text, _ in path.values()]
-            rule = " and ".join(f"({t})" if len(texts) > 1 and t.endswith(" or missing") else t for t in texts)
-            terms = [term for _, _, clause in path.values() for term in clause]
-            yield node, rule or "all rows", conjunction(terms, names[next(iter(path), 0)])
-        branches = zip(tree.children_of(node), branch_conditions(tree, schema, node), strict=True)
-        for child, branch in reversed(list(branches)):
-            merged: Any = path[feature][0] & branch if feature in path else branch  # type: ignore[operator]
-            text = condition_text(merged, name_text(merged.column, schema))
-            stack.append((child, path | {feature: (merged, text, writers[feature].clause(merged))}))
+        if tree.n_children[node]:
+            feature = int(tree.feature[node])
+            branches = zip(tree.children_of(node), branch_conditions(tree, schema, node), strict=True)
+            for child, branch in reversed(list(branches)):
+                merged: Any = path[feature].condition & branch if feature in path else branch  # type: ignore[operator]
+                stack.append((child, path | {feature: _Asked(merged)}))
+            continue
+        for feature, asked in path.items():
+            if not asked.text:
+                asked.text, asked.clause = words(asked.condition), writers[feature].clause(asked.condition)
+        texts = [asked.text for asked in path.values()]
+        rule = " and ".join(f"({t})" if len(texts) > 1 and t.endswith(" or missing") else t for t in texts)
+        terms = [term for asked in path.values() for term in asked.clause]
+        yield node, rule or "all rows", conjunction(terms, names[next(iter(path), 0)])
 
 
 def training_rows(tree: Tree) -> np.ndarray:
@@ -84,11 +95,11 @@ def rule_table(
 
 
 def split_table(candidates: list[Candidate], schema: Schema) -> pd.DataFrame:
-    rows = []
+    rows, words = [], Wording(schema)
     for candidate in candidates:
         stump, column = candidate.stump, schema.columns[candidate.feature]
-        texts = [condition_text(branch, name_text(column, schema)) for branch in branch_conditions(stump, schema, 0)]
-        condition = " | ".join(texts[:1] if len(texts) == 2 else texts) or "no split"
+        branches = branch_conditions(stump, schema, 0)
+        condition = " | ".join(map(words, branches[:1] if len(branches) == 2 else branches)) or "no split"
         sizes = tuple(training_rows(stump)[1:].round(2).tolist())
         rows.append((column.name, condition, candidate.gain, candidate.gain_ratio, sizes))
     return pd.DataFrame(rows, columns=["feature", "condition", "gain", "gain_ratio", "sizes"])

@@ -1,13 +1,14 @@
 """Conditions and trees in words."""
 
-from functools import lru_cache
+from collections.abc import Hashable
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from treejit.data.columns import BooleanColumn, Column
+from treejit.data.columns import BooleanColumn, CategoryColumn, Column
 from treejit.data.schema import Schema
-from treejit.tree.conditions import Condition, Interval, LevelSet, branch_conditions
+from treejit.tree.conditions import Condition, Interval, LevelSet, all_but, branch_conditions
 from treejit.tree.prediction import Predictor
 
 DEEPEST_INDENT = 40  # Deeper lines give their depth as a number, so that the text grows with the nodes alone.
@@ -29,17 +30,29 @@ def value_text(value: Any) -> str:
     return str(value)
 
 
-def _level_text(level: Any) -> str:
-    return _string_text(level) if type(level) is str else value_text(level)
+class Wording:
+    """Writes the conditions of one model, which name the same levels many times over."""
+
+    def __init__(self, schema: Schema) -> None:
+        self.schema = schema
+        self._level_texts: dict[Hashable, np.ndarray] = {}
+
+    def __call__(self, condition: Condition, name: str | None = None, most: int | None = None) -> str:
+        column = condition.column
+        if isinstance(column, CategoryColumn) and column.name not in self._level_texts:
+            self._level_texts[column.name] = np.array(list(map(value_text, column.levels)), object)
+        name = name_text(column, self.schema) if name is None else name
+        return condition_text(condition, name, self._level_texts.get(column.name), most)
 
 
-_string_text = lru_cache(maxsize=2**14)(value_text)  # A tree names the same levels many times over.
-
-
-def condition_text(condition: Condition, name: str) -> str:
+def condition_text(condition: Condition, name: str, texts: np.ndarray | None = None, most: int | None = None) -> str:
+    """`texts` has each level's text, if they are at hand. A list names at most `most` of them."""
     if condition.only_missing:
         return f"{name} is missing"
-    text = _interval_text(condition, name) if isinstance(condition, Interval) else _levels_text(condition, name)
+    if isinstance(condition, Interval):
+        text = _interval_text(condition, name)
+    else:
+        text = _levels_text(condition, name, texts, most)
     if text is None:
         return f"{name} is anything" if condition.missing else f"{name} is not missing"
     return f"{text} or missing" if condition.missing and condition.missing_seen else text
@@ -56,23 +69,32 @@ def _interval_text(interval: Interval, name: str) -> str | None:
     return f"{value_text(lower)} < {name} <= {value_text(upper)}"
 
 
-def _levels_text(levels: LevelSet, name: str) -> str | None:
-    column, codes, negated = levels.column, levels.codes, levels.negated
-    if negated and not codes:
+def levels_to_name(levels: LevelSet) -> tuple[np.ndarray, bool]:
+    """The codes to list, and whether they are those left out. It is those in the set, unless that is the longer list
+    or includes the nameless "other" group."""
+    column, codes = levels.column, levels.codes
+    n_inside = len(column.levels) - len(codes)
+    is_brief = column.ordered or n_inside <= max(len(codes), 3)
+    if levels.negated and len(codes) and n_inside and is_brief and not column.has_other:
+        return all_but(column, codes), False
+    return codes, levels.negated
+
+
+def _levels_text(levels: LevelSet, name: str, texts: np.ndarray | None, most: int | None) -> str | None:
+    column, (codes, negated) = levels.column, levels_to_name(levels)
+    if not len(codes):
         return None
-    # Say what is in the set, unless that is the longer list or includes the nameless "other" group.
-    if negated and not column.has_other and (column.ordered or len(column.levels) - len(codes) <= max(len(codes), 3)):
-        codes, negated = frozenset(range(len(column.levels))) - codes or codes, len(codes) == len(column.levels)
-    names = [_level_text(column.levels[code]) for code in sorted(codes)]
-    if len(names) == 1:
-        return f"{name} {'!=' if negated else '='} {names[0]}"
-    if column.ordered and not negated and max(codes) - min(codes) + 1 == len(codes):
-        if min(codes) == 0:
-            return None if len(codes) == len(column.levels) else f"{name} <= {names[-1]}"
-        return (
-            f"{name} >= {names[0]}" if max(codes) == len(column.levels) - 1 else f"{names[0]} <= {name} <= {names[-1]}"
-        )
-    return f"{name} {'not in' if negated else 'in'} {{{', '.join(names)}}}"
+    first, last = (value_text(column.levels[codes[end]]) for end in (0, -1))
+    if len(codes) == 1:
+        return f"{name} {'!=' if negated else '='} {first}"
+    if column.ordered and not negated and codes[-1] - codes[0] + 1 == len(codes):
+        if codes[0] == 0:
+            return None if len(codes) == len(column.levels) else f"{name} <= {last}"
+        return f"{name} >= {first}" if codes[-1] == len(column.levels) - 1 else f"{first} <= {name} <= {last}"
+    shown = codes[:most]
+    names = [value_text(column.levels[code]) for code in shown.tolist()] if texts is None else texts[shown].tolist()
+    rest = f", and {len(codes) - len(shown):,} more" if len(shown) < len(codes) else ""
+    return f"{name} {'not in' if negated else 'in'} {{{', '.join(names)}{rest}}}"
 
 
 def number_text(number: float) -> str:
@@ -83,7 +105,7 @@ def number_text(number: float) -> str:
 def tree_text(model: Predictor, max_depth: int | None) -> str:
     """One line for each node: its condition, its prediction, and the weight of its training rows."""
     tree, schema, outputs = model.tree, model.schema, model.outputs
-    lines, stack = [], [(0, "all rows", "", "")]
+    words, lines, stack = Wording(schema), [], [(0, "all rows", "", "")]
     while stack:
         node, condition, lead, indent = stack.pop()
         depth, size = tree.depth[node], f"n={number_text(tree.weight[node])}"
@@ -97,6 +119,6 @@ def tree_text(model: Predictor, max_depth: int | None) -> str:
         children = range(0) if hidden else tree.children_of(node)
         for child, branch in reversed(list(zip(children, branch_conditions(tree, schema, node), strict=False))):
             fork, rail = ("`-- ", "    ") if child == children[-1] else ("|-- ", "|   ")
-            text = condition_text(branch, name_text(branch.column, schema))
-            stack.append((child, text, indent + fork, indent + rail if depth + 1 < DEEPEST_INDENT else indent))
+            below = indent + rail if depth + 1 < DEEPEST_INDENT else indent
+            stack.append((child, words(branch), indent + fork, below))
     return "\n".join(lines)

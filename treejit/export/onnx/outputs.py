@@ -29,10 +29,12 @@ def model_onnx(model: Portable, names: Renames = None, missing_text: str = "") -
         outputs["prediction"] = graph.Reshape(results, [-1]), DOUBLE, [rows]
     else:
         labels = _labels(model.classes)
-        is_best = graph.GreaterOrEqual(results, graph.Sub(graph.ReduceMax(results, [1]), TIED))
+        scores = results if model.payoffs is None else graph.MatMul(results, model.payoffs)
+        is_best = graph.GreaterOrEqual(scores, graph.Sub(graph.ReduceMax(scores, [1]), TIED))
         best = graph.ArgMax(graph.Cast(is_best, to=DOUBLE), axis=1, keepdims=0)
         outputs["prediction"] = graph.Gather(labels, best), helper.np_dtype_to_tensor_dtype(labels.dtype), [rows]
-        outputs["probabilities"] = results, DOUBLE, [rows, len(labels)]
+        shares = results if model.sums_to_one else graph.Div(results, graph.ReduceSum(results, [1]))
+        outputs["probabilities"] = shares, DOUBLE, [rows, len(labels)]
     if leaves:
         outputs["leaf"] = graph.Reshape(leaves, [-1]), INT, [rows]
     declared = [

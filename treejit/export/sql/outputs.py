@@ -1,6 +1,7 @@
 """From the trees' values to what was asked for: a leaf, a mean, a probability or a class."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from itertools import count
 from typing import Any
 
@@ -28,10 +29,18 @@ def model_sql(model: Portable, dialect: str, output: Any = None, names: Renames 
             raise ValueError("output='leaf' is for a single tree: in an ensemble, a row has a leaf in every tree.")
         tree = TreeSql(writer, model.trees, model.schema, stops=False, blends=False)
         return writer.render(tree.choice(lambda node: writer.literal(node, "integer")))
-    sums = Sums(model, writer)
-    if isinstance(wanted, int):
-        return writer.render(sums.result(wanted))
-    return writer.render(sums.result(0) if model.classes is None else sums.label(model.classes))
+    if isinstance(wanted, int) or model.classes is None:
+        return writer.render(Sums(model, writer).result(wanted if isinstance(wanted, int) else 0))
+    return writer.render(Sums(_paid(model), writer).label(model.classes))
+
+
+def _paid(model: Portable) -> Portable:
+    """The model whose trees sum to what the prediction goes by."""
+    if model.payoffs is None:
+        return model
+    trees = model.ensemble
+    nodes = replace(trees.nodes, value=trees.nodes.value @ model.payoffs)
+    return replace(model, trees=replace(trees, nodes=nodes, base=trees.base @ model.payoffs))
 
 
 def read_output(output: Any, classes: np.ndarray | None) -> str | int:
@@ -85,11 +94,14 @@ class Sums:
             elif weight := weights.get(index % self.n_outputs):
                 terms.append(tree.value(weight * values[:, 0]))
         base = sum(weight * ensemble.base[output] for output, weight in weights.items())
-        return total([self.writer.number(base, exact=False), *terms] if base or not terms else terms)
+        return self.writer.total([self.writer.number(base, exact=False), *terms] if base or not terms else terms)
 
     def result(self, output: int) -> Sql:
         """A mean, or the probability of a class."""
         link, writer = self.ensemble.link, self.writer
+        if not self.model.sums_to_one:
+            own, whole = self.raw({output: 1}), self.raw(dict.fromkeys(range(self.n_outputs), 1))
+            return exp.Div(this=exp.Paren(this=own), expression=exp.Paren(this=whole), typed=True)
         if link == "identity":
             return self.raw({output: 1})
         if link == "exp":

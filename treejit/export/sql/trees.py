@@ -10,12 +10,12 @@ import numpy as np
 
 from treejit.data.columns import CategoryColumn
 from treejit.data.schema import Schema
-from treejit.export.sql.writer import Sql, SqlWriter, all_of, case, product, total
-from treejit.tree.conditions import Condition, LevelSet, branch_conditions
+from treejit.export.sql.writer import Sql, SqlWriter, all_of, case, product
+from treejit.tree.conditions import Condition, LevelSet, all_but, branch_conditions, has_other, levels_by_branch
 from treejit.tree.flat import NO_BRANCH, Tree
 
 MOST_NESTED = 7
-BLEND_TIERS = 3
+BLEND_TIERS = {"duckdb": 6, "sqlite": 3, "postgres": 3}  # More of them make the SQL shorter, and nest it deeper.
 
 
 @dataclass(frozen=True)
@@ -60,21 +60,15 @@ class TreeSql:
         self, node: int, column: CategoryColumn, conditions: list[Condition]
     ) -> tuple[list[Condition], LevelSet]:
         """The branches without the levels that training did not bring to the node, and those levels."""
-        tree, other = self.tree, len(column.levels)
-        listed = slice(tree.level_start[node], tree.level_start[node + 1])
-        codes = np.arange(other) if column.ordered else tree.level_code[listed]
-        branches = codes > tree.cut[node] if column.ordered else tree.level_branch[listed]
-        members: list[set[int]] = [set() for _ in conditions]
-        for code, branch in zip(codes.tolist(), branches.tolist(), strict=True):
-            members[branch].add(code)
+        members = levels_by_branch(self.tree, column, node)
 
-        def level_set(codes: set[int], negated: bool, missing: bool) -> LevelSet:
-            if other in codes:  # The "other" group has no name: it is whatever the named levels are not.
-                codes, negated = set(range(other)) - codes, not negated
-            return LevelSet(column, frozenset(codes), negated, missing, False)
+        def level_set(codes: np.ndarray, negated: bool, missing: bool) -> LevelSet:
+            if has_other(column, codes):  # The "other" group has no name: it is whatever the named levels are not.
+                codes, negated = all_but(column, codes), not negated
+            return LevelSet(column, codes, negated, missing, False)
 
         kept: list[Condition] = [level_set(own, False, c.missing) for own, c in zip(members, conditions, strict=True)]
-        return kept, level_set(set(codes.tolist()), True, False)
+        return kept, level_set(np.sort(np.concatenate(members)), True, False)
 
     def choice(self, result: Callable[[int], Sql]) -> Sql:
         """The result of the one node at which a row ends. Not for a tree that blends."""
@@ -105,7 +99,7 @@ class TreeSql:
         """A row's share of each node at which it ends, times that node's figure."""
         if not self.blends or self.tree.node_count == 1:
             return self.choice(lambda node: self.writer.number(values[node], exact=False))
-        return self._blend(0, values, BLEND_TIERS)
+        return self._blend(0, values, BLEND_TIERS[self.writer.dialect])
 
     def _blend(self, root: int, values: np.ndarray, tiers: int) -> Sql:
         """A sum over subtrees that are small enough for the next tier. A row evaluates only those that it enters."""
@@ -126,7 +120,7 @@ class TreeSql:
                     terms.append(self._term(path, self._blend(route.node, values, tiers - 1)))
                 else:
                     stack.append((route.node, path))
-        return total(terms or [self.writer.number(0.0)])
+        return self.writer.total(terms or [self.writer.number(0.0)])
 
     def _term(self, path: Path, value: Sql) -> Sql:
         writer = self.writer

@@ -39,17 +39,17 @@ def case(arms: Sequence[tuple[Sql, Sql]], otherwise: Sql) -> Sql:
     return exp.Case(ifs=[exp.If(this=test, true=result) for test, result in arms], default=otherwise)
 
 
-def _in_groups(combine: Callable[[Sequence[Sql]], Sql], parts: Sequence[Sql]) -> Sql:
-    while len(parts) > LONGEST_CHAIN:
-        parts = [exp.Paren(this=combine(parts[i : i + LONGEST_CHAIN])) for i in range(0, len(parts), LONGEST_CHAIN)]
+def _in_groups(combine: Callable[[Sequence[Sql]], Sql], parts: Sequence[Sql], longest: int = LONGEST_CHAIN) -> Sql:
+    while len(parts) > longest:
+        parts = [exp.Paren(this=combine(parts[i : i + longest])) for i in range(0, len(parts), longest)]
     return combine(parts)
 
 
-def _chain(operator: type, looser: type, parts: Sequence[Sql]) -> Sql:
+def _chain(operator: type, looser: type, parts: Sequence[Sql], longest: int = LONGEST_CHAIN) -> Sql:
     """The parts joined by an operator, with brackets round those of the operator that binds less tightly."""
     if len(parts) > 1:
         parts = [exp.Paren(this=part) if isinstance(part, looser) else part for part in parts]
-    return _in_groups(partial(reduce, lambda left, right: operator(this=left, expression=right)), parts)
+    return _in_groups(partial(reduce, lambda left, right: operator(this=left, expression=right)), parts, longest)
 
 
 total = partial(_chain, exp.Add, exp.Add)
@@ -138,6 +138,11 @@ class SqlWriter:
         if self.dialect == "postgres":
             return _cast(_digits(text.removesuffix(".0")), "DOUBLE")
         return _digits(text if "e" in text else text.removesuffix(".0") + "e0")
+
+    def total(self, terms: Sequence[Sql]) -> Sql:
+        """A sum of large terms. DuckDB's planner goes over each term again for every `+` above it, so there they are
+        added in pairs. SQLite has no room for that many brackets."""
+        return total(terms, 2 if self.dialect == "duckdb" else LONGEST_CHAIN)
 
     def extreme(self, function: str, parts: Sequence[Sql]) -> Sql:
         """GREATEST or LEAST."""
@@ -248,7 +253,7 @@ class SqlWriter:
 
     def _among(self, levels: LevelSet) -> Sql:
         kind, value, _ = self._operand(levels.column)
-        if not levels.codes:
+        if not len(levels.codes):
             return None
         if kind == "number" and all(type(level) is int and abs(level) < 2**24 for level in levels.levels):
             kind = "integer"  # Exact in a column of any numeric type, and easier to read.

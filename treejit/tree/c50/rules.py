@@ -13,7 +13,7 @@ from treejit.data.targets import Target
 from treejit.kernels.keys import LARGEST, MISSING, Columns
 from treejit.kernels.rules import Census, Matcher, add_votes, take_census
 from treejit.kernels.runtime.threads import run_ranges
-from treejit.tree.conditions import Condition, Interval, LevelSet
+from treejit.tree.conditions import Condition, Interval, LevelSet, all_but
 from treejit.tree.flat import offsets, spans
 from treejit.tree.prediction import BLOCK_ROWS, PADDING
 
@@ -87,10 +87,10 @@ def _condition(column: Column, low: int, high: int) -> Condition:
     if not isinstance(column, CategoryColumn):
         above = LARGEST if missing else low - 1
         return Interval(column, above, LARGEST if missing else high, missing, missing)
-    named = range(len(column.levels))
-    codes = frozenset(named[max(low, 0) : max(high + 1, 0)])
-    if column.has_other and low <= len(named) <= high:
-        return LevelSet(column, frozenset(named) - codes, True, False, False)
+    n_named = len(column.levels)
+    codes = np.arange(max(low, 0), min(max(high + 1, 0), n_named))
+    if column.has_other and low <= n_named <= high:
+        return LevelSet(column, all_but(column, codes), True, False, False)
     return LevelSet(column, codes, False, missing, missing)
 
 

@@ -13,7 +13,7 @@ from treejit.views.picture.marks import box, dot, hover, shortened, stroke, text
 from treejit.views.picture.outline import TAG_ROOM, WIDTH, Card
 from treejit.views.picture.scene import Scene
 from treejit.views.picture.wording import Terms, compact, count, percent
-from treejit.views.text import condition_text, number_text, value_text
+from treejit.views.text import Wording, number_text, value_text
 
 PAD = 9
 ROOM = WIDTH - 2 * PAD
@@ -21,6 +21,7 @@ WIDEST, THINNEST = 34, 1.25  # Of a branch.
 OR_MISSING = " or\u00a0missing"
 LEADING_SHARE = 0.4  # Among many classes, a branch takes the colour of one that has this much of it.
 MOST_LISTED = 8  # Classes, on hover.
+MOST_LEVELS = 100  # Browsers cut a tooltip short at about a thousand characters.
 
 
 @dataclass
@@ -45,7 +46,7 @@ class Painter:
     def __init__(self, scene: Scene, cards: list[Card]) -> None:
         self.scene, self.tree, self.cards = scene, scene.tree, cards
         self.words: dict[int, str] = {}
-        root = cards[0].node
+        self.wording, root = Wording(scene.schema), cards[0].node
         splits = np.array([card.node for card in cards if card.children and not card.is_bundle], int)
         self.splits = np.append(splits, self.tree.parent[root]) if root else splits
         self.sample = Sample(scene, splits) if scene.data is not None and len(splits) else None
@@ -79,9 +80,9 @@ class Painter:
         return self.scene.conditions(parent)[node - self.tree.first_child[parent]]
 
     def _words(self, node: int) -> str:
-        """A node's exact condition, without the column's name. It may list thousands of levels, so it is kept."""
+        """A node's exact condition, without the column's name."""
         if node not in self.words:
-            self.words[node] = condition_text(self._condition(node), "")
+            self.words[node] = self.wording(self._condition(node), "", MOST_LEVELS)
         return self.words[node]
 
     def _face(self, card: Card) -> Face:

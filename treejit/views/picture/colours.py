@@ -35,7 +35,8 @@ class Scale:
         low, high = figures[is_leaf][order[passed.searchsorted([TAIL * passed[-1], (1 - TAIL) * passed[-1]])]]
         # A rare event or a long tail can lie wholly in the leaves that were left out.
         middle = figures[0]
-        return cls(event, low if low < middle else figures.min(), middle, high if high > middle else figures.max())
+        low, high = low if low < middle else figures.min(), high if high > middle else figures.max()
+        return cls(event, float(low), float(middle), float(high))
 
     def colour(self, figure: float) -> str:
         reach = self.high - self.middle if figure > self.middle else self.middle - self.low

@@ -106,9 +106,9 @@ class Sample:
         room = width - MISSING_ROOM * has_missing
         pitch, floor = room / n_bars, top + TALLEST
         middles = [round(10 * (left + (bar + 0.5) * pitch)) for bar in range(n_bars)] + [10 * (left + width - 5)]
+        thickness = min(pitch - 1, 10)
         marks = [
             _tenths("".join([f"M{middles[bar]} {10 * floor - a}v{a - b}" for bar, a, b in pieces]), colour, thickness)
-            for thickness in [min(pitch - 1, 10)]
             for colour, pieces in self._bars(span, bars, n_bars + 1, TALLEST).items()
         ]
         marks.append(stroke(f"M{left} {floor + 0.5}h{room}" + "m8 0h10" * has_missing, EDGE))
@@ -141,8 +141,10 @@ class Sample:
         tree = self.scene.tree
         distinct, inverse = np.unique(keys, return_inverse=True)
         commonest = np.argsort(-np.bincount(inverse, self.weights[span]), kind="stable")
-        branches = self.router.branches(np.full(len(distinct), node), distinct[commonest])
-        second = (np.where(branches == NO_BRANCH, tree.default[node], branches) == 1) & (tree.n_children[node] == 2)
+        second = np.zeros(len(distinct), bool)  # A multiway split has no cut to rule.
+        if tree.n_children[node] == 2:
+            branches = self.router.branches(np.full(len(distinct), node), distinct)
+            second = (np.where(branches == NO_BRANCH, tree.default[node], branches) == 1)[commonest]
         sides = [commonest[~second].tolist(), commonest[second].tolist()]
         names: list[str] = []
         line_of, n_first = np.empty(len(distinct), np.intp), 0

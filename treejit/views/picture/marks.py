@@ -22,7 +22,10 @@ WIDTHS = {
 }
 BOLDER = 1.06
 
+_remembered = lru_cache(maxsize=4096)  # A picture has the same few words on many cards.
 
+
+@_remembered
 def escaped(text: str) -> str:
     return NOT_IN_XML.sub("\ufffd", html.escape(text))
 
@@ -50,13 +53,14 @@ def hover(words: str) -> str:
     return f"<title>{escaped(words)}</title>"
 
 
-@lru_cache(maxsize=4096)
+@_remembered
 def _ems(character: str) -> float:
     if unicodedata.combining(character):
         return 0.0
     return WIDTHS.get(character) or (1.05 if unicodedata.east_asian_width(character) in "WF" else 0.7)
 
 
+@_remembered
 def width_of(words: str, size: int = 11, bold: bool = False) -> float:
     return sum(map(_ems, words)) * size * (BOLDER if bold else 1)
 
@@ -70,6 +74,7 @@ def _fitting(words: str, room: float, size: int, bold: bool) -> int:
     return len(words)
 
 
+@_remembered
 def shortened(words: str, room: float, size: int = 11, bold: bool = False) -> str:
     """Without its middle if it is too long, since long names often differ only at the end."""
     if _fitting(words, room, size, bold) == len(words):

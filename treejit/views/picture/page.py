@@ -72,4 +72,4 @@ class Picture:
             | {"children": [numbers[child] for child in card.children], "open": card.is_open, "heights": card.heights}
             for card in drawing.cards
         ]
-        return base64.b64encode(zlib.compress(json.dumps(state).encode(), 2)).decode()
+        return base64.b64encode(zlib.compress(json.dumps(state).encode(), 1)).decode()

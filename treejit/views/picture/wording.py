@@ -10,7 +10,7 @@ import pandas as pd
 from treejit.data.columns import BooleanColumn, Column, NumberColumn
 from treejit.tree.conditions import Condition, Interval
 from treejit.views.picture.marks import width_of
-from treejit.views.text import value_text
+from treejit.views.text import levels_to_name, value_text
 
 SIGNS = {"<=": "≤", ">=": "≥", "!=": "≠"}
 FEWEST_DIGITS = 4
@@ -96,15 +96,14 @@ class Terms:
         sign, _, rest = words.lstrip().partition(" ")
         if isinstance(condition, Interval) or sign not in ("in", "not"):
             return f"{SIGNS.get(sign, sign)} {rest}"
-        levels, codes = condition.column.levels, condition.codes
-        codes = frozenset(range(len(levels))) - codes if condition.negated and sign == "in" else codes
-        return ("= " if sign == "in" else "≠ ") + _listed(levels, sorted(codes), room)
+        codes, negated = levels_to_name(condition)
+        return ("≠ " if negated else "= ") + _listed(condition.column.levels, codes, room)
 
     def whole_text(self, cut: float, step: int) -> str:
         return rounded(math.floor(cut) + step)
 
 
-def _listed(levels: tuple[Any, ...], codes: list[int], room: float) -> str:
+def _listed(levels: tuple[Any, ...], codes: np.ndarray, room: float) -> str:
     names: list[str] = []
     for code in codes:
         room -= width_of((name := value_text(levels[code])) + ", ", 12, bold=True)
