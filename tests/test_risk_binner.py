@@ -7,7 +7,9 @@ import numpy as np
 import pandas as pd
 import pytest
 import sklearn
+from scipy.special import expit, logit
 from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
@@ -68,16 +70,36 @@ def test_a_default_event_that_most_rows_have_is_questioned():
     assert WOEBinner().fit(X, np.where(y, "late", "current")).event_ == "late"
 
 
-@pytest.mark.parametrize("kind", [WOEBinner, Scorecard])
-def test_levels_learnt_by_heart_are_reported(kind):
-    rng = np.random.default_rng(0)
-    codes, y = rng.integers(0, 300, 3000), rng.random(3000) < 0.2
-    X = pd.DataFrame({"postcode": [f"p{code}" for code in codes], "number": codes})
-    X["id"] = [f"id{row}" for row in X.index]
-    with pytest.warns(UserWarning, match="Too many levels for these rows in 'postcode':"):
-        kind().fit(X, y)
-    kind().fit(X, rng.random(3000) < np.where(codes % 2, 0.1, 0.6))  # Here the levels do tell.
-    kind(cuts={"postcode": [["p1", "p2"]]}).fit(X, y)
+def with_postcodes(effects, base_rate=0.2, seed=0):
+    rng = np.random.default_rng(seed)
+    codes, x = rng.integers(0, len(effects), 8000), rng.normal(size=8000)
+    y = rng.random(8000) < expit(logit(base_rate) + x + effects[codes])
+    return pd.DataFrame({"postcode": [f"p{code}" for code in codes], "x": x}), y
+
+
+@pytest.mark.parametrize(("base_rate", "class_weight"), [(0.2, None), (0.03, None), (0.03, "balanced"), (0.2, {1: 20})])
+@pytest.mark.parametrize("piped", [False, True])
+def test_many_levels_of_noise_cost_no_accuracy(base_rate, class_weight, piped):
+    X, y = with_postcodes(np.zeros(400), base_rate)
+    binner = WOEBinner(class_weight=class_weight)
+    model = make_pipeline(binner, LogisticRegression()) if piped else Scorecard(**binner.get_params())
+    noisy, clean = (cross_val_score(model, table, y, cv=2, scoring="roc_auc").mean() for table in (X, X[["x"]]))
+    assert noisy > clean - 0.005
+
+
+def test_many_levels_that_tell_are_kept():
+    effects = np.tile([-1.0, 1.0], 200)
+    X, y = with_postcodes(effects)
+    woe = WOEBinner().fit(X, y).transform(pd.DataFrame({"postcode": [f"p{code}" for code in range(400)], "x": 0}))
+    assert np.corrcoef(woe[:, 0], effects)[0, 1] < -0.7
+
+
+def test_light_levels_are_pooled_beside_those_that_earn_a_rate():
+    light = [(f"p{code}", 8 - code % 3, 1 + code % 3) for code in range(40)]
+    X, y = counted(("safe", 95, 5), ("risky", 40, 60), ("odd", 0, 9), *light)
+    binner = WOEBinner(min_bin_size=0).fit(X, y)
+    assert binner.table("x").n.tolist() == [100, 360, 100, 9]
+    assert len(WOEBinner(min_bin_size=0).fit(*counted(*light[:19])).table("x")) == 3  # Few levels are never pooled.
 
 
 def test_float32_holds_a_special_integer_as_it_can():
@@ -180,9 +202,8 @@ def test_blank_constant_and_all_special_columns(kind):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.filterwarnings("ignore:Too many levels")
 def test_every_kind_of_column_transforms_as_its_table_says(kind):
-    codes = np.arange(-1, len(KINDS[kind])).repeat(6)
+    codes = np.arange(-1, len(KINDS[kind])).repeat(60)
     X, y = pd.DataFrame({NASTY_NAME: draw(KINDS[kind], codes)}), np.arange(len(codes)) % 6 <= codes % 4
     binner = WOEBinner(monotonic=None, categorical_features=[NASTY_NAME] if "codes" in kind else None).fit(X, y)
     table = binner.table(NASTY_NAME).set_index("bin")

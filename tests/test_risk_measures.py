@@ -31,11 +31,10 @@ def test_many_levels_of_noise_do_not_rank_high(cv):
     X["id"] = [f"id{row}" for row in X.index]
     ranking = information_value(X, y, cv=cv)
     assert set(ranking.index[:5]) == {"up", "down", "hill", "dip", "zeros"}
-    assert ranking.iv["postcode"] > 0.4
+    assert ranking.iv["postcode"] < 0.02
     assert ranking.cv_iv[["postcode", "id", "noise", "shop"]].max() < 0.02
     assert ranking.cv_iv["up"] == pytest.approx(ranking.iv["up"], rel=0.15)
-    with pytest.warns(UserWarning, match="Too many levels"):
-        assert ranking.iv.to_dict() == WOEBinner().fit(X, y).summary().iv.to_dict()
+    assert ranking.iv.to_dict() == WOEBinner().fit(X, y).summary().iv.to_dict()
 
 
 def test_ranking_ignores_the_order_of_rows_and_columns():

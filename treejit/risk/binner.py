@@ -57,13 +57,16 @@ class WOEBinner(OneToOneFeatureMixin, TransformerMixin, BinnedEstimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Find the bins. X may hold numbers, times, text, categories and missing values; y has two labels."""
         study = self._study(X, y, sample_weight)
-        found = [evidence for evidence, _ in study.search()]
-        study.warn_of_chance(found)
-        self._set_fit(**self._binned_fit(study, found))
+        self._set_fit(**self._binned_fit(study, [evidence for evidence, _ in study.search()]))
         return self
 
     def _study(self, X: Any, y: Any, sample_weight: Any) -> Study:
-        return spread_study(self, X, y, sample_weight) if is_dask(X) else super()._study(X, y, sample_weight)
+        if not is_dask(X):
+            return super()._study(X, y, sample_weight)
+        study = spread_study(self, X, y, sample_weight)
+        if (table := study.table).by_class is not None and table.survey.labels is not None:
+            study.discount(table.by_class, table.survey.labels.weights.sum() / table.n_rows)
+        return study
 
     def transform(self, X: Any, output: str = "woe") -> Any:
         """Each value's "woe" or its "bin" label, as `table` shows them. Columns are matched by name."""

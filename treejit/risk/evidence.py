@@ -10,6 +10,7 @@ from treejit.export.checks import require
 from treejit.kernels.sorting import Sorter
 from treejit.kernels.woe import FALLING, FREE, RISING, TIE, Merger, fill_states, trace_back, weight_of_evidence
 from treejit.risk.binning import NO_GROUP, Binning
+from treejit.risk.pooling import pooled_levels
 from treejit.risk.prebins import ROUNDING, quantile_ends
 
 # Each track's direction and origin, and the tracks on which the trend may end.
@@ -103,6 +104,7 @@ class Search:
     max_prebins: int
     manual: bool  # The pre-bins are the user's, and stay as they are.
     row_weight: float
+    class_rows: tuple[float, float] | None = None  # What a good and a bad row weigh, if not `row_weight`.
 
     def min_weight(self, total: float) -> float:
         return total * max(self.min_bin_size - ROUNDING, 0.0)
@@ -125,17 +127,23 @@ class Search:
         return Evidence.of(binning, good, bad, self.row_weight), numbers
 
     def _merge_levels(self, good: np.ndarray, bad: np.ndarray, n: int, ordered: bool) -> np.ndarray:
-        """Levels without an order of their own are put in the order of their event rates."""
         weight, into = good + bad, np.full(n, NO_GROUP)
-        order = np.arange(n) if ordered else np.flatnonzero(weight[:n])
-        if not ordered:  # Rounded, so that noise breaks no tie.
-            order = order[np.argsort((bad[order] / weight[order]).astype(np.float32), kind="stable")]
-        if weight[order].any():
-            ends = quantile_ends(weight[order].cumsum(), self.max_prebins, self.min_weight(weight.sum()))
-            parts = np.searchsorted(ends, np.arange(len(order)))
-            counts = np.bincount(parts, good[order]), np.bincount(parts, bad[order])
-            into[order] = self._merge(*counts, good.sum(), bad.sum(), self.trend if ordered else None)[parts]
+        levels = np.arange(n) if ordered else np.flatnonzero(weight[:n])
+        if weight[levels].any():
+            places = levels if ordered else self._places_by_rate(good[levels], bad[levels])
+            reached = np.bincount(places, weight[levels]).cumsum()
+            parts = np.searchsorted(quantile_ends(reached, self.max_prebins, self.min_weight(weight.sum())), places)
+            counts = np.bincount(parts, good[levels]), np.bincount(parts, bad[levels])
+            into[levels] = self._merge(*counts, good.sum(), bad.sum(), self.trend if ordered else None)[parts]
         return into
+
+    def _places_by_rate(self, good: np.ndarray, bad: np.ndarray) -> np.ndarray:
+        """Levels without an order of their own take that of their event rates. The pooled ones share a place."""
+        good_row, bad_row = self.class_rows or (self.row_weight, self.row_weight)
+        pooled, units = pooled_levels(good / good_row, bad / bad_row), np.arange(len(good))
+        units = np.unique(np.where(pooled, pooled.argmax(), units), return_inverse=True)[1]
+        rates = np.bincount(units, bad) / np.bincount(units, good + bad)
+        return rates.astype(np.float32).argsort(kind="stable").argsort()[units]  # Rounded: noise breaks no tie.
 
     def _merge(self, good: Any, bad: Any, all_good: float, all_bad: float, trend: str | None) -> np.ndarray:
         directions, origins, last_tracks = TRENDS[trend]

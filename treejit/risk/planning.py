@@ -7,8 +7,9 @@ from typing import Any
 from treejit.data.features import Features
 from treejit.data.schema import Schema
 from treejit.data.spelling import warn
-from treejit.data.tables import listed
-from treejit.data.training import TrainingData
+from treejit.data.tables import listed, read_table
+from treejit.data.targets import class_weights
+from treejit.data.training import TrainingData, read_target
 from treejit.data.values import as_level
 from treejit.models.base import Estimator
 from treejit.models.parameters import check_choice, check_integer, check_number
@@ -34,7 +35,12 @@ class Planner(Estimator):
     class_weight: Any
 
     def _study(self, X: Any, y: Any, sample_weight: Any) -> Study:
-        return Study(*self._plan(X, self._read(X, y, sample_weight)), self._threads())
+        study = Study(*self._plan(X, self._read(X, y, sample_weight)), self._threads())
+        if self.class_weight is not None:
+            plain = read_target(read_table(X), y, sample_weight, None, True)
+            total = len(plain.values) if plain.weights is None else plain.weights.sum()
+            study.discount(class_weights(self.class_weight, plain, plain.weights), total / study.rows.n_rows)
+        return study
 
     def _plan(self, X: Any, data: TrainingData) -> tuple[TrainingData, int, list[Binning], list[Search]]:
         event, weights, names = self._event_code(data), data.target.weights, data.features.schema.names

@@ -22,7 +22,7 @@ from treejit.tree.growth import Layout
 def information_value(X: Any, y: Any, sample_weight: Any = None, *, cv: Any = 5, **binning: Any) -> pd.DataFrame:
     """Every column's information value, best first. `binning` takes the parameters of `WOEBinner`.
 
-    `iv` is that of the best bins on all rows, which flatters a column of many levels. `cv_iv` is what holds on
+    `iv` is that of the best bins on all rows, which flatters a weak column. `cv_iv` is what holds on
     rows that the bins were not fitted on, and sets the order. `cv` is a number of folds, a splitter or a list of
     splits; with None there is no `cv_iv`, and `iv` sets the order.
     """

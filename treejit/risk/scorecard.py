@@ -85,7 +85,6 @@ class Scorecard(ClassifierMixin, BinnedEstimator):
         check_flag("round_points", self.round_points)
         study = self._study(X, y, sample_weight)
         found, bins = map(list, zip(*study.search(), strict=True))
-        study.warn_of_chance(found)
         slopes, intercept = regress(study, [own.woe[into] for own, into in zip(found, bins, strict=True)], self.C)
         points = [factor * slope * own.woe for slope, own in zip(slopes, found, strict=True)]
         base = even + factor * intercept

@@ -1,21 +1,15 @@
 """Training rows in their pre-bins, on which the bins are searched: for all rows, or for those of a fold."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from treejit.data.columns import CategoryColumn
-from treejit.data.spelling import warn
-from treejit.data.tables import listed
 from treejit.data.targets import Target
 from treejit.data.training import TrainingData
 from treejit.kernels.runtime.threads import run_tasks
 from treejit.risk.binning import BinnedRows, Binning
 from treejit.risk.evidence import Evidence, Search
 from treejit.risk.prebins import Rows, prebins
-
-# A column is flattered if it has this many levels, and chance alone gives it this IV and this share of its own.
-MANY_LEVELS, CHANCE_IV, CHANCE_SHARE = 20, 0.1, 0.5
 
 
 @dataclass
@@ -44,6 +38,11 @@ class Study:
         fine = run_tasks(refine, range(len(self.searches)), self.n_threads)
         self.rows = BinnedRows(fine, features.stored, features.n_rows, self.n_threads)
 
+    def discount(self, by_class: np.ndarray, mean_weight: float) -> None:
+        """A class's weight makes its rows no surer. `mean_weight` is that of the rows without it."""
+        good, bad = by_class[[1 - self.event, self.event]] * min(1.0, mean_weight)
+        self.searches = [replace(search, class_rows=(good, bad)) for search in self.searches]
+
     def weigh(self, rows: np.ndarray | None) -> list[tuple[np.ndarray, np.ndarray]]:
         """For each column, the good and the bad in each pre-bin, among these rows or all."""
         rows = np.arange(self.rows.n_rows) if rows is None else rows
@@ -55,23 +54,6 @@ class Study:
         return run_tasks(
             lambda i: self.searches[i].run(self.rows.binnings[i], *weighed[i]), range(len(weighed)), self.n_threads
         )
-
-    def warn_of_chance(self, found: list[Evidence]) -> None:
-        """Levels are grouped by their own rows' labels. With few rows in each, that learns the labels by heart, and a
-        regression on the same rows trusts the result."""
-        flattered = []
-        for fine, search, evidence in zip(self.rows.binnings, self.searches, found, strict=True):
-            column = fine.column
-            if isinstance(column, CategoryColumn) and not (column.ordered or search.manual):
-                chance = (fine.n_regular - 1) * search.chance_iv(evidence.good.sum(), evidence.bad.sum())
-                is_mostly_chance = chance > max(CHANCE_IV, CHANCE_SHARE * evidence.iv.sum())
-                if fine.n_regular >= MANY_LEVELS and evidence.binning.n_regular > 1 and is_mostly_chance:
-                    flattered.append(column.name)
-        if flattered:
-            warn(
-                f"Too many levels for these rows in {listed(flattered)}: chance alone gives most of the IV, so the WOE "
-                "will not hold on new rows. See cv_iv in information_value; drop the column or group it with cuts."
-            )
 
 
 def weigh_classes(
