@@ -6,7 +6,7 @@ python -m benchmarks [section ...]
 import argparse
 import warnings
 
-from benchmarks import attribution, ensembles, risk, trees
+from benchmarks import attribution, ensembles, risk, trees, wide
 from benchmarks.harness import heading
 
 SECTIONS = {
@@ -20,6 +20,7 @@ SECTIONS = {
     "boosting": ensembles.boosting,
     "shap": attribution.shap_values,
     "woe": risk.woe,
+    "wide": wide.sweep,
 }
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__.splitlines()[0])
@@ -29,5 +30,7 @@ if unknown := set(chosen) - set(SECTIONS):
     parser.error(f"no such section: {', '.join(sorted(unknown))}")
 warnings.simplefilter("ignore")
 for section in chosen:
-    heading(section)
+    print(f"\n### {section}\n")
+    if section != "wide":
+        heading()
     SECTIONS[section]()

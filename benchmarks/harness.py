@@ -35,13 +35,13 @@ def peak_growth(call):
     return result, time.perf_counter() - start, resident("VmHWM") - before if sys.platform == "linux" else np.nan
 
 
-def measure(call, warm_up=False):
+def measure(call, warm_up=False, patience=PATIENCE):
     """The call's result, and a Result."""
     if warm_up:
         call()
     value, seconds, megabytes = peak_growth(call)
     times = [seconds]
-    while sum(times) < PATIENCE and len(times) < MOST_RUNS:
+    while sum(times) < patience and len(times) < MOST_RUNS:
         start = time.perf_counter()
         call()
         times.append(time.perf_counter() - start)
@@ -74,8 +74,8 @@ def duration(seconds):
     return f"{seconds * factor:.3g} {unit}"
 
 
-def heading(title):
-    print(f"\n### {title}\n\n| work | library | time | ratio | peak MB | held-out quality |\n|" + " --- |" * 6)
+def heading():
+    print("| work | library | time | ratio | peak MB | held-out quality |\n|" + " --- |" * 6)
 
 
 def report(work, results):
