@@ -25,7 +25,6 @@ from treejit.kernels.boosting.team import Team
 from treejit.kernels.spread.boosting import SummedBooster, SummedShard, evaluate, fill_rows, measure, replay, start_rows
 from treejit.kernels.spread.rows import scrambled
 from treejit.tree.boosting import BoostingFit, Objective, Settings, check_size, make_objective
-from treejit.tree.edges import on_edges
 from treejit.tree.ensemble import Ensemble
 from treejit.tree.flat import Tree
 from treejit.tree.growth import Layout
@@ -239,7 +238,7 @@ class SpreadBoosting(BoostingFit):
         while True:
             replay(booster, output, seed)
             if not len(shard.lacking):
-                return harvest([booster], self.table.schema, self.order, on_edges)
+                return harvest([booster], self.table.schema, self.order)
             paths, nodes, seeds = self._lacking(booster)
             ticket = Ticket() if paths is ROOT_ALONE else ticket
             start = output, scanner.gradient_unit, scanner.hessian_unit, seed
@@ -261,7 +260,7 @@ class SpreadBoosting(BoostingFit):
         if parents[0] < 0:
             return ROOT_ALONE, np.zeros(1, np.int64), seeds[:1]
         booster.nodes.span()["impurity"] = np.arange(len(booster.nodes))  # To find each record in the flat tree.
-        tree = harvest([booster], self.table.schema, self.order, on_edges)
+        tree = harvest([booster], self.table.schema, self.order)
         nodes = tree.first_child[tree.impurity.argsort()[parents]] + branches
         # A symmetric tree has no least leaf, so it may have split a level whose histograms were empty.
         is_sound = tree.depth[nodes] == tree.depth[nodes[0]] if self.settings.policy == "symmetric" else slice(None)

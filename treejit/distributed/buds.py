@@ -7,17 +7,15 @@ from typing import Any
 import numpy as np
 
 from treejit.data.features import Features
-from treejit.data.schema import Schema
 from treejit.data.targets import Target
 from treejit.distributed.blocks import Block
 from treejit.distributed.cells import Counting
 from treejit.distributed.table import CHANGED, SpreadTable
 from treejit.distributed.tasks import batches, compute, dask_module, each
-from treejit.kernels.growth.grower import DONE, Grower, grow, plant
+from treejit.kernels.growth.grower import DONE, grow, plant
 from treejit.kernels.keys import KEY
 from treejit.kernels.runtime.threads import CELLS_PER_TASK
-from treejit.tree.flat import Tree, offsets
-from treejit.tree.harvest import CutPlacer, harvest
+from treejit.tree.flat import offsets
 
 BYTES_GATHERED = 32 * 2**20  # The most rows that one task takes. Growing on them needs a few times as much.
 INHERITED = ("branch", "depth", "bottleneck", "centre", "lower", "upper", "seed")
@@ -44,15 +42,6 @@ class OrderedFeatures(Features):
 
 def row_bytes(table: SpreadTable) -> int:
     return 8 * (len(table.schema.columns) + 3)
-
-
-def tree_of(
-    nodes: np.ndarray, values: np.ndarray, routes: np.ndarray, schema: Schema, order: np.ndarray, place_cuts: CutPlacer
-) -> Tree:
-    holder: Any = Grower()
-    for buffer, items in ((holder.nodes, nodes), (holder.values, values), (holder.routes, routes)):
-        buffer.resize(len(items))[:] = items
-    return harvest([holder], schema, order, place_cuts)
 
 
 def finish_buds(

@@ -16,9 +16,10 @@ from treejit.distributed.draws import Bootstrap, Draw
 from treejit.distributed.growth import Growth, Shoot
 from treejit.distributed.quantiles import quantile_bins
 from treejit.distributed.table import SpreadTable
-from treejit.kernels.binning import MAX_BINS, TILE
+from treejit.kernels.binning import TILE
 from treejit.kernels.growth.forest import ForestGrower
 from treejit.kernels.growth.grower import Grower
+from treejit.kernels.growth.lanes import Lanes
 from treejit.kernels.runtime.threads import run_tasks
 from treejit.kernels.spread.rows import scrambled
 from treejit.kernels.spread.search import SummedForestGrower, search_drawn
@@ -49,8 +50,8 @@ class DrawnLearner(Learner):
 
     def make_grower(self, **shared: Any) -> Grower:
         shared["criterion"].counts_rows = self.recipe.counts_rows
-        cells = np.zeros(MAX_BINS * shared["criterion"].width)
-        return self.kind(first_list=1, bins=self.bins, max_features=self.recipe.max_features, cells=cells, **shared)
+        max_features = self.recipe.max_features
+        return self.kind(first_list=1, bins=self.bins, max_features=max_features, lanes=Lanes.blank(), **shared)
 
 
 class ForestGrowth(Growth):

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from treejit.distributed.buds import BYTES_GATHERED, Bud, finish_buds, row_bytes, tree_of
+from treejit.distributed.buds import BYTES_GATHERED, Bud, finish_buds, row_bytes
 from treejit.distributed.cells import Cells, Count, Counting, count, empty_cells
 from treejit.distributed.grouping import Paths
 from treejit.distributed.table import CHANGED, Binned, SpreadTable
@@ -20,9 +20,9 @@ from treejit.kernels.growth.records import NONE, Node
 from treejit.kernels.keys import LARGEST, MISSING
 from treejit.kernels.spread.rows import scrambled
 from treejit.kernels.spread.search import open_node
-from treejit.tree.edges import on_edges
 from treejit.tree.flat import Tree
 from treejit.tree.growth import Learner, Limits, best_first
+from treejit.tree.harvest import tree_of
 
 MOST_CENTRINGS = 4
 
@@ -185,7 +185,7 @@ class Growth:
 
     def paths(self) -> Paths:
         schema, order = self.table.schema, self.learner.order
-        return Paths.of(tree_of(*self.results(), schema, order, on_edges), schema, order)
+        return Paths.of(tree_of(*self.results(), schema, order), schema, order)
 
     def finish(self) -> Tree:
         nodes, values, routes = self.results()
@@ -208,6 +208,6 @@ class Growth:
             nodes, values, routes = finish_buds(
                 self.table, self.blocks, self.counting, rules, buds, nodes, values, routes
             )
-        place_cuts = self.learner.place_cuts if self.cuts_between_keys else on_edges
+        place_cuts = self.learner.place_cuts if self.cuts_between_keys else None
         tree = tree_of(nodes, values, routes, self.table.schema, self.learner.order, place_cuts)
         return tree if self.limits.max_leaf_nodes is None else best_first(tree, self.limits.max_leaf_nodes)

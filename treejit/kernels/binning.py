@@ -7,7 +7,7 @@ decide how fast an exact split is found, never which one.
     words[group * n_rows + row] = the bins of columns 8 * group to 8 * group + 7, a byte each
 
 A histogram of eight columns fits the first-level cache, and one load serves all eight. That suits one tree,
-whose large nodes often read a single column. Ensembles mostly read all columns of scattered rows, so they put
+whose large nodes often read a single column. Ensembles mostly read all columns of scattered rows, so they put up to
 TILE groups side by side, and a row costs one cache line.
 """
 
@@ -16,6 +16,7 @@ import numpy as np
 from treejit.kernels.keys import BLOCK, LARGEST, MISSING, UNSEEN, Columns
 from treejit.kernels.runtime import Buffer, Bytes, Ints, Ints32, Records, Struct, entry, inline, kernel
 from treejit.kernels.runtime.intrinsics import bit_length, greater, lesser
+from treejit.kernels.runtime.memory import on_cache_line
 from treejit.kernels.runtime.threads import run_ranges
 from treejit.kernels.sorting import Sorter
 
@@ -46,7 +47,7 @@ class Lookup(Struct):
 class Bins(Struct):
     n_rows: int
     words: Ints
-    tile: int  # Words from one row to the next: 1 or TILE.
+    tile: int  # Words from one row to the next: 1, 2 or TILE.
     n_bins: Ints
     edges: Ints  # MAX_BINS for each column, padded with LARGEST.
     offsets: Ints  # Where each column starts in a histogram, in bins. Padded to whole groups.
@@ -58,6 +59,12 @@ class Bins(Struct):
         within = (column >> 3) & (self.tile - 1)
         start = ((column >> 3) - within) * self.n_rows
         return self.words[start + within : start + self.tile * self.n_rows]
+
+    @inline
+    def place_of(self, column: int) -> int:
+        """The byte of `words` that holds the first row's bin."""
+        within = column & (GROUP * self.tile - 1)
+        return (column - within) * self.n_rows + within
 
     @inline
     def column_edges(self, column: int) -> Ints:
@@ -82,9 +89,14 @@ def finish_bins(bins: Bins) -> None:
     build_lookups(bins, len(bins.edges))
 
 
+def tile_for(n_columns: int) -> int:
+    """For an ensemble."""
+    return -(-n_columns // GROUP) if n_columns <= 2 * GROUP else TILE
+
+
 def fill_words(bins: Bins, columns: Columns, tile: int, n_threads: int) -> None:
     words = np.empty(-(-len(bins.n_bins) // (GROUP * tile)) * tile * columns.n_rows + 8, np.int64)
-    bins.n_rows, bins.tile, bins.words = columns.n_rows, tile, words[-words.ctypes.data % 64 // 8 :]  # On a cache line.
+    bins.n_rows, bins.tile, bins.words = columns.n_rows, tile, on_cache_line(words)
     run_ranges(
         lambda start, stop: assign_bins(bins, columns, start, stop, np.empty(3 * BLOCK, np.int64)),
         columns.n_rows,

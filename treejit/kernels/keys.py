@@ -45,7 +45,7 @@ class Columns(Struct):
     def of(cls, stored: Sequence[Stored], n_rows: int) -> "Columns":
         places = [(array.ctypes.data, array.strides[0], storage) for array, storage in stored]
         columns = cls(n_rows=n_rows, n_columns=len(stored), places=np.array(places, np.int64))
-        columns.stored = stored
+        vars(columns)["stored"] = stored  # For Python alone. It keeps the arrays alive.
         return columns
 
     @inline

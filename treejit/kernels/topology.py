@@ -10,15 +10,21 @@ HEAVIER = 1 + 1e-9  # A child must outweigh an earlier one by more than rounding
 def breadth_first(first: Ints, count: Ints, children: Ints, roots: Ints, order: Ints) -> int:
     """List the nodes below each root in turn. A node's children are `children[first[node]:][:count[node]]`.
     Returns how many were listed."""
-    position = 0
+    n_listed = 0
     for tree in range(len(roots)):
-        order[position], n_listed = roots[tree], position + 1
-        while position < n_listed:
-            node = order[position]
-            for branch in range(count[node]):
-                order[n_listed + branch] = children[first[node] + branch]
-            position, n_listed = position + 1, n_listed + count[node]
-    return position
+        n_listed = list_by_depth(first, count, children, roots[tree], order, n_listed)
+    return n_listed
+
+
+@kernel
+def list_by_depth(first: Ints, count: Ints, children: Ints, root: int, order: Ints, position: int) -> int:
+    order[position], n_listed = root, position + 1
+    while position < n_listed:
+        node = order[position]
+        for branch in range(count[node]):
+            order[n_listed + branch] = children[first[node] + branch]
+        position, n_listed = position + 1, n_listed + count[node]
+    return n_listed
 
 
 @entry

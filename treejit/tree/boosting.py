@@ -21,7 +21,7 @@ from treejit.kernels.keys import BLOCK, KEY, MISSING, UNSEEN, Columns, column_ke
 from treejit.kernels.runtime.threads import run_ranges, run_tasks
 from treejit.kernels.sorting import Sorter
 from treejit.tree.criteria import check_counts
-from treejit.tree.edges import on_edges, quantile_bins, repeats_of
+from treejit.tree.edges import quantile_bins, repeats_of
 from treejit.tree.ensemble import Ensemble
 from treejit.tree.flat import Tree
 from treejit.tree.folds import content_order, shuffled_by_class
@@ -132,7 +132,7 @@ class BoostingFit(Layout):
 
         weights = problem.loss.weights if len(problem.loss.weights) else np.ones(problem.n_rows)
         totals = np.bincount(held, weights, 2) if len(held) else np.array([weights.sum(), 0.0])
-        nodes = harvest(boosters[:1], self.features.schema, self.order, on_edges)
+        nodes = harvest(boosters[:1], self.features.schema, self.order)
         return self._result(nodes, boosters[0].curve.span(), totals, objective, boosters[0].best_round)
 
     def _result(

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from treejit.kernels.binning import MAX_BINS, TILE, Bins, fill_words, finish_bins, level_bins
+from treejit.kernels.binning import MAX_BINS, Bins, fill_words, finish_bins, level_bins, tile_for
 from treejit.kernels.keys import MISSING, column_keys
 from treejit.kernels.runtime.threads import CELLS_PER_THREAD, run_tasks
 from treejit.tree.growth import Layout
@@ -38,7 +38,7 @@ def quantile_bins(layout: Layout, max_bins: int, n_threads: int) -> Bins:
 
     costly = 8 * layout.features.n_rows >= CELLS_PER_THREAD
     bins = bins_between(layout, run_tasks(neighbours, ordered.tolist(), n_threads if costly else 1))
-    fill_words(bins, layout.columns, TILE, n_threads)
+    fill_words(bins, layout.columns, tile_for(len(layout.order)), n_threads)
     return bins
 
 
@@ -83,8 +83,3 @@ def _without_crowds(starts: np.ndarray, n_rows: int, max_bins: int) -> tuple[np.
     while len(crowds := counts[counts > 2 * share]) > n_crowds:
         n_crowds, share = len(crowds), (n_rows - crowds.sum()) / (max_bins - 2 * len(crowds))
     return np.minimum(counts[:-1], 2 * share).cumsum(), share
-
-
-def on_edges(column: object, feature: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
-    """An ensemble's growers leave the cut itself in `low`."""
-    return low

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit, softmax
 
-from treejit.kernels.runtime.threads import run_tasks
 from treejit.tree.flat import LEVEL_FIELDS, Tree
+from treejit.tree.joining import Joiner
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,13 +24,13 @@ class Ensemble:
     link: str  # "identity", "exp", "logistic" or "softmax".
 
     @classmethod
-    def of(
-        cls, trees: Sequence[Tree], base: np.ndarray, scale: float = 1.0, link: str = "identity", n_threads: int = 1
-    ) -> "Ensemble":
-        nodes, names = trees[0], list(trees[0].arrays())
+    def of(cls, trees: Sequence[Tree], base: np.ndarray, scale: float = 1.0, link: str = "identity") -> "Ensemble":
+        nodes = trees[0]
         if len(trees) > 1:
-            arrays = run_tasks(lambda name: np.concatenate([getattr(tree, name) for tree in trees]), names, n_threads)
-            nodes = Tree(**dict(zip(names, arrays, strict=True)))
+            joiner = Joiner(len(trees))
+            for place, tree in enumerate(trees):
+                joiner.add(place, tree)
+            nodes = joiner.finish()
         return cls(nodes, np.append(nodes.roots, nodes.node_count), base, scale, link)
 
     def __len__(self) -> int:

@@ -123,7 +123,9 @@ class Tree:
 
     @cached_property
     def features_used(self) -> np.ndarray:
-        return np.flatnonzero(np.bincount(self.feature + 1)[1:])
+        is_used = np.zeros(self.feature.max() + 2, bool)
+        is_used[self.feature] = True  # A leaf marks the last.
+        return np.flatnonzero(is_used[:-1])
 
     def children_of(self, node: int) -> range:
         return range(self.first_child[node], self.first_child[node] + self.n_children[node])

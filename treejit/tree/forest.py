@@ -8,16 +8,17 @@ import numpy as np
 
 from treejit.data.features import Features
 from treejit.data.targets import Target
-from treejit.kernels.binning import MAX_BINS
 from treejit.kernels.growth.forest import ForestGrower, Urn, sow
 from treejit.kernels.growth.grower import DONE, Grower, grow
+from treejit.kernels.growth.lanes import Lanes
 from treejit.kernels.runtime.threads import CELLS_PER_TASK, run_tasks
 from treejit.tree.criteria import criterion_maker
-from treejit.tree.edges import on_edges, quantile_bins, repeats_of
+from treejit.tree.edges import quantile_bins, repeats_of
 from treejit.tree.ensemble import Ensemble
 from treejit.tree.folds import content_order
 from treejit.tree.growth import Learner, Limits, best_first
 from treejit.tree.harvest import harvest
+from treejit.tree.joining import Joiner
 from treejit.tree.progress import Progress
 
 ROWS_PER_BATCH = 100_000  # Small trees are harvested together, which spreads Python's overhead.
@@ -57,9 +58,8 @@ class ForestLearner(Learner):
         criterion.counts_rows = self.counts_rows
         if self.sampling.bootstrap:
             criterion.sample_weight = np.empty(self.features.n_rows)
-        cells = np.zeros(MAX_BINS * criterion.width)
         return ForestGrower(
-            first_list=1, bins=self.bins, max_features=self.sampling.max_features, cells=cells, **shared
+            first_list=1, bins=self.bins, max_features=self.sampling.max_features, lanes=Lanes.blank(), **shared
         )
 
     def grow_forest(self, limits: Limits, n_threads: int, keep_bags: bool) -> tuple[Ensemble, np.ndarray]:
@@ -69,9 +69,9 @@ class ForestLearner(Learner):
         size = 1 if limits.max_leaf_nodes else max(1, min(ROWS_PER_BATCH // n_rows, -(-n_trees // n_threads)))
         bags = np.empty((n_trees * keep_bags, (n_rows + 7) // 8), np.uint8)
         growers: dict[int, Any] = {}  # By thread, so that their buffers serve every tree.
-        stopped, lock = threading.Event(), threading.Lock()
+        stopped, lock, joiner = threading.Event(), threading.Lock(), Joiner(-(-n_trees // size))
 
-        def grow_batch(first: int) -> Any:
+        def grow_batch(first: int) -> None:
             if threading.get_ident() not in growers:
                 growers[threading.get_ident()] = self.make_growers(limits, n_rows, weight, 1)[0]
             grower, trees = growers[threading.get_ident()], range(first, min(first + size, n_trees))
@@ -82,13 +82,13 @@ class ForestLearner(Learner):
                 while not stopped.is_set() and grow(grower, CELLS_PER_TASK) != DONE:
                     pass
                 if stopped.is_set():
-                    return None
+                    return
                 if keep_bags:
                     bags[tree] = np.packbits(grower.criterion.sample_weight > 0, bitorder="little")
             with lock:
                 progress.advance(len(trees))
-            nodes = harvest([grower], self.features.schema, self.order, on_edges)
-            return best_first(nodes, limits.max_leaf_nodes) if limits.max_leaf_nodes else nodes
+            nodes = harvest([grower], self.features.schema, self.order)
+            joiner.add(first // size, best_first(nodes, limits.max_leaf_nodes) if limits.max_leaf_nodes else nodes)
 
         def stop() -> None:
             stopped.set()
@@ -96,5 +96,6 @@ class ForestLearner(Learner):
                 grower.job.stop = True
 
         with Progress(n_trees, "tree") as progress:
-            batches = run_tasks(grow_batch, range(0, n_trees, size), n_threads, stop)
-        return Ensemble.of(batches, np.zeros(batches[0].value.shape[1]), 1 / n_trees, n_threads=n_threads), bags
+            run_tasks(grow_batch, range(0, n_trees, size), n_threads, stop)
+        nodes = joiner.finish()
+        return Ensemble.of([nodes], np.zeros(nodes.value.shape[1]), 1 / n_trees), bags

@@ -7,49 +7,43 @@ import numpy as np
 
 from treejit.data.columns import Column, NumberColumn
 from treejit.data.schema import Schema
-from treejit.kernels.entries import payload_of, slot_of
-from treejit.kernels.keys import LARGEST, MISSING
-from treejit.tree.flat import LEAF, Tree, offsets
+from treejit.kernels.growth.layout import Flat, lay_out
+from treejit.kernels.keys import MISSING
+from treejit.kernels.runtime.memory import SPAN_DTYPES
+from treejit.tree.flat import LEAF, LEVEL_FIELDS, Tree, offsets
 
 CutPlacer = Callable[[Column, np.ndarray, np.ndarray, np.ndarray], np.ndarray]  # column, feature, low, high
+ONE_GROWER = np.zeros(1, np.int64)
+FLAT_DTYPES = {name: SPAN_DTYPES[hint] for name, hint in Flat.fields.items()}
 
 
-def harvest(growers: Sequence[Any], schema: Schema, order: np.ndarray, place_cuts: CutPlacer) -> Tree:
+def harvest(growers: Sequence[Any], schema: Schema, order: np.ndarray, place_cuts: CutPlacer | None = None) -> Tree:
     """`order` gives the feature of each of the growers' columns."""
-    nodes, routes, values = (_joined(growers, name) for name in ("nodes", "routes", "values"))
-    feature, low, high = np.append(order, LEAF).astype(np.int32)[nodes["column"]], nodes["low"], nodes["high"]
-    cut, threshold = np.zeros(len(nodes), np.int64), np.full(len(nodes), np.nan)
-    is_cut = (feature != LEAF) & (nodes["n_levels"] == 0)
-    parts_missing = is_cut & (high == MISSING)
-    cut[parts_missing], threshold[parts_missing] = LARGEST, np.inf
-    for column, chosen in by_kind(schema, feature, is_cut & ~parts_missing):
-        cut[chosen] = cuts = place_cuts(column, feature[chosen], low[chosen], high[chosen])
-        threshold[chosen] = column.as_floats(cuts)
-    loose = Tree(
-        feature=feature,
-        n_children=nodes["n_children"].astype(np.int32),
-        cut=cut,
-        missing=nodes["missing"].astype(np.int32),
-        n_levels=nodes["n_levels"].astype(np.int32),
-        level_code=np.asarray(slot_of(routes), np.int32),
-        level_branch=np.asarray(payload_of(routes), np.int32),
-        value=values.reshape(len(nodes), -1),
-        threshold=threshold,
-        n_samples=nodes["n_rows"],
-        weight=nodes["weight"],
-        impurity=nodes["impurity"],
-        gain=nodes["gain"],
-        unshrunk=np.empty((len(nodes), 0)),
-    )
-    is_root = nodes["parent"] < 0
-    child = np.flatnonzero(~is_root)
-    parent = nodes["parent"][child]
-    if len(growers) > 1:
-        position, worker = np.divmod(parent, len(growers))
-        parent = offsets(np.array([len(grower.nodes) for grower in growers]))[worker] + position
-    first, children = offsets(loose.n_children), np.empty(len(child), np.int64)
-    children[first[parent] + nodes["branch"][child]] = child
-    return loose.relinked(first, loose.n_children, children, np.flatnonzero(is_root))
+    nodes, values, routes = (_joined(growers, name) for name in ("nodes", "values", "routes"))
+    firsts = offsets(np.array([len(grower.nodes) for grower in growers]))[:-1]
+    return tree_of(nodes, values, routes, schema, order, place_cuts, firsts)
+
+
+def tree_of(
+    nodes: Any,
+    values: np.ndarray,
+    routes: np.ndarray,
+    schema: Schema,
+    order: np.ndarray,
+    place_cuts: CutPlacer | None = None,
+    firsts: np.ndarray = ONE_GROWER,
+) -> Tree:
+    """With no `place_cuts`, a node's `low` is its cut already, as in an ensemble."""
+    shapes = {"value": (len(nodes), len(values) // len(nodes))} | dict.fromkeys(LEVEL_FIELDS, (len(routes),))
+    arrays = {name: np.empty(shapes.get(name, len(nodes)), dtype) for name, dtype in FLAT_DTYPES.items()}
+    lay_out(nodes, values, routes, firsts, np.append(LEAF, order), np.empty(5 * len(nodes), np.int64), Flat(**arrays))
+    feature, cut, threshold, high = arrays["feature"], arrays["cut"], arrays["threshold"], arrays.pop("high")
+    if place_cuts or not all(isinstance(column, NumberColumn) or column.n_levels for column in schema.columns):
+        for column, chosen in by_kind(schema, feature, high != MISSING):
+            if place_cuts:
+                cut[chosen] = place_cuts(column, feature[chosen], cut[chosen], high[chosen])
+            threshold[chosen] = column.as_floats(cut[chosen])
+    return Tree(**arrays, unshrunk=np.empty((len(nodes), 0)))
 
 
 def _joined(growers: Sequence[Any], buffer: str) -> Any:

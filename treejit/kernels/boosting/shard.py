@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from treejit.kernels.binning import GROUP, TILE
+from treejit.kernels.binning import GROUP
 from treejit.kernels.boosting.records import BLOCK, Leaf, Problem
 from treejit.kernels.criteria.base import add_to_bins, group_cells
 from treejit.kernels.random import uniform
@@ -120,7 +120,7 @@ class Shard(Struct):
     @kernel
     def fill(self, leaf: Leaf) -> None:
         problem, bins, partial, pairs = self.problem, self.problem.bins, self.partial, self.problem.pairs
-        chunk, last = self.chunk.resize(2 * CHUNK), leaf.start + leaf.size - 1
+        chunk, last, tile = self.chunk.resize(2 * CHUNK), leaf.start + leaf.size - 1, bins.tile
         for first in range(leaf.start, last + 1, CHUNK):
             rows, ahead = (
                 self.rows.span()[first : lesser(first + CHUNK, last + 1)],
@@ -133,12 +133,12 @@ class Shard(Struct):
                 words, group = bins.column_words(column), group_cells(partial, bins.offsets[column:], 2)
                 # The first groups of a tile fetch what the next chunk will need.
                 wanted, step, n_wanted = (
-                    (pairs, 2, n_ahead) if column == GROUP else (words, TILE, n_ahead * (column % (GROUP * TILE) == 0))
+                    (pairs, 2, n_ahead) if column == GROUP else (words, tile, n_ahead * (column % (GROUP * tile) == 0))
                 )
                 if problem.n_columns - column <= GROUP // 2:
-                    add_rows(group[:4], words, rows, chunk, wanted, step, ahead[: greater(n_wanted, 0)])
+                    add_rows(group[:4], words, tile, rows, chunk, wanted, step, ahead[: greater(n_wanted, 0)])
                 else:
-                    add_rows(group, words, rows, chunk, wanted, step, ahead[: greater(n_wanted, 0)])
+                    add_rows(group, words, tile, rows, chunk, wanted, step, ahead[: greater(n_wanted, 0)])
             for column in range(problem.n_columns if len(problem.wide_codes) else 0):
                 if problem.wide_index[column] >= 0:
                     codes = problem.wide_codes[problem.wide_index[column] * problem.n_rows :]
@@ -162,11 +162,13 @@ class Shard(Struct):
 
 
 @inline
-def add_rows(group: Any, words: Ints, rows: Ints32, pairs: Ints, wanted: Ints, step: int, ahead: Ints32) -> None:
+def add_rows(
+    group: Any, words: Ints, tile: int, rows: Ints32, pairs: Ints, wanted: Ints, step: int, ahead: Ints32
+) -> None:
     for i in range(len(rows)):
         if i < len(ahead):
             prefetch(wanted, ahead[i] * step)
-        add_to_bins(group, words[rows[i] * TILE], 2, 0, (pairs[2 * i], pairs[2 * i + 1]))
+        add_to_bins(group, words[rows[i] * tile], 2, 0, (pairs[2 * i], pairs[2 * i + 1]))
 
 
 @inline

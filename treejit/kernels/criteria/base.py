@@ -90,6 +90,20 @@ class Criterion(Struct):
         """Between -1 and 1."""
         raise NotImplementedError
 
+    def count_residuals(self) -> int:
+        """A row has this many residuals. No gain exceeds `residual_scale` times their squared-error gain."""
+        raise NotImplementedError
+
+    def residual(self, which: int, slot: int) -> float:
+        raise NotImplementedError
+
+    def residual_scale(self) -> float:
+        raise NotImplementedError
+
+    def is_quadratic(self) -> bool:
+        """Whether every gain equals that bound."""
+        raise NotImplementedError
+
     def squared_residual(self, slot: int) -> float:
         """A row's part in `noise`, for each unit of its weight, on any scale."""
         raise NotImplementedError
@@ -124,28 +138,6 @@ class Criterion(Struct):
     @inline
     def allows(self, left: Floats) -> bool:
         return self.min_leaf <= self.rows_in(left) <= self.n_rows - self.min_leaf
-
-    @inline
-    def fill_column(self, cells: Floats, bins: Bytes) -> None:
-        """Add each slot's row to its bin."""
-        for slot in range(len(bins)):
-            self.add_row(cells[bins[slot] * self.width :], slot)
-
-    @inline
-    def scan_bins(self, cells: Floats, bins: Ints, left: Floats, need: float) -> tuple[float, int]:
-        """Like `scan_rows`, for cuts that follow the listed bins."""
-        best, position = need, -1
-        for i in range(len(bins)):
-            accumulate(left, cells[bins[i] * self.width :], 1.0)
-            gain = self.gain(left, need)
-            if gain > need and self.allows(left):
-                best, position, need = gain, i, gain + self.tolerance
-        return best, position
-
-    @inline
-    def clear_bins(self, cells: Floats, bins: Ints) -> None:
-        for i in range(len(bins)):
-            clear(cells[bins[i] * self.width : (bins[i] + 1) * self.width])
 
     @inline
     def between_sides(self, members: Ints, sides: Bytes) -> float:

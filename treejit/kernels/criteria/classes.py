@@ -88,6 +88,22 @@ class ClassCriterion(Criterion):
         return self.scales.span()[label] * (1 - self.shares.span()[label])
 
     @inline
+    def count_residuals(self) -> int:
+        """Of two classes, one's residual is the other's negated."""
+        return len(self.present) if len(self.present) > 2 else 1
+
+    @inline
+    def residual(self, which: int, slot: int) -> float:
+        label = self.present.span()[which]
+        residual = (self.labels.span()[slot] == label) - self.shares.span()[label]
+        return residual if self.is_quadratic() else residual * math.sqrt(self.scales.span()[label])
+
+    @inline
+    def residual_scale(self) -> float:
+        present, scales = self.present.span(), self.scales.span()
+        return 1.0 if len(present) > 2 else 1 + scales[present[1]] / scales[present[0]]
+
+    @inline
     def write_value(self, out: Floats) -> None:
         for label in range(self.n_values):
             out[label] = self.shares.span()[label]
@@ -175,6 +191,10 @@ class ClassCriterion(Criterion):
 
 class Gini(ClassCriterion):
     @inline
+    def is_quadratic(self) -> bool:
+        return True
+
+    @inline
     def measure(self) -> None:
         shares, scales, impurity = self.shares.span(), self.scales.span(), 0.0
         for label in range(self.n_values):
@@ -219,6 +239,10 @@ class Gini(ClassCriterion):
 class Entropy(ClassCriterion):
     whole_logs: Floats  # x·log2(x) for the first whole numbers.
     terms: Buffer[Floats]
+
+    @inline
+    def is_quadratic(self) -> bool:
+        return False
 
     @inline
     def xlogx(self, x: float) -> float:

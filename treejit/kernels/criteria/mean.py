@@ -113,7 +113,7 @@ class MeanCriterion(Criterion):
         elif self.kind == POISSON:
             self.scale = 1 / mean
             self.impurity = greater(logs - weight * mean * math.log(mean), 0.0)
-        self.noise = self.scale * spread / (self.n_observations() - 1) * (0.5 if self.kind & 1 else 1.0)
+        self.noise = self.scale * spread / (self.n_observations() - 1) * (1.0 if self.is_quadratic() else 0.5)
         # Targets far from zero were rounded before they came here, which must not decide a tie.
         rounding = lesser(1e-15 * abs(mean) * math.sqrt(spread * weight / self.n_rows), 1e-6 * spread)
         self.tolerance = self.scale * (TIE * spread + rounding)
@@ -124,8 +124,7 @@ class MeanCriterion(Criterion):
 
     @inline
     def squared_residual(self, slot: int) -> float:
-        residual = self.responses.span()[slot] - self.offset
-        return residual * residual
+        return self.residual(0, slot) * self.residual(0, slot)
 
     @inline
     def write_value(self, out: Floats) -> None:
@@ -194,7 +193,7 @@ class MeanCriterion(Criterion):
     def score(self, weight: float, deviation: float, need: float) -> float:
         """The gain for a left side whose sum is `deviation` above what the node's mean would give it."""
         gain = self.scale * deviation * deviation / balance(weight, self.weight)
-        if gain < need or not self.kind & 1:
+        if gain < need or self.is_quadratic():
             return gain
         return self.divergence(weight, deviation)
 
@@ -263,38 +262,21 @@ class MeanCriterion(Criterion):
                     bar = need * per_gain
         return best, position
 
-    @kernel
-    def fill_column(self, cells: Floats, bins: Bytes) -> None:
-        responses, weights, weighted, width = self.responses.span(), self.weights.span(), self.weighted, self.width
-        for slot in range(len(bins)):
-            w = weights[slot] if weighted else 1.0
-            if width == 2:
-                add_vector(cells, 2 * bins[slot], (w, responses[slot]))
-            else:
-                add_vector(cells, 4 * bins[slot], (w, w * responses[slot], 1.0, 0.0))
+    @inline
+    def count_residuals(self) -> int:
+        return 1
 
     @inline
-    def scan_bins(self, cells: Floats, bins: Ints, left: Floats, need: float) -> tuple[float, int]:
-        offset, node_weight, per_gain, width = self.offset, self.weight, 1 / (self.scale * self.weight), self.width
-        weight, total, n_rows, best, position = left[WEIGHT], left[SUM], self.rows_in(left), need, -1
-        bar, least, most = need * per_gain, self.min_leaf, self.n_rows - self.min_leaf
-        for i in range(len(bins)):
-            cell = cells[bins[i] * width :]
-            weight, total, n_rows = weight + cell[WEIGHT], total + cell[SUM], n_rows + cell[width - 2]
-            deviation = total - weight * offset
-            if deviation * deviation >= bar * weight * (node_weight - weight) and least <= n_rows <= most:
-                gain = self.score(weight, deviation, need)
-                if gain > need and self.admits(weight, deviation):
-                    best, position, need = gain, i, gain + self.tolerance
-                    bar = need * per_gain
-        return best, position
+    def residual(self, which: int, slot: int) -> float:
+        return self.responses.span()[slot] - self.offset
 
     @inline
-    def clear_bins(self, cells: Floats, bins: Ints) -> None:
-        last = self.width - 2
-        for i in range(len(bins)):
-            cell = cells[bins[i] * (last + 2) :]
-            cell[WEIGHT] = cell[SUM] = cell[last] = 0.0
+    def residual_scale(self) -> float:
+        return self.scale
+
+    @inline
+    def is_quadratic(self) -> bool:
+        return (self.kind == SQUARED_ERROR) | (self.kind == GINI)
 
     @inline
     def count_orderings(self) -> int:

@@ -84,8 +84,7 @@ class CartGrower(Grower):
     def search_lists(self, frame: Frame, node: Node) -> None:
         if not frame.is_sorted:
             self.sort_lanes(frame)
-        job, criterion, size = self.job, self.criterion, frame.size
-        left, absent, index, best_list = self.left.span(), self.absent.span(), self.first_list, 0
+        job, size, index, best_list = self.job, frame.size, self.first_list, 0
         for column in range(job.columns.n_columns):
             if job.stop:
                 return
@@ -99,17 +98,25 @@ class CartGrower(Grower):
             index += 1
             if payload_of(entries[0] ^ entries[size - 1]) == 0:
                 continue
-            criterion.direction = job.directions[column]
-            n_known = self.sum_missing(entries, clear(absent))
-            for missing in range(1, -1 if n_known < size else 0, -1):
-                n_left = 0 if missing else size - n_known
-                start, stop = criterion.min_leaf - 1 - n_left, lesser(n_known, size - criterion.min_leaf - n_left)
-                cell = clear(left) if missing else absent
-                gain, position = criterion.scan_rows(entries, start, stop, cell, self.need(column))
-                if position >= 0 and self.offer(gain, column, missing if n_known < size else NONE, position):
-                    best_list = index - 1
+            if self.offer_list(column, entries):
+                best_list = index - 1
         if self.column < job.columns.n_columns and not job.n_levels[self.column]:
             self.mark_list(frame, node, self.lane(frame, best_list))
+
+    @inline
+    def offer_list(self, column: int, entries: Ints) -> bool:
+        """Returns True if a cut in this sorted list is the best so far."""
+        criterion, size, is_best = self.criterion, len(entries), False
+        criterion.direction, absent = self.job.directions[column], clear(self.absent.span())
+        n_known = self.sum_missing(entries, absent)
+        for missing in range(1, -1 if n_known < size else 0, -1):
+            n_left = 0 if missing else size - n_known
+            start, stop = criterion.min_leaf - 1 - n_left, lesser(n_known, size - criterion.min_leaf - n_left)
+            cell = clear(self.left.span()) if missing else absent
+            gain, position = criterion.scan_rows(entries, start, stop, cell, self.need(column))
+            if position >= 0:
+                is_best |= self.offer(gain, column, missing if n_known < size else NONE, position)
+        return is_best
 
     @inline
     def mark_list(self, frame: Frame, node: Node, entries: Ints) -> None:
@@ -131,13 +138,17 @@ class CartGrower(Grower):
             self.criterion, self.sorter, job.columns, column, job.n_levels[column], self.lane(frame, self.member_lane)
         )
 
+    @inline
+    def price_of(self, n_levels: int) -> float:
+        return self.job.level_penalty * self.criterion.noise * (n_levels - 2)
+
     @kernel
     def offer_subset(self, column: int) -> None:
         levels, present = self.levels, self.levels.present.span()
         if len(present) < 2:
             return
         self.criterion.direction = 0
-        penalty = self.job.level_penalty * self.criterion.noise * (len(present) - 2)
+        penalty = self.price_of(len(present))
         gain = levels.best_subset(self.criterion, self.sorter, self.need(column) + penalty)
         if self.offer(gain - penalty, column, NONE, 0):
             subset, self.penalty = self.subset.resize(len(present)), penalty

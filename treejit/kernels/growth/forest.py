@@ -1,29 +1,33 @@
 """A forest's policy: CART's split among a few random columns, at bin edges.
 
-Each node looks at other columns than its parent did, so there is nothing to subtract. A column's histogram is
-built when it is drawn, and a bit for each occupied bin lets a small node pay for its own bins only.
+Each node looks at other columns than its parent did, so there is nothing to subtract, and a column is summed when
+it is drawn. `Lanes` gives its best cut or, for levels, constraints and criteria with logarithms, a bound on it.
+Where that leaves the question open, the criterion scans the column's histogram or, in a small node, its sorted rows.
 """
 
-from treejit.kernels.binning import MAX_BINS, MOST_LEVELS, TILE, Bins, bin_of
+from treejit.kernels.binning import MAX_BINS, MOST_LEVELS, Bins
 from treejit.kernels.criteria.base import accumulate, clear
-from treejit.kernels.entries import payload_of
+from treejit.kernels.entries import MISSING_RANK, pack, payload_of
 from treejit.kernels.growth.cart import CartGrower
 from treejit.kernels.growth.grower import LEFT, RIGHT
+from treejit.kernels.growth.lanes import FEW_ROWS, NO_GAIN, SLOTS, Lanes
 from treejit.kernels.growth.records import NONE, Frame, Node
 from treejit.kernels.keys import MISSING
 from treejit.kernels.random import draw_next, scramble, uniform
 from treejit.kernels.runtime import Buffer, Bytes, Floats, Ints, Ints32, Struct, entry, inline, kernel
-from treejit.kernels.runtime.intrinsics import trailing_zeros
+from treejit.kernels.runtime.intrinsics import as_bytes, greater, lesser
+
+FIELDS_PER_SORTED_ROW = 24  # Sorting and scanning a row takes as long as scanning this many numbers of a histogram.
 
 
 class ForestGrower(CartGrower):
     bins: Bins
+    lanes: Lanes
     max_features: int
-    cells: Floats  # One column's histogram. All zero between columns.
 
     drawn: Buffer[Ints]
-    row_bins: Buffer[Bytes]  # By slot, for the column in hand.
-    next_bin: int  # The first occupied bin after the best cut's, or 0.
+    n_useful: int  # Drawn columns that are not constant.
+    cells: Buffer[Floats]  # One column's histogram.
 
     @inline
     def need(self, column: int) -> float:
@@ -35,103 +39,138 @@ class ForestGrower(CartGrower):
     def split(self, frame: Frame, node: Node) -> bool:
         if not self.start_search(frame):
             return False
-        job, n_useful = self.job, 0
         if self.score <= 0:  # The penalty on levels picks among columns, but stops no tree.
             self.score = -1e300
-        drawn = self.drawn.resize(job.columns.n_columns)
+        drawn, place, self.n_useful = self.drawn.resize(self.job.columns.n_columns), 0, 0
         for column in range(len(drawn)):
             drawn[column] = column
-        for place in range(len(drawn)):
-            column = draw_next(drawn, place, frame.seed)
-            if job.n_levels[column] > MOST_LEVELS:
-                self.read_levels(frame, column)
-                self.offer_subset(column)
-                n_useful += len(self.levels.present) > 1
+        in_lanes = frame.size > 0 and self.lanes.open(self.criterion)
+        most_at_once = SLOTS if in_lanes and frame.size > FEW_ROWS else 1
+        while place < len(drawn) and (self.n_useful < self.max_features or self.column == len(drawn)):
+            count = lesser(greater(self.max_features - self.n_useful, 1), lesser(most_at_once, len(drawn) - place))
+            for i in range(place, place + count):
+                draw_next(drawn, i, frame.seed)
+            if in_lanes:
+                self.search_in_lanes(frame, drawn[place : place + count])
             else:
-                n_useful += self.search_column(frame, column)
-            if (n_useful >= self.max_features and self.column < len(drawn)) or self.is_unbeatable():
-                break
-        if self.column < len(drawn) and not job.n_levels[self.column]:
+                self.n_useful += self.search_column(frame, drawn[place])
+            place = len(drawn) if self.is_unbeatable() else place + count
+        if self.column < len(drawn) and not self.job.n_levels[self.column]:
             self.mark_edge(frame, node)
         return self.finish_search(frame, node)
+
+    @inline
+    def search_in_lanes(self, frame: Frame, columns: Ints) -> None:
+        lanes, bins, members, n_levels = self.lanes, self.bins, self.lane(frame, 0), self.job.n_levels
+        has_histograms = frame.size > FEW_ROWS or n_levels[columns[0]] > 0
+        if has_histograms:
+            lanes.fill(bins, columns, members)
+        for slot in range(len(columns)):
+            column = columns[slot]
+            if n_levels[column]:
+                most, n_present = lanes.part_levels(slot, bins.n_bins[column])
+                varies, is_open = n_present > 1, most * (1 + 1e-9) - self.price_of(n_present) > self.need(column)
+                is_open = (varies and is_open) or n_levels[column] > MOST_LEVELS  # Those have no bins.
+            else:
+                if has_histograms:
+                    any_bin = as_bytes(bins.words)[bins.place_of(column) + payload_of(members[0]) * 8 * bins.tile]
+                    varies = lanes.sum_bins(slot, bins.n_bins[column], any_bin)
+                else:
+                    varies = lanes.sum_rows(bins, column, members)
+                is_open = varies and not self.offer_lanes(column)
+            self.n_useful += self.search_column(frame, column) if is_open else varies
+
+    @inline
+    def offer_lanes(self, column: int) -> bool:
+        """Returns False if the lanes could only bound the column's gain, and it may be the best."""
+        lanes, criterion, has_missing = self.lanes, self.criterion, int(self.lanes.has_missing())
+        is_exact = criterion.is_quadratic() and not self.job.directions[column]
+        for missing in range(1, -has_missing, -1):
+            gain = lanes.best_gain(criterion.min_leaf, missing)
+            if gain > NO_GAIN and gain > self.need(column) - (0.0 if is_exact else criterion.tolerance):
+                if not is_exact:
+                    return False
+                self.offer(gain, column, missing if has_missing else NONE, lanes.first_cut(gain - criterion.tolerance))
+        return True
 
     @kernel
     def search_column(self, frame: Frame, column: int) -> bool:
         """Returns False if the column is constant here."""
-        criterion, width, cells, n_bins = self.criterion, self.criterion.width, self.cells, self.bins.n_bins[column]
-        members, words, row_bins = self.lane(frame, 0), self.bins.column_words(column), self.row_bins.resize(frame.size)
-        differs, first = 0, bin_of(words[payload_of(members[0]) * TILE], column)
-        for slot in range(len(members)):
-            row_bins[slot] = b = bin_of(words[payload_of(members[slot]) * TILE], column)
-            differs |= b ^ first
-        if not differs:
-            return False
-        criterion.fill_column(cells, row_bins)
-        occupied, n_occupied = self.levels.present.resize(MAX_BINS + 1), 0
-        if 2 * frame.size >= n_bins:
-            for b in range(n_bins):
-                occupied[n_occupied] = b
-                n_occupied += criterion.rows_in(cells[b * width :]) > 0
-        else:
-            n_occupied = list_distinct(row_bins, occupied)
-        if self.job.n_levels[column]:
-            self.levels.present.resize(n_occupied)
-            self.levels.cells = cells
+        if self.job.n_levels[column] > MOST_LEVELS:
+            self.read_levels(frame, column)
             self.offer_subset(column)
-        else:
-            self.offer_edges(column, occupied, n_occupied)
-        criterion.clear_bins(cells, occupied[:n_occupied])
+            return len(self.levels.present) > 1
+        criterion, members, n_bins = self.criterion, self.lane(frame, 0), self.bins.n_bins[column]
+        codes, stride, width = (
+            as_bytes(self.bins.words)[self.bins.place_of(column) :],
+            8 * self.bins.tile,
+            criterion.width,
+        )
+        if FIELDS_PER_SORTED_ROW * frame.size < n_bins * (width + 4) and not self.job.n_levels[column]:
+            return self.search_sorted(column, codes, stride, members)
+        cells = clear(self.cells.resize(n_bins * width))
+        for slot in range(len(members)):
+            criterion.add_row(cells[codes[payload_of(members[slot]) * stride] * width :], slot)
+        return self.search_cells(column, cells, n_bins)
+
+    @inline
+    def search_sorted(self, column: int, codes: Bytes, stride: int, members: Ints) -> bool:
+        size = len(members)
+        keys, entries = self.sorter.keys.resize(size), self.sorter.items.resize(size)
+        for slot in range(size):
+            keys[slot], entries[slot] = (codes[payload_of(members[slot]) * stride] - 1) & 255, slot  # Missing last.
+        self.sorter.sort(size)
+        for i in range(size):
+            entries[i] = pack(entries[i], MISSING_RANK if keys[i] == 255 else keys[i])
+        varies = keys[0] != keys[size - 1]
+        if varies and self.offer_list(column, entries):
+            self.cut = keys[self.cut] + 1
+        return varies
+
+    @inline
+    def search_cells(self, column: int, cells: Floats, n_bins: int) -> bool:
+        criterion, width = self.criterion, self.criterion.width
+        self.levels.read_histogram(criterion, cells, n_bins)
+        occupied, left, need = self.levels.present.span(), self.left.span(), self.need(column)
+        if self.job.n_levels[column] or len(occupied) < 2:
+            self.offer_subset(column)
+            return len(occupied) > 1
+        criterion.direction, has_missing = self.job.directions[column], int(occupied[0] == 0)
+        for missing in range(1, -has_missing, -1):
+            accumulate(clear(left), cells, 1.0 - missing)
+            for i in range(has_missing, len(occupied) - 1 + (has_missing & missing)):
+                accumulate(left, cells[occupied[i] * width :], 1.0)
+                gain = criterion.gain(left, need)
+                if gain > need and criterion.allows(left):
+                    self.offer(gain, column, missing if has_missing else NONE, occupied[i])
+                    need = self.need(column)
         return True
 
     @inline
-    def offer_edges(self, column: int, occupied: Ints, n_occupied: int) -> None:
-        criterion, cells = self.criterion, self.cells
-        has_missing, left, need = int(occupied[0] == 0), self.left.span(), self.need(column)
-        criterion.direction, occupied[n_occupied] = self.job.directions[column], 0
-        for missing in range(1, -has_missing, -1):
-            accumulate(clear(left), cells, 1.0 - missing)
-            gain, place = criterion.scan_bins(
-                cells, occupied[has_missing : n_occupied - 1 + (has_missing & missing)], left, need
-            )
-            if place >= 0:
-                self.offer(gain, column, missing if has_missing else NONE, occupied[has_missing + place])
-                self.next_bin, need = occupied[has_missing + place + 1], self.need(column)
-
-    @kernel
     def mark_edge(self, frame: Frame, node: Node) -> None:
-        column, cut, missing_left = self.column, self.cut, self.missing == 0
-        # Of the edges that divide these rows alike, the middle one.
-        node.low = self.bins.column_edges(column)[(cut + self.next_bin - 1) >> 1 if self.next_bin else cut]
-        node.high = 0 if self.next_bin else MISSING
-        members, words, sides = self.lane(frame, 0), self.bins.column_words(column), self.sides.resize(frame.size)
-        n_left = 0
+        codes, stride = as_bytes(self.bins.words)[self.bins.place_of(self.column) :], 8 * self.bins.tile
+        members, sides, cut, missing_left = (
+            self.lane(frame, 0),
+            self.sides.resize(frame.size),
+            self.cut,
+            self.missing == 0,
+        )
+        n_left, gap = 0, 255
         for slot in range(len(members)):
-            b = bin_of(words[payload_of(members[slot]) * TILE], column)
+            b = codes[payload_of(members[slot]) * stride]
             goes_left = (b <= cut) & ((b > 0) | missing_left)
             sides[slot], n_left = RIGHT - goes_left * (RIGHT - LEFT), n_left + goes_left
+            gap = lesser(gap, (b - cut - 1) & 511)
         self.n_left = n_left
+        self.place_edge(node, cut + 1 + gap)
 
-
-@inline
-def list_distinct(values: Bytes, out: Ints) -> int:
-    """In ascending order, through a bit for each."""
-    first, second, third, fourth, n_listed = 0, 0, 0, 0, 0
-    for i in range(len(values)):
-        bit, word = 1 << (values[i] & 63), values[i] >> 6
-        first, second = first | (bit if word == 0 else 0), second | (bit if word == 1 else 0)
-        third, fourth = third | (bit if word == 2 else 0), fourth | (bit if word == 3 else 0)
-    n_listed = list_bits(first, 0, out, n_listed)
-    n_listed = list_bits(second, 64, out, n_listed)
-    n_listed = list_bits(third, 128, out, n_listed)
-    return list_bits(fourth, 192, out, n_listed)
-
-
-@inline
-def list_bits(bits: int, base: int, out: Ints, n_listed: int) -> int:
-    while bits:
-        place = trailing_zeros(bits)
-        out[n_listed], bits, n_listed = base + place, bits ^ (1 << place), n_listed + 1
-    return n_listed
+    @inline
+    def place_edge(self, node: Node, next_bin: int) -> None:
+        """Of the edges that divide these rows alike, the middle one. `next_bin` is the first with rows after the
+        cut, or MAX_BINS or more if only missing rows go right."""
+        has_next = next_bin < MAX_BINS
+        node.low = self.bins.column_edges(self.column)[(self.cut + next_bin - 1) >> 1 if has_next else self.cut]
+        node.high = 0 if has_next else MISSING
 
 
 class Urn(Struct):

@@ -20,7 +20,7 @@ from numba.extending import lower_builtin
 
 from treejit.kernels.runtime import cache
 from treejit.kernels.runtime.lowering import StructType, numba_type
-from treejit.kernels.runtime.memory import SCALARS, SPAN_DTYPES, check_span
+from treejit.kernels.runtime.memory import SCALARS, Struct, check_span, item_dtype
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -86,8 +86,9 @@ def _register(function: F, forceinline: bool) -> F:
 
 def entry(function: F) -> F:
     hints = [hint for name, hint in get_type_hints(function).items() if name != "return"]
-    spans = [(position, SPAN_DTYPES[hint]) for position, hint in enumerate(hints) if hint in SPAN_DTYPES]
-    structs = [position for position, hint in enumerate(hints) if hint not in SPAN_DTYPES and hint not in SCALARS]
+    structs = [position for position, hint in enumerate(hints) if isinstance(hint, type) and issubclass(hint, Struct)]
+    spans = [(i, item_dtype(hint)) for i, hint in enumerate(hints) if i not in structs and hint not in SCALARS]
+    records = [position for position, dtype in spans if dtype.names]
     compiled: dict[Any, Any] = {}
 
     @functools.wraps(function)
@@ -95,6 +96,8 @@ def entry(function: F) -> F:
         for position, dtype in spans:
             check_span(args[position], dtype)
         plain = list(args)
+        for position in records:
+            plain[position] = args[position].view("uint8")
         variants: tuple[Any, ...] = ()
         for position in structs:
             plain[position] = args[position].address

@@ -48,6 +48,15 @@ def as_floats(typing: Any, words: Any) -> Any:
 
 
 @intrinsic
+def as_bytes(typing: Any, words: Any) -> Any:
+    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        data, length = cgutils.unpack_tuple(builder, args[0], 2)
+        return make_span(builder, data, builder.mul(length, WORD(8)))
+
+    return SpanType(types.uint8)(words), codegen
+
+
+@intrinsic
 def add_vector(typing: Any, span: Any, index: Any, values: Any) -> Any:
     """Add a tuple of numbers to the items from `index` on, in one instruction."""
 

@@ -161,10 +161,12 @@ def span_length(context: Any, builder: Any, signature: Any, args: Any) -> Any:
 
 @unbox(SpanType)
 def unbox_span(span: SpanType, obj: Any, c: Any) -> Any:
-    array_type = types.Array(span.item, 1, "C", readonly=True)
+    is_bytes = isinstance(span.item, StructType)  # An entry point is handed records as bytes.
+    array_type = types.Array(types.uint8 if is_bytes else span.item, 1, "C", readonly=True)
     native = c.unbox(array_type, obj)
     array = c.context.make_array(array_type)(c.context, c.builder, native.value)
-    return NativeValue(make_span(c.builder, c.builder.bitcast(array.data, POINTER), array.nitems), native.is_error)
+    length = c.builder.udiv(array.nitems, WORD(span.item_bytes if is_bytes else 1))
+    return NativeValue(make_span(c.builder, c.builder.bitcast(array.data, POINTER), length), native.is_error)
 
 
 # Buffers: buffer.span(), buffer.resize(n), buffer.extend(n), len(buffer)

@@ -40,6 +40,11 @@ def check_span(array: np.ndarray, dtype: np.dtype) -> None:
         raise TypeError(f"A kernel needs a contiguous {dtype} array, not {array.dtype} with strides {array.strides}.")
 
 
+def on_cache_line(array: np.ndarray) -> np.ndarray:
+    """Without the items, up to 64 bytes, before the first line starts."""
+    return array[-array.ctypes.data % 64 // array.itemsize :]
+
+
 class _BufferHeader(ctypes.Structure):
     _fields_ = (("data", ctypes.c_void_p), ("length", ctypes.c_int64), ("capacity", ctypes.c_int64))
 
@@ -47,10 +52,10 @@ class _BufferHeader(ctypes.Structure):
 class Buffer(Generic[S]):
     """A span that a kernel can grow. Growing keeps the contents, but invalidates spans taken earlier."""
 
-    __slots__ = ("_dtype", "_header")
+    __slots__ = ("_dtype", "_header", "_owner")
 
-    def __init__(self, header: _BufferHeader, dtype: np.dtype) -> None:
-        self._header, self._dtype = header, dtype
+    def __init__(self, header: _BufferHeader, dtype: np.dtype, owner: "Struct") -> None:
+        self._header, self._dtype, self._owner = header, dtype, owner
 
     def resize(self, length: int) -> S:
         header = self._header
@@ -67,7 +72,7 @@ class Buffer(Generic[S]):
         return self.resize(len(self) + count)[len(self) - count :]  # type: ignore[index]
 
     def span(self) -> S:
-        """The items. In Python this is a view that must not outlive the struct."""
+        """The items. In Python this is a view, which keeps the struct alive."""
         return np.asarray(self).view(self._dtype)  # type: ignore[return-value]
 
     def __len__(self) -> int:
@@ -95,7 +100,7 @@ class Struct:
         members = [(name, _ctype(hint)) for name, hint in cls.fields.items()]
         cls.layout = type(cls.__name__, (ctypes.Structure,), {"_fields_": members})
         cls._buffer_dtypes = {
-            name: _item_dtype(get_args(hint)[0]) for name, hint in cls.fields.items() if get_origin(hint) is Buffer
+            name: item_dtype(get_args(hint)[0]) for name, hint in cls.fields.items() if get_origin(hint) is Buffer
         }
 
     def __init__(self, **values: Any) -> None:
@@ -116,13 +121,15 @@ class Struct:
         elif hint is not None:
             check_span(value, SPAN_DTYPES[hint])
             setattr(self._memory, name, (value.ctypes.data, value.size))
+        else:
+            raise AttributeError(f"{type(self).__name__} has no field {name!r}.")
         self.__dict__[name] = value  # Keeps the memory alive.
 
     def __getattr__(self, name: str) -> Any:
         if name not in self.fields:
             raise AttributeError(name)
         value = getattr(self._memory, name)
-        return Buffer(value, self._buffer_dtypes[name]) if name in self._buffer_dtypes else value
+        return Buffer(value, self._buffer_dtypes[name], self) if name in self._buffer_dtypes else value
 
     def __del__(self, free: Any = _free) -> None:
         for name in self._buffer_dtypes:
@@ -138,5 +145,5 @@ def _ctype(hint: Any) -> Any:
     return _BufferHeader if get_origin(hint) is Buffer else ctypes.c_void_p
 
 
-def _item_dtype(span: Any) -> np.dtype:
+def item_dtype(span: Any) -> np.dtype:
     return SPAN_DTYPES[span] if span in SPAN_DTYPES else np.dtype(get_args(span)[0].layout)

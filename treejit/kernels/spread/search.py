@@ -1,12 +1,14 @@
 """The growers' own searches, on cells that were summed elsewhere. The one frame holds no rows."""
 
+from treejit.kernels.binning import MAX_BINS
 from treejit.kernels.criteria.base import TOTAL
 from treejit.kernels.growth.binned import BinnedCartGrower
 from treejit.kernels.growth.cart import CartGrower
 from treejit.kernels.growth.forest import ForestGrower
-from treejit.kernels.growth.records import Frame
+from treejit.kernels.growth.records import Frame, Node
 from treejit.kernels.growth.zoom import CLOSED, OPEN
 from treejit.kernels.runtime import Floats, Ints, entry, inline
+from treejit.kernels.runtime.intrinsics import greater
 
 NO_SPLIT, SPLIT, UNSURE = range(3)
 
@@ -67,21 +69,16 @@ class SummedForestGrower(ForestGrower):
         return self.summed[self.offsets[column] * self.criterion.width :]
 
     @inline
-    def read_levels(self, frame: Frame, column: int) -> None:
-        self.levels.read_histogram(self.criterion, self.summed_cells(column), self.job.n_levels[column] + 1)
+    def search_column(self, frame: Frame, column: int) -> bool:
+        n_bins = greater(self.bins.n_bins[column], self.job.n_levels[column] + 1)
+        return self.search_cells(column, self.summed_cells(column), n_bins)
 
     @inline
-    def search_column(self, frame: Frame, column: int) -> bool:
-        self.cells, n_bins = self.summed_cells(column), self.bins.n_bins[column]
-        self.levels.read_histogram(self.criterion, self.cells, n_bins)
-        n_occupied = len(self.levels.present)
-        if n_occupied < 2:
-            return False
-        if self.job.n_levels[column]:
-            self.offer_subset(column)
-        else:
-            self.offer_edges(column, self.levels.present.resize(n_occupied + 1), n_occupied)
-        return True
+    def mark_edge(self, frame: Frame, node: Node) -> None:
+        cells, next_bin = self.summed_cells(self.column), MAX_BINS
+        for b in range(self.bins.n_bins[self.column] - 1, self.cut, -1):
+            next_bin = b if self.criterion.rows_in(cells[b * self.criterion.width :]) > 0 else next_bin
+        self.place_edge(node, next_bin)
 
 
 @entry
