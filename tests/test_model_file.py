@@ -1,6 +1,7 @@
 """A saved model always opens, and a damaged file never does harm."""
 
 import datetime
+import io
 import json
 import os
 import pickle
@@ -190,3 +191,15 @@ def test_files_that_are_refused_with_their_reason(path):
         write_sealed(path, **{"text": text, "arrays": arrays} | changes)
         with pytest.raises(ValueError, match=reason):
             treejit.load(path)
+
+
+def test_a_file_that_is_not_compressed_is_the_same_model(tmp_path):
+    X = np.random.default_rng(0).normal(size=(5_000, 3))
+    model = treejit.CARTRegressor(prune=None).fit(X, X.sum(axis=1))
+    model.save(tmp_path / "small")
+    model.save(tmp_path / "quick", compress=False)
+    assert (tmp_path / "quick").stat().st_size > 1.5 * (tmp_path / "small").stat().st_size
+    for name in ("small", "quick"):
+        np.testing.assert_array_equal(treejit.load(tmp_path / name).predict(X), model.predict(X))
+    with pytest.raises(TypeError, match="path must name a file"):
+        model.save(io.BytesIO())

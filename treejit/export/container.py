@@ -11,6 +11,7 @@ import secrets
 import stat
 import struct
 import zlib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,7 @@ HEAD = struct.Struct("<8sIQQ")  # Magic, version, bytes of JSON, bytes of arrays
 CHECKSUM_BYTES = 32
 MOST_JSON_BYTES = 2**28
 MOST_BYTES = 2**32
+PIECE = 2**18  # Bytes that are packed, hashed and written while they are in cache.
 
 FilePath = str | os.PathLike[str]
 
@@ -28,12 +30,12 @@ class DamagedFile(ValueError):
     """The reason why a file cannot be a model."""
 
 
-def write(path: FilePath, document: Any, arrays: bytes | bytearray) -> None:
+def write(path: FilePath, document: Any, arrays: bytes | bytearray, compress: bool = True) -> None:
     """Replace the file in one step, so that a failure leaves the earlier one."""
     text = json.dumps(document, separators=(",", ":"), allow_nan=False).encode()
     if len(text) > MOST_JSON_BYTES or len(text) + len(arrays) > MOST_BYTES:
         raise ValueError("The model is too large to save: the limits are 4 GiB, and 256 MiB of names and levels.")
-    content = HEAD.pack(MAGIC, VERSION, len(text), len(arrays)) + zlib.compress(text + arrays, 1)
+    checksum = hashlib.sha256()
     target = Path(path).resolve()  # A link keeps pointing at the model.
     if target.exists() and not target.is_file():
         raise ValueError(f"Cannot save to {os.fspath(path)!r}, which is a folder or a device. Give a file's path.")
@@ -42,7 +44,10 @@ def write(path: FilePath, document: Any, arrays: bytes | bytearray) -> None:
         with open(draft, "xb") as file:
             if target.exists():
                 os.chmod(draft, stat.S_IMODE(target.stat().st_mode))
-            file.write(content + hashlib.sha256(content).digest())
+            for part in _parts(text, memoryview(arrays), compress):
+                checksum.update(part)
+                file.write(part)
+            file.write(checksum.digest())
             file.flush()
             os.fsync(file.fileno())
         os.replace(draft, target)
@@ -51,6 +56,14 @@ def write(path: FilePath, document: Any, arrays: bytes | bytearray) -> None:
     finally:
         with contextlib.suppress(OSError):
             draft.unlink()
+
+
+def _parts(text: bytes, arrays: memoryview, compress: bool) -> Iterator[bytes]:
+    packer = zlib.compressobj(1 if compress else 0)
+    yield HEAD.pack(MAGIC, VERSION, len(text), len(arrays)) + packer.compress(text)
+    for start in range(0, len(arrays), PIECE):
+        yield packer.compress(arrays[start : start + PIECE])
+    yield packer.flush()
 
 
 def read(path: FilePath) -> tuple[Any, memoryview]:
@@ -68,9 +81,11 @@ def read(path: FilePath) -> tuple[Any, memoryview]:
             raise DamagedFile(f"it claims {size:,} bytes; the limits are 4 GiB, and 256 MiB of names and levels")
         if os.fstat(file.fileno()).st_size > size + size // 100 + 1024:
             raise DamagedFile("it is longer than its header says")
-        rest = file.read()
+        rest = memoryview(file.read())
     packed, checksum = rest[:-CHECKSUM_BYTES], rest[-CHECKSUM_BYTES:]
-    if hashlib.sha256(head + packed).digest() != checksum:
+    found = hashlib.sha256(head)
+    found.update(packed)
+    if found.digest() != checksum:
         raise DamagedFile("it is cut short or altered, since its checksum does not match")
     content = zlib.decompressobj().decompress(packed, size + 1)
     if len(content) != size:

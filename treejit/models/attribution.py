@@ -1,4 +1,4 @@
-"""SHAP values, for every model that is made of trees."""
+"""SHAP values and the plot of importances, for every model that is made of trees."""
 
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -6,9 +6,12 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from treejit.models.deployment import Deployable
+from treejit.models.parameters import check_integer
 from treejit.tree.ensemble import Ensemble
 from treejit.tree.flat import Tree
 from treejit.tree.shap import Explainer
+from treejit.views.plots import plot_importances
+from treejit.views.text import name_text
 
 # Kept beside the models, so that explaining changes no attribute and adds nothing to a pickle.
 _EXPLAINERS: WeakKeyDictionary[Tree | Ensemble, Explainer] = WeakKeyDictionary()
@@ -34,6 +37,11 @@ class Attributable(Deployable):
         """The raw prediction when no column is known: the mean of the leaves, by their training weight."""
         explainer, by_class = self._explainer()
         return explainer.expected.copy() if by_class else float(explainer.expected[0])
+
+    def plot_importances(self, ax: Any = None, *, max_features: int | None = 20) -> Any:
+        """Draw the largest `feature_importances_` as bars. Returns the matplotlib Axes."""
+        importances, most = self.feature_importances_, check_integer("max_features", max_features, 1, optional=True)
+        return plot_importances([name_text(c, self.schema_) for c in self.schema_.columns], importances, most, ax)
 
     def _explainer(self) -> tuple[Explainer, bool]:
         """The explainer, and whether the raw prediction has a figure for each class."""

@@ -1,5 +1,6 @@
 """Gradient boosting."""
 
+from collections.abc import Iterator
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -25,6 +26,8 @@ from treejit.models.parameters import (
 from treejit.tree.boosting import POLICIES, BoostingFit, Settings
 from treejit.tree.criteria import check_counts
 from treejit.tree.ensemble import Ensemble
+from treejit.tree.members import stages
+from treejit.tree.prediction import most_likely
 
 USUAL_DEPTH = 6
 USUAL_LEAVES = 31
@@ -109,6 +112,12 @@ class Boosting(FittedEnsemble):
         self._require_fit()
         curve = pd.DataFrame(self._losses_, columns=["train", "validation"], copy=True)
         return curve.dropna(axis=1, how="all").rename_axis("round")
+
+    def _stages(self, X: Any) -> Iterator[np.ndarray]:
+        self._require_fit()
+        features, n_threads = self.ensemble_.nodes.features_used.tolist(), self._threads()
+        columns = self.schema_.encode(X, features, n_threads, type(self).__name__)
+        return stages(self.ensemble_, self.schema_, columns, n_threads)
 
     def _settings(self, data: TrainingData, has_validation: bool) -> Settings:
         check_choice("loss", self.loss, self.losses)
@@ -218,8 +227,25 @@ class GradientBoostingClassifier(EnsembleClassifier, Boosting):
     @by_partition
     def decision_function(self, X: Any) -> np.ndarray:
         """The raw prediction: the log odds of the second class, or a score for each class."""
-        raw = self._predictor().raw(X, self._threads())
-        return raw[:, 0] if raw.shape[1] == 1 else raw
+        return _scores(self._predictor().raw(X, self._threads()))
+
+    def staged_decision_function(self, X: Any) -> Iterator[np.ndarray]:
+        """`decision_function` after each round."""
+        return map(_scores, self._stages(X))
+
+    def staged_predict_proba(self, X: Any) -> Iterator[np.ndarray]:
+        """`predict_proba` after each round."""
+        raws = self._stages(X)
+        return map(self.ensemble_.result, raws)
+
+    def staged_predict(self, X: Any) -> Iterator[np.ndarray]:
+        """`predict` after each round."""
+        raws, classes, is_logistic = self._stages(X), self.classes_, self.ensemble_.link == "logistic"
+        return (classes.take(raw[:, 0] > 0 if is_logistic else most_likely(raw)) for raw in raws)
+
+
+def _scores(raw: np.ndarray) -> np.ndarray:
+    return raw[:, 0] if raw.shape[1] == 1 else raw
 
 
 class GradientBoostingRegressor(RegressorMixin, Boosting):
@@ -256,3 +282,8 @@ class GradientBoostingRegressor(RegressorMixin, Boosting):
         random_state: Any = 0,
     ) -> None:
         self._keep_parameters(locals())
+
+    def staged_predict(self, X: Any) -> Iterator[np.ndarray]:
+        """`predict` after each round."""
+        raws, ensemble = self._stages(X), self.ensemble_
+        return (ensemble.result(raw)[:, 0] for raw in raws)

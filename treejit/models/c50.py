@@ -4,7 +4,6 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import ClassifierMixin
 
 from treejit.data.costs import read_costs
 from treejit.distributed.lazy import by_partition
@@ -14,7 +13,7 @@ from treejit.export.rule_checks import check_rules
 from treejit.models.attribution import Attributable
 from treejit.models.multiway import C45Classifier
 from treejit.models.parameters import check_choice, check_flag, check_integer, check_number, check_rows, check_seed
-from treejit.models.predictive import Predictive
+from treejit.models.predictive import Classifier, Predictive
 from treejit.tree.c50.boosting import Plan
 from treejit.tree.c50.costs import payoffs
 from treejit.tree.c50.rules import RuleSet
@@ -28,7 +27,7 @@ from treejit.views.rule_sets import holdout_figures, rule_set_table
 MEMBER_PARAMETERS = ("confidence", "prune", "max_depth", "min_samples_leaf", "class_weight", "categorical_features")
 
 
-class C50Classifier(ClassifierMixin, Attributable, Predictive[Committee]):
+class C50Classifier(Classifier, Attributable, Predictive[Committee]):
     """C4.5 with the additions of Quinlan's C5.0. With the defaults it predicts as `C45Classifier` does.
 
     Parameters
@@ -56,7 +55,6 @@ class C50Classifier(ClassifierMixin, Attributable, Predictive[Committee]):
     prune: str | None
     max_depth: int | None
     min_samples_leaf: float | None
-    class_weight: Any
 
     support_: np.ndarray
     costs_: np.ndarray

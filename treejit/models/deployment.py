@@ -6,7 +6,6 @@ from treejit.export.portable import Portable, Renames
 from treejit.extras import import_extra
 from treejit.models.base import Estimator
 from treejit.models.fitted_tree import FittedTree
-from treejit.tree.prediction import MultiwayPredictor
 
 
 class Deployable(Estimator):
@@ -47,7 +46,9 @@ class Deployable(Estimator):
 
     def onnx_inputs(self, X: Any, *, names: Renames = None, missing_text: str = "") -> dict[str, Any]:
         """X as the arrays that the model from `to_onnx` takes, given the same options."""
-        return self._onnx().feeds(self._portable(), X, names, missing_text, self._threads(), type(self).__name__)
+        onnx, features = self._onnx(), self._portable().ensemble.nodes.features_used.tolist()
+        inputs = onnx.model_inputs(self.schema_, features, names, missing_text)
+        return onnx.feeds(inputs, self.schema_, X, self._threads(), type(self).__name__)
 
     def _onnx(self) -> Any:
         self._require_fit()
@@ -60,5 +61,4 @@ class Deployable(Estimator):
 class DeployableTree(Deployable, FittedTree):
     def _portable(self) -> Portable:
         predictor = self._predictor()
-        stops, blends = (True, predictor.blends) if isinstance(predictor, MultiwayPredictor) else (False, False)
-        return Portable(self.tree_, self.schema_, predictor.classes, stops, blends)
+        return Portable(self.tree_, self.schema_, predictor.classes, predictor.ends_early, predictor.blends)

@@ -128,7 +128,7 @@ class Editing(FittedTree):
         )
         features = data.features
         tree, rows = recoded(self.tree_, self.schema_, features.schema), np.arange(features.n_rows)
-        if node and self._blends():
+        if node and self._predictor().blends:
             flow = Router(tree, features.schema, True).reaching(
                 node, Flow.at_root(rows), features.stored, data.target.weights
             )
@@ -152,16 +152,13 @@ class Editing(FittedTree):
         if missing or split.cut[0] == LARGEST:
             sides = [SIDES[missing or "right"]]
         else:
-            sides = [1, 0] if has_gaps and not self._blends() else [split.missing[0]]
+            sides = [1, 0] if has_gaps and not self._predictor().blends else [split.missing[0]]
         choices = [replace(split, missing=np.array([side, *split.missing[1:]], np.int32)) for side in sides]
         filled = [self._refilled(choice, site, flow)[0] for choice in choices]
         return max(filled, key=lambda tree: (tree.weight.all(), np.float32(tree.gain[0] / (filled[0].gain[0] or 1))))
 
     def _refilled(self, tree: Tree, site: Site, flow: Flow) -> tuple[Tree, Flow]:
-        return refilled(tree, site.data, flow, getattr(self, "criterion", "entropy"), self._blends())
-
-    def _blends(self) -> bool:
-        return getattr(self._predictor(), "blends", False)
+        return refilled(tree, site.data, flow, getattr(self, "criterion", "entropy"), self._predictor().blends)
 
     def _learner_maker(self, data: TrainingData) -> Any:
         def make(features: Features) -> Learner:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -13,7 +14,10 @@ from treejit.models.cart import CARTClassifier, CARTRegressor
 from treejit.models.predictive import Classifier, Predictive
 from treejit.tree.ensemble import Ensemble
 from treejit.tree.ensemble_prediction import EnsemblePredictor
-from treejit.tree.prediction import leaves_of
+from treejit.tree.members import leaf_finder
+from treejit.tree.prediction import within_one
+
+_LEAF_FINDERS: WeakKeyDictionary[Ensemble, EnsemblePredictor] = WeakKeyDictionary()  # Beside the models, as for SHAP.
 
 
 class FittedEnsemble(Attributable, Predictive[EnsemblePredictor]):
@@ -35,9 +39,9 @@ class FittedEnsemble(Attributable, Predictive[EnsemblePredictor]):
     def apply(self, X: Any) -> np.ndarray:
         """(rows, trees): the id of each row's leaf in each tree."""
         self._require_fit()
-        features, n_threads = self.ensemble_.nodes.features_used, self._threads()
-        columns = self.schema_.encode(X, features.tolist(), n_threads, type(self).__name__)
-        return np.column_stack([leaves_of(tree, self.schema_, features, columns, n_threads) for tree in self.ensemble_])
+        if self.ensemble_ not in _LEAF_FINDERS:
+            _LEAF_FINDERS[self.ensemble_] = leaf_finder(self.ensemble_, self.schema_, type(self).__name__)
+        return _LEAF_FINDERS[self.ensemble_].raw(X, self._threads()).astype(np.int64)
 
     def _member_classes(self) -> np.ndarray | None:
         return None
@@ -54,7 +58,11 @@ class FittedEnsemble(Attributable, Predictive[EnsemblePredictor]):
 
 
 class EnsembleClassifier(Classifier, FittedEnsemble):
-    pass
+    @by_partition
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Each class's probability for each row, in the order of `classes_`."""
+        probabilities = super().predict_proba(X)
+        return within_one(probabilities) if self.ensemble_.link == "identity" else probabilities
 
 
 class Members(Sequence[Any]):

@@ -25,7 +25,7 @@ from treejit.tree.edges import MOST_REPEATS
 from treejit.tree.ensemble import Ensemble
 from treejit.tree.ensemble_prediction import EnsemblePredictor
 from treejit.tree.forest import ForestLearner, Sampling
-from treejit.tree.prediction import most_likely
+from treejit.tree.prediction import most_likely, within_one
 from treejit.tree.selection import LEVEL_PENALTY
 
 
@@ -103,7 +103,7 @@ class Forest(FittedEnsemble):
         by_row[slice(None) if data.kept is None else data.kept] = values
         if target.classes is None:
             return {"oob_score_": float(score), "oob_prediction_": by_row[:, 0]}
-        return {"oob_score_": float(score), "oob_decision_function_": by_row}
+        return {"oob_score_": float(score), "oob_decision_function_": within_one(by_row)}
 
     def _member_classes(self) -> np.ndarray | None:
         return vars(self).get("classes_")

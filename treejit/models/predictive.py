@@ -47,7 +47,7 @@ class Predictive(Estimator, Generic[P]):
 
 
 class Classifier(ClassifierMixin):
-    """Goes before a `Predictive` among the bases."""
+    """Goes before an `Estimator` among the bases. One that is no `Predictive` has its own `predict_proba`."""
 
     class_weight: Any
 
@@ -55,3 +55,9 @@ class Classifier(ClassifierMixin):
     def predict_proba(self, X: Any) -> np.ndarray:
         """Each class's probability for each row, in the order of `classes_`."""
         return self._predictor().values(X, self._threads())
+
+    @by_partition
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        """The logarithm of `predict_proba`; -inf for a probability of 0."""
+        with np.errstate(divide="ignore"):
+            return np.log(self.predict_proba(X))

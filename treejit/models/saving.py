@@ -24,9 +24,13 @@ class Saveable(BaseEstimator):
         if cls.__module__.startswith("treejit.") and "__init__" in vars(cls):
             cls.saved_as[cls.__name__] = cls
 
-    def save(self, path: container.FilePath) -> None:
-        """Write the fitted model to one file, which `treejit.load` opens. The write is atomic, and has no pickle."""
+    def save(self, path: container.FilePath, *, compress: bool = True) -> None:
+        """Write the fitted model to one file, which `treejit.load` opens. The write is atomic, and has no pickle.
+
+        Without `compress`, a forest takes about four times the room, and is several times quicker to save and load.
+        """
         self._require_fit()
+        path = _checked_path(path)
         kind = next(kind for kind in type(self).__mro__ if kind in self.saved_as.values())
         parameters = {name: getattr(self, name) for name in inspect.signature(kind).parameters if hasattr(self, name)}
         for name, value in list(parameters.items()):
@@ -42,7 +46,7 @@ class Saveable(BaseEstimator):
         arrays, declared = bytearray(), _saved_attributes(kind)
         fit = {name: value for name, value in self._fit_state().items() if name in declared}
         document = {"estimator": kind.__name__, "parameters": parameters, "fit": fit}
-        container.write(path, {key: codec.encode(part, arrays) for key, part in document.items()}, arrays)
+        container.write(path, {key: codec.encode(part, arrays) for key, part in document.items()}, arrays, compress)
 
     def __sklearn_is_fitted__(self) -> bool:
         return "schema_" in self.__dict__
@@ -69,9 +73,17 @@ def _saved_attributes(kind: type) -> set[str]:
     return {name for base in kind.__mro__ for name in inspect.get_annotations(base) if name.endswith("_")}
 
 
+def _checked_path(path: container.FilePath) -> str:
+    if not isinstance(path, str | bytes | os.PathLike):
+        raise TypeError(
+            f"path must name a file, not be a {type(path).__name__}. To keep a model in memory, use pickle."
+        )
+    return os.fsdecode(path)
+
+
 def load(path: container.FilePath) -> Any:
     """Open a file that `save` wrote. The file is validated, and no code in it is run."""
-    path = os.fspath(path)
+    path = _checked_path(path)
     try:
         document, arrays = container.read(path)
         decoder = codec.Decoder(arrays)

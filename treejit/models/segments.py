@@ -10,12 +10,11 @@ from treejit.data.spelling import with_look_alikes
 from treejit.data.tables import read_table
 from treejit.data.values import as_level
 from treejit.models.fitted_tree import FittedTree
-from treejit.models.parameters import check_integer, check_number
+from treejit.models.parameters import check_number
 from treejit.tree.figures import node_figures
 from treejit.views.explanation import explanation
-from treejit.views.plots import plot_importances, plot_pruning
+from treejit.views.plots import plot_pruning
 from treejit.views.rules import rule_table
-from treejit.views.text import name_text
 
 
 class Segments(FittedTree):
@@ -57,11 +56,6 @@ class Segments(FittedTree):
             "Brier score" if hasattr(self, "classes_") else "half Poisson deviance" if poisson else "mean squared error"
         )
         return plot_pruning(table, self.get_n_leaves(), loss, ax)
-
-    def plot_importances(self, ax: Any = None, *, max_features: int | None = 20) -> Any:
-        """Draw the largest `feature_importances_` as bars. Returns the matplotlib Axes."""
-        importances, most = self.feature_importances_, check_integer("max_features", max_features, 1, optional=True)
-        return plot_importances([name_text(c, self.schema_) for c in self.schema_.columns], importances, most, ax)
 
     def _class_code(self, event: Any) -> int | None:
         if event is None:

@@ -1,59 +1,38 @@
 """A scorecard as an ONNX graph, with the inputs that trees have. Importing this needs the `onnx` extra."""
 
-from types import SimpleNamespace
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
-from onnx import ModelProto, helper
+from onnx import ModelProto
 
 from treejit.export.onnx.graph import DOUBLE, INT, Graph
 from treejit.export.onnx.inputs import Input, feeds, model_inputs
-from treejit.export.onnx.outputs import OPSETS, _labels
-from treejit.export.portable import Portable, Renames
+from treejit.export.onnx.outputs import assembled, class_outputs
+from treejit.export.portable import Renames
 from treejit.kernels.keys import UNSEEN_CODE
 from treejit.risk.binning import Binning
 from treejit.risk.card import Card
 
-POINTS = "points"
+OUTPUTS = ("prediction", "probabilities", "points")
 
 
 def card_onnx(card: Card, names: Renames, missing_text: str) -> ModelProto:
-    inputs = model_inputs(_reader(card), names, missing_text)
-    if clash := [given.column.name for given in inputs if given.name == POINTS]:
-        raise ValueError(
-            f"An ONNX input cannot be called {POINTS!r}, as an output is. Rename it with names={{{clash[0]!r}: ...}}."
-        )
-    graph, rows = Graph({given.name for given in inputs}), "rows" if inputs else 1
+    inputs = model_inputs(card.schema, card.columns, names, missing_text, OUTPUTS)
+    graph = Graph({given.name for given in inputs})
     points = graph.name_of([card.base])
     for given in inputs:  # In Python's order, so that the sums round alike.
         points = graph.Add(points, _column_points(graph, given, *card.columns[given.feature]))
     log_odds = graph.Div(graph.Sub(points, card.even), -card.factor if card.event == 1 else card.factor)
-    labels, is_later = _labels(card.classes), graph.Cast(graph.Greater(log_odds, 0.0), to=INT)
-    outputs: dict[str, tuple[str, int, list[Any]]] = {
-        "prediction": (graph.Gather(labels, is_later), helper.np_dtype_to_tensor_dtype(labels.dtype), [rows]),
-        "probabilities": (graph.Softmax(graph.Mul(graph.Unsqueeze(log_odds, [1]), [0.0, 1.0])), DOUBLE, [rows, 2]),
-        POINTS: (points, DOUBLE, [rows]),
-    }
-    declared = [
-        helper.make_tensor_value_info(graph.Identity(value, output=name), kind, shape)
-        for name, (value, kind, shape) in outputs.items()
-    ]
-    taken = [helper.make_tensor_value_info(given.name, given.type, [rows], given.meaning) for given in inputs]
-    return helper.make_model_gen_version(
-        helper.make_graph(graph.nodes, "treejit", taken, declared, graph.constants),
-        opset_imports=[helper.make_opsetid(*opset) for opset in OPSETS.items()],
-        producer_name="treejit",
-    )
+    is_later = graph.Cast(graph.Greater(log_odds, 0.0), to=INT)
+    probabilities = graph.Softmax(graph.Mul(graph.Unsqueeze(log_odds, [1]), [0.0, 1.0]))
+    outputs = class_outputs(graph, card.classes, is_later, probabilities)
+    return assembled(graph, inputs, outputs | {"points": (points, DOUBLE, [])})
 
 
 def card_feeds(card: Card, X: Any, names: Renames, missing_text: str, n_threads: int, owner: str) -> dict[str, Any]:
-    return feeds(_reader(card), X, names, missing_text, n_threads, owner)
-
-
-def _reader(card: Card) -> Portable:
-    """Of a model, inputs depend only on the schema and on which columns it reads."""
-    nodes = SimpleNamespace(features_used=np.array(list(card.columns), np.int64))
-    return cast(Portable, SimpleNamespace(schema=card.schema, ensemble=SimpleNamespace(nodes=nodes)))
+    return feeds(
+        model_inputs(card.schema, card.columns, names, missing_text, OUTPUTS), card.schema, X, n_threads, owner
+    )
 
 
 def _column_points(graph: Graph, given: Input, binning: Binning, by_bin: np.ndarray) -> str:

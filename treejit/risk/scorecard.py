@@ -7,7 +7,6 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from scipy.special import expit
-from sklearn.base import ClassifierMixin
 from sklearn.metrics import auc, roc_curve
 
 from treejit.data.tables import Table, read_table
@@ -17,6 +16,7 @@ from treejit.export.checks import require
 from treejit.export.portable import Renames
 from treejit.extras import import_extra
 from treejit.models.parameters import check_flag, check_integer, check_number
+from treejit.models.predictive import Classifier
 from treejit.risk.base import BinnedEstimator
 from treejit.risk.card import Card
 from treejit.risk.evidence import check_figures
@@ -28,7 +28,7 @@ BASE = "(base)"
 FARTHEST = 1e12  # Bounds the scale's parameters, so that points stay finite and whole ones exact.
 
 
-class Scorecard(ClassifierMixin, BinnedEstimator):
+class Scorecard(Classifier, BinnedEstimator):
     """Bins each column, fits a logistic regression to the WOE values, and scales it to points. More is safer.
 
         points = base_points + pdo · log2(odds of good / base_odds)

@@ -67,11 +67,20 @@ class C45Learner(Learner):
         )
 
     def grow(self, limits: Limits, n_threads: int, rows: np.ndarray | None = None) -> Tree:
-        tree = collapse_useless(super().grow(replace(limits, min_samples_leaf=1), n_threads, rows))
+        tree = collapse_useless(self._grow_in_rows(limits, n_threads, rows))
         if self.confidence is not None and tree.node_count > 1:
             tree = prune_pessimistically(tree, self.columns, self.target, rows, self.confidence)
-        weight = tree.weight * self.unit
-        return replace(tree, weight=weight, gain=np.maximum(tree.falls(weight * tree.impurity), 0))
+        return self._in_given_weights(replace(tree, gain=np.maximum(tree.falls(tree.weight * tree.impurity), 0)))
+
+    def grow_unpruned(self, limits: Limits, n_threads: int, rows: np.ndarray) -> Tree:
+        """With even the splits that correct no row, and with the gains that the grower went by."""
+        return self._in_given_weights(self._grow_in_rows(limits, n_threads, rows))
+
+    def _grow_in_rows(self, limits: Limits, n_threads: int, rows: np.ndarray | None) -> Tree:
+        return super().grow(replace(limits, min_samples_leaf=1), n_threads, rows)  # `min_weight` takes its place.
+
+    def _in_given_weights(self, tree: Tree) -> Tree:
+        return replace(tree, weight=tree.weight * self.unit, gain=tree.gain * self.unit)
 
     def place_cuts(self, column: Column, feature: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
         """The largest value in the whole table that is not above the midpoint."""

@@ -19,6 +19,7 @@ BLOCK_ROWS = 512
 PADDING = 8  # Words between a block's columns, so that they do not compete for the same cache sets.
 SURE_SHARE = 0.3  # Of the training rows. Below this, it pays to drop the rows that have arrived.
 MOST_ROUTES = 2**24  # Bytes of tables by level. A larger tree searches each split's list of levels instead.
+FIGURES_AT_A_TIME = 2**20  # Rows times classes.
 TIED = 1e-9  # Probabilities closer than this are equal, and the earlier class wins.
 
 
@@ -96,13 +97,35 @@ def most_likely(probabilities: np.ndarray) -> np.ndarray:
     return (probabilities >= probabilities.max(axis=-1, keepdims=True) - TIED).argmax(axis=-1)
 
 
+def within_one(probabilities: np.ndarray) -> np.ndarray:
+    """In place. Sums of shares can round to just outside 0 to 1, which scikit-learn's metrics refuse."""
+    return probabilities.clip(0.0, 1.0, out=probabilities)
+
+
+def in_blocks(decide: Callable[[Columns], np.ndarray], columns: Columns, width: int) -> np.ndarray:
+    """An answer for each row, where `decide` needs `width` figures for each row that it is given."""
+    size = max(BLOCK_ROWS, FIGURES_AT_A_TIME // width)
+    if columns.n_rows <= size:
+        return decide(columns)
+    parts = (
+        Columns.of([(array[start:][:size], kind) for array, kind in columns.stored], min(size, columns.n_rows - start))
+        for start in range(0, columns.n_rows, size)
+    )
+    return np.concatenate(list(map(decide, parts)))
+
+
 class Predictor:
     """CART's prediction: every row reaches one leaf, and takes its value."""
+
+    ends_early = False  # A level with no branch at a node takes that node's value.
+    blends = False  # A missing value with no branch takes them all.
 
     def __init__(self, tree: Tree, schema: Schema, classes: np.ndarray | None, owner: str) -> None:
         """`owner` names the estimator in messages."""
         self.tree, self.schema, self.classes, self.owner = tree, schema, classes, owner
         self.outputs = tree.value[:, 0].copy() if classes is None else classes[most_likely(tree.value)]
+        is_sound = classes is None or 0 <= tree.value.min() <= tree.value.max() <= 1
+        self.table = tree.value if is_sound else within_one(tree.value.copy())
         self.features = tree.features_used.tolist()
         self.fields = walker_fields(tree, schema, tree.features_used)
         self.walker = fastest_walker(tree, schema, self.fields)
@@ -120,7 +143,7 @@ class Predictor:
         return self.leaves(X, n_threads)
 
     def values(self, X: Any, n_threads: int) -> np.ndarray:
-        return look_up(lambda: self.walker, self.encode(X, n_threads), self.tree.value, n_threads)
+        return look_up(lambda: self.walker, self.encode(X, n_threads), self.table, n_threads)
 
     def predictions(self, X: Any, n_threads: int) -> np.ndarray:
         return look_up(lambda: self.walker, self.encode(X, n_threads), self.outputs, n_threads)
@@ -141,6 +164,8 @@ NO_TABLE = np.empty((0, 0), np.int64)
 class MultiwayPredictor(Predictor):
     """ID3's prediction: a level with no branch at a node takes that node's value. With `blends`, C4.5's: a missing
     value also takes every branch, by its share of the training weight. `leaves` always follows the heaviest."""
+
+    ends_early = True
 
     def __init__(self, tree: Tree, schema: Schema, classes: np.ndarray | None, owner: str, blends: bool) -> None:
         super().__init__(tree, schema, classes, owner)
@@ -163,15 +188,19 @@ class MultiwayPredictor(Predictor):
         return look_up(walker, self.encode(X, n_threads), ids, n_threads).astype(np.int64)
 
     def values(self, X: Any, n_threads: int) -> np.ndarray:
-        return look_up(self.own_walker, self.encode(X, n_threads), self.tree.value, n_threads)
+        return within_one(look_up(self.own_walker, self.encode(X, n_threads), self.table, n_threads))
 
     def predictions(self, X: Any, n_threads: int) -> np.ndarray:
         assert self.classes is not None
-        return self.classes[most_likely(self.values(X, n_threads))]
+
+        def decide(columns: Columns) -> np.ndarray:
+            return most_likely(look_up(self.own_walker, columns, self.table, n_threads))
+
+        return self.classes[in_blocks(decide, self.encode(X, n_threads), len(self.classes))]
 
     def value_of(self, row: list[float | int]) -> np.ndarray:
         """Of one encoded row."""
-        cells = self.walk_row(self.own_walker(), row, self.tree.value.view(np.int64))[1]
+        cells = self.walk_row(self.own_walker(), row, self.table.view(np.int64))[1]
         return cells[len(self.features) + 2 :].view(np.float64)
 
     def prediction_of(self, row: Mapping[Any, Any]) -> Any:

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from scipy.special import entr
@@ -24,6 +24,7 @@ from treejit.tree.routing import Flow, keys_of
 
 NEAR_TIE = 0.999
 
+L = TypeVar("L", bound=Learner)
 LearnerMaker = Callable[[Features], Learner]
 
 
@@ -53,7 +54,7 @@ def grow_at(learner: Learner, flow: Flow, limits: Limits, n_threads: int) -> Tre
     return _weighed(learner, flow).grow(limits, n_threads, flow.rows)
 
 
-def _weighed(learner: Learner, flow: Flow) -> Learner:
+def _weighed(learner: L, flow: Flow) -> L:
     """A learner whose rows weigh what is left of them at the node. Only C4.5 leaves fractions."""
     if (flow.fractions == 1).all():
         return learner
@@ -67,10 +68,9 @@ def _weighed(learner: Learner, flow: Flow) -> Learner:
 def _first_split(learner: Learner, flow: Flow, limits: Limits, n_threads: int) -> Tree:
     """The split that growth takes, before any pruning."""
     limits = replace(limits, max_depth=1, min_samples_split=2, max_leaf_nodes=None)
-    if not isinstance(learner, C45Learner):
-        return learner.grow(limits, n_threads, flow.rows)
-    tree = Learner.grow(_weighed(learner, flow), replace(limits, min_samples_leaf=1), n_threads, flow.rows)
-    return replace(tree, weight=tree.weight * learner.unit, gain=tree.gain * learner.unit)
+    if isinstance(learner, C45Learner):
+        return _weighed(learner, flow).grow_unpruned(limits, n_threads, flow.rows)
+    return learner.grow(limits, n_threads, flow.rows)
 
 
 def best_of_column(

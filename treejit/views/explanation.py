@@ -10,7 +10,7 @@ from treejit.data.columns import NumberColumn
 from treejit.kernels.keys import MISSING
 from treejit.tree.conditions import branch_conditions
 from treejit.tree.flat import NO_BRANCH
-from treejit.tree.prediction import MultiwayPredictor, Predictor, most_likely
+from treejit.tree.prediction import Predictor, most_likely, within_one
 from treejit.tree.routing import Router
 from treejit.views.rules import training_rows
 from treejit.views.text import condition_text, name_text, value_text
@@ -21,8 +21,7 @@ Step = tuple[int, int, str, float]  # From a node, to a node, why, and the part 
 def steps(model: Predictor, row: Mapping[Any, Any]) -> Iterator[Step]:
     tree, schema = model.tree, model.schema
     cells = dict(zip(model.features, schema.encode_row(row, model.features), strict=True))
-    stops, blends = isinstance(model, MultiwayPredictor), getattr(model, "blends", False)
-    router = Router(tree, schema, blends)
+    router = Router(tree, schema, model.blends)
     stack: list[Step] = [(0, 0, "all rows", 1.0)]
     while stack:
         yield (step := stack.pop())
@@ -35,13 +34,13 @@ def steps(model: Predictor, row: Mapping[Any, Any]) -> Iterator[Step]:
         conditions, children = branch_conditions(tree, schema, node), tree.children_of(node)
         if branch != NO_BRANCH:
             stack.append((node, children[branch], condition_text(conditions[branch], name), part))
-        elif key == MISSING and blends:
+        elif key == MISSING and model.blends:
             for child, condition in reversed(list(zip(children, conditions, strict=True))):
                 text = f"{name} is missing: partly as {condition_text(condition, name)}"
                 stack.append((node, child, text, part * tree.weight[child] / tree.weight[node]))
         else:
             why = f"{name} is missing" if key == MISSING else f"{name} = {value_text(row[column.name])} has no branch"
-            if stops and key != MISSING:
+            if model.ends_early and key != MISSING:
                 yield node, node, f"{why}: stops here", part
             else:
                 heaviest = tree.default[node]
@@ -65,7 +64,7 @@ def explanation(model: Predictor, row: Mapping[Any, Any], event: int | None) -> 
         "condition": texts,
         "n": training_rows(tree)[nodes],
     }
-    if getattr(model, "blends", False):
+    if model.blends:
         columns["fraction"] = parts
     if model.classes is None:
         columns |= {"prediction": running[:, 0], "change": changes[:, 0]}
@@ -74,7 +73,7 @@ def explanation(model: Predictor, row: Mapping[Any, Any], event: int | None) -> 
         shown = likeliest[-1] if event is None else event
         columns |= {
             "prediction": model.classes[likeliest],
-            "probability": running[:, shown],
+            "probability": within_one(running[:, shown]),
             "change": changes[:, shown],
         }
     return pd.DataFrame(columns, index=pd.Index(nodes, name="node"))

@@ -54,5 +54,5 @@ def plot_importances(names: Sequence[str], importances: np.ndarray, most: int | 
     ax.yaxis.set_inverted(True)
     ax.xaxis.set_major_formatter("{x:.0%}")
     ax.margins(x=0.12)
-    ax.set_xlabel("share of the fall in impurity")
+    ax.set_xlabel("share of the importance of all columns")
     return ax

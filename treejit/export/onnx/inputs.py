@@ -4,6 +4,7 @@ A number stays as it is, a level becomes its code, and a 64-bit integer or a tim
 cuts, which a double holds exactly. A missing value becomes NaN.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import count
 from typing import Any
@@ -11,9 +12,10 @@ from typing import Any
 import numpy as np
 
 from treejit.data.columns import NANOSECONDS, CategoryColumn, Column, NumberColumn, TimeColumn, WideIntegerColumn
+from treejit.data.schema import Schema
 from treejit.data.values import DURATION, NAIVE
 from treejit.export.onnx.graph import DOUBLE, INT, TEXT, Graph
-from treejit.export.portable import Portable, Renames, checked_text, column_type, outside_names
+from treejit.export.portable import Renames, checked_text, column_type, outside_names
 from treejit.kernels.keys import LARGEST, MISSING, column_keys
 
 OUTPUTS = ("prediction", "probabilities", "leaf")
@@ -76,17 +78,19 @@ def _rank(graph: Graph, values: str, ascending: np.ndarray) -> str:
     return rank
 
 
-def model_inputs(model: Portable, renames: Renames, missing_text: str) -> list[Input]:
+def model_inputs(
+    schema: Schema, features: Iterable[int], renames: Renames, missing_text: str, outputs: tuple[str, ...] = OUTPUTS
+) -> list[Input]:
     if not isinstance(missing_text, str):
         raise TypeError(f"missing_text must be text, not {missing_text!r}: a string in ONNX cannot be null.")
-    names, taken, inputs = outside_names(model.schema, renames), {"", *OUTPUTS}, []
-    for feature in model.ensemble.nodes.features_used.tolist():
-        column = model.schema.columns[feature]
+    names, taken, inputs = outside_names(schema, renames), {"", *outputs}, []
+    for feature in features:
+        column = schema.columns[feature]
         name = checked_text(names[column.name], "ONNX")
         if name in taken:
             raise ValueError(
                 f"An ONNX input cannot be called {name!r}: its name must not be empty, another input's, or one of the "
-                f"outputs' {OUTPUTS}. Rename it with names={{{column.name!r}: ...}}."
+                f"outputs' {outputs}. Rename it with names={{{column.name!r}: ...}}."
             )
         taken.add(name)
         inputs.append(Input(name, feature, column, *_describe(column, checked_text(missing_text, "ONNX"))))
@@ -128,7 +132,6 @@ def _describe(column: Column, missing_text: str) -> tuple[int, str, Any, np.ndar
     return INT, f"{meaning}; -2**63 if missing.", MISSING, None if levels is None else np.array(levels, np.int64)
 
 
-def feeds(model: Portable, X: Any, names: Renames, missing_text: str, n_threads: int, owner: str) -> dict[str, Any]:
-    inputs = model_inputs(model, names, missing_text)
-    columns = model.schema.encode(X, [given.feature for given in inputs], n_threads, owner)
+def feeds(inputs: list[Input], schema: Schema, X: Any, n_threads: int, owner: str) -> dict[str, Any]:
+    columns = schema.encode(X, [given.feature for given in inputs], n_threads, owner)
     return {given.name: given.feed(column_keys(columns, slot)) for slot, given in enumerate(inputs)}

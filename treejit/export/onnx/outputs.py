@@ -19,26 +19,39 @@ CURSORS = 4096  # Walked at a time, so that they stay in cache and memory does n
 MOST_BLENDED = 2**22  # A blended cursor may fork once for each leaf.
 
 
+Output = tuple[str, int, list[int]]  # A value, its type, and its shape for one row.
+
+
 def model_onnx(model: Portable, names: Renames = None, missing_text: str = "") -> ModelProto:
-    inputs = model_inputs(model, names, missing_text)
-    graph, rows = Graph({given.name for given in inputs}), "rows" if inputs else 1
+    inputs = model_inputs(model.schema, model.ensemble.nodes.features_used.tolist(), names, missing_text)
+    graph = Graph({given.name for given in inputs})
     raw, leaves = _raw_and_leaves(graph, model, inputs)
     results = _linked(graph, raw, model.ensemble.link)
-    outputs: dict[str, tuple[str, int, list[Any]]] = {}
     if model.classes is None:
-        outputs["prediction"] = graph.Reshape(results, [-1]), DOUBLE, [rows]
+        outputs: dict[str, Output] = {"prediction": (graph.Reshape(results, [-1]), DOUBLE, [])}
     else:
-        labels = _labels(model.classes)
         scores = results if model.payoffs is None else graph.MatMul(results, model.payoffs)
         is_best = graph.GreaterOrEqual(scores, graph.Sub(graph.ReduceMax(scores, [1]), TIED))
         best = graph.ArgMax(graph.Cast(is_best, to=DOUBLE), axis=1, keepdims=0)
-        outputs["prediction"] = graph.Gather(labels, best), helper.np_dtype_to_tensor_dtype(labels.dtype), [rows]
         shares = results if model.sums_to_one else graph.Div(results, graph.ReduceSum(results, [1]))
-        outputs["probabilities"] = shares, DOUBLE, [rows, len(labels)]
+        outputs = class_outputs(graph, model.classes, best, graph.Min(graph.Max(shares, 0.0), 1.0))
     if leaves:
-        outputs["leaf"] = graph.Reshape(leaves, [-1]), INT, [rows]
+        outputs["leaf"] = graph.Reshape(leaves, [-1]), INT, []
+    return assembled(graph, inputs, outputs)
+
+
+def class_outputs(graph: Graph, classes: np.ndarray, codes: str, probabilities: str) -> dict[str, Output]:
+    labels = _labels(classes)
+    return {
+        "prediction": (graph.Gather(labels, codes), helper.np_dtype_to_tensor_dtype(labels.dtype), []),
+        "probabilities": (probabilities, DOUBLE, [len(labels)]),
+    }
+
+
+def assembled(graph: Graph, inputs: list[Input], outputs: dict[str, Output]) -> ModelProto:
+    rows: Any = "rows" if inputs else 1
     declared = [
-        helper.make_tensor_value_info(graph.Identity(value, output=name), kind, shape)
+        helper.make_tensor_value_info(graph.Identity(value, output=name), kind, [rows, *shape])
         for name, (value, kind, shape) in outputs.items()
     ]
     given = [helper.make_tensor_value_info(given.name, given.type, [rows], given.meaning) for given in inputs]

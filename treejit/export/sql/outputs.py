@@ -103,7 +103,9 @@ class Sums:
             own, whole = self.raw({output: 1}), self.raw(dict.fromkeys(range(self.n_outputs), 1))
             return exp.Div(this=exp.Paren(this=own), expression=exp.Paren(this=whole), typed=True)
         if link == "identity":
-            return self.raw({output: 1})
+            raw, is_sum = self.raw({output: 1}), self.model.blends or len(self.trees) > 1
+            is_capped = is_sum and self.model.classes is not None  # Shares can add up to just over 1.
+            return writer.extreme("LEAST", [raw, writer.number(1.0)]) if is_capped else raw
         if link == "exp":
             return _exp(writer, self.raw({output: 1}))
         if link == "logistic":

@@ -14,7 +14,7 @@ from treejit.tree.c50.costs import choices
 from treejit.tree.c50.rules import RuleSet, sum_votes
 from treejit.tree.ensemble import Ensemble
 from treejit.tree.flat import Tree
-from treejit.tree.prediction import MultiwayPredictor, look_up
+from treejit.tree.prediction import MultiwayPredictor, in_blocks, look_up, within_one
 
 
 class TreeVoter:
@@ -32,7 +32,7 @@ class TreeVoter:
             own = Columns.of([columns.stored[slot] for slot in slots], columns.n_rows)
             total += look_up(member.own_walker, own, member.tree.value, n_threads)
         total /= len(self.members)
-        return total
+        return within_one(total)
 
     def votes_of(self, row: Mapping[Any, Any]) -> np.ndarray:
         keys, total = self.schema.encode_row(row, self.features), np.zeros(self.members[0].tree.value.shape[1])
@@ -88,7 +88,11 @@ class Committee:
         return self.voter.votes(self.schema.encode(X, self.voter.features, n_threads, self.owner), n_threads)
 
     def predictions(self, X: Any, n_threads: int) -> np.ndarray:
-        return self.classes[choices(self.votes(X, n_threads), self.costs)]
+        def decide(columns: Columns) -> np.ndarray:
+            return choices(self.voter.votes(columns, n_threads), self.costs)
+
+        columns = self.schema.encode(X, self.voter.features, n_threads, self.owner)
+        return self.classes[in_blocks(decide, columns, len(self.classes))]
 
     def prediction_of(self, row: Mapping[Any, Any]) -> Any:
         return self.classes[choices(self.voter.votes_of(row), self.costs)]

@@ -15,7 +15,7 @@ from treejit.kernels.keys import MISSING, Columns
 from treejit.tree.conditions import Condition, branch_conditions
 from treejit.tree.figures import Figures, node_figures
 from treejit.tree.flat import NO_BRANCH
-from treejit.tree.prediction import MultiwayPredictor, Predictor, look_up
+from treejit.tree.prediction import Predictor, look_up
 from treejit.views.picture.colours import Groups, Scale
 from treejit.views.picture.wording import Terms, compact, percent
 from treejit.views.rules import training_rows
@@ -47,7 +47,7 @@ class Scene:
         self.model, self.tree, self.schema, self.classes = model, model.tree, model.schema, model.classes
         self.data, self.steps = data, steps
         tree = self.tree
-        self.blends = isinstance(model, MultiwayPredictor) and model.blends
+        self.blends = model.blends
         self.weighted = bool(abs(tree.weight[0] - tree.n_samples[0]) > 1e-6)
         self.rows = training_rows(tree)
         self.scale = Scale.of(tree, event) if self.classes is None or event is not None else None
