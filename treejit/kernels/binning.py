@@ -15,7 +15,7 @@ import numpy as np
 
 from treejit.kernels.keys import BLOCK, LARGEST, MISSING, UNSEEN, Columns
 from treejit.kernels.runtime import Buffer, Bytes, Ints, Ints32, Records, Struct, entry, inline, kernel
-from treejit.kernels.runtime.intrinsics import bit_length, greater, lesser
+from treejit.kernels.runtime.intrinsics import as_bytes, bit_length, greater, lesser
 from treejit.kernels.runtime.memory import on_cache_line
 from treejit.kernels.runtime.threads import run_ranges
 from treejit.kernels.sorting import Sorter
@@ -65,6 +65,11 @@ class Bins(Struct):
         """The byte of `words` that holds the first row's bin."""
         within = column & (GROUP * self.tile - 1)
         return (column - within) * self.n_rows + within
+
+    @inline
+    def column_bytes(self, column: int) -> tuple[Bytes, int]:
+        """A row's bin is at the row times the second."""
+        return as_bytes(self.words)[self.place_of(column) :], 8 * self.tile
 
     @inline
     def column_edges(self, column: int) -> Ints:

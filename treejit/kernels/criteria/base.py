@@ -91,13 +91,14 @@ class Criterion(Struct):
         raise NotImplementedError
 
     def count_residuals(self) -> int:
-        """A row has this many residuals. No gain exceeds `residual_scale` times their squared-error gain."""
+        """A row has this many residuals, and one more that makes their sum 0. No gain exceeds the sum of their
+        squared-error gains, each times its `residual_scale`."""
         raise NotImplementedError
 
     def residual(self, which: int, slot: int) -> float:
         raise NotImplementedError
 
-    def residual_scale(self) -> float:
+    def residual_scale(self, which: int) -> float:
         raise NotImplementedError
 
     def is_quadratic(self) -> bool:

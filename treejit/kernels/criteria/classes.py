@@ -89,19 +89,16 @@ class ClassCriterion(Criterion):
 
     @inline
     def count_residuals(self) -> int:
-        """Of two classes, one's residual is the other's negated."""
-        return len(self.present) if len(self.present) > 2 else 1
+        return len(self.present) - 1
 
     @inline
     def residual(self, which: int, slot: int) -> float:
         label = self.present.span()[which]
-        residual = (self.labels.span()[slot] == label) - self.shares.span()[label]
-        return residual if self.is_quadratic() else residual * math.sqrt(self.scales.span()[label])
+        return (self.labels.span()[slot] == label) - self.shares.span()[label]
 
     @inline
-    def residual_scale(self) -> float:
-        present, scales = self.present.span(), self.scales.span()
-        return 1.0 if len(present) > 2 else 1 + scales[present[1]] / scales[present[0]]
+    def residual_scale(self, which: int) -> float:
+        return self.scales.span()[self.present.span()[which]]
 
     @inline
     def write_value(self, out: Floats) -> None:

@@ -271,8 +271,8 @@ class MeanCriterion(Criterion):
         return self.responses.span()[slot] - self.offset
 
     @inline
-    def residual_scale(self) -> float:
-        return self.scale
+    def residual_scale(self, which: int) -> float:
+        return self.scale / 2
 
     @inline
     def is_quadratic(self) -> bool:

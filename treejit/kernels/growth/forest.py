@@ -15,7 +15,7 @@ from treejit.kernels.growth.records import NONE, Frame, Node
 from treejit.kernels.keys import MISSING
 from treejit.kernels.random import draw_next, scramble, uniform
 from treejit.kernels.runtime import Buffer, Bytes, Floats, Ints, Ints32, Struct, entry, inline, kernel
-from treejit.kernels.runtime.intrinsics import as_bytes, greater, lesser
+from treejit.kernels.runtime.intrinsics import greater, lesser
 
 FIELDS_PER_SORTED_ROW = 24  # Sorting and scanning a row takes as long as scanning this many numbers of a histogram.
 
@@ -26,6 +26,7 @@ class ForestGrower(CartGrower):
     max_features: int
 
     drawn: Buffer[Ints]
+    batch: Buffer[Ints]  # Those in hand.
     n_useful: int  # Drawn columns that are not constant.
     cells: Buffer[Floats]  # One column's histogram.
 
@@ -44,20 +45,27 @@ class ForestGrower(CartGrower):
         drawn, place, self.n_useful = self.drawn.resize(self.job.columns.n_columns), 0, 0
         for column in range(len(drawn)):
             drawn[column] = column
-        in_lanes = frame.size > 0 and self.lanes.open(self.criterion)
+        in_lanes, batch = frame.size > 0 and self.lanes.open(self.criterion), self.batch.resize(SLOTS)
         most_at_once = SLOTS if in_lanes and frame.size > FEW_ROWS else 1
         while place < len(drawn) and (self.n_useful < self.max_features or self.column == len(drawn)):
-            count = lesser(greater(self.max_features - self.n_useful, 1), lesser(most_at_once, len(drawn) - place))
-            for i in range(place, place + count):
-                draw_next(drawn, i, frame.seed)
-            if in_lanes:
-                self.search_in_lanes(frame, drawn[place : place + count])
-            else:
-                self.n_useful += self.search_column(frame, drawn[place])
-            place = len(drawn) if self.is_unbeatable() else place + count
+            n_wanted, count = lesser(greater(self.max_features - self.n_useful, 1), most_at_once), 0
+            while count < n_wanted and place < len(drawn):
+                batch[count] = draw_next(drawn, place, frame.seed)
+                count, place = count + (frame.constant & bit_of(batch[count]) == 0), place + 1
+            if count and in_lanes:
+                self.search_in_lanes(frame, batch[:count])
+            elif count:
+                self.note_column(frame, batch[0], self.search_column(frame, batch[0]))
+            if self.is_unbeatable():
+                break
         if self.column < len(drawn) and not self.job.n_levels[self.column]:
             self.mark_edge(frame, node)
         return self.finish_search(frame, node)
+
+    @inline
+    def note_column(self, frame: Frame, column: int, varies: bool) -> None:
+        self.n_useful += varies
+        frame.constant |= 0 if varies else bit_of(column)
 
     @inline
     def search_in_lanes(self, frame: Frame, columns: Ints) -> None:
@@ -73,17 +81,17 @@ class ForestGrower(CartGrower):
                 is_open = (varies and is_open) or n_levels[column] > MOST_LEVELS  # Those have no bins.
             else:
                 if has_histograms:
-                    any_bin = as_bytes(bins.words)[bins.place_of(column) + payload_of(members[0]) * 8 * bins.tile]
-                    varies = lanes.sum_bins(slot, bins.n_bins[column], any_bin)
+                    codes, stride = bins.column_bytes(column)
+                    varies = lanes.sum_bins(slot, bins.n_bins[column], codes[payload_of(members[0]) * stride])
                 else:
                     varies = lanes.sum_rows(bins, column, members)
                 is_open = varies and not self.offer_lanes(column)
-            self.n_useful += self.search_column(frame, column) if is_open else varies
+            self.note_column(frame, column, self.search_column(frame, column) if is_open else varies)
 
     @inline
     def offer_lanes(self, column: int) -> bool:
         """Returns False if the lanes could only bound the column's gain, and it may be the best."""
-        lanes, criterion, has_missing = self.lanes, self.criterion, int(self.lanes.has_missing())
+        lanes, criterion, has_missing = self.lanes, self.criterion, int(self.lanes.missing[0] > 0)
         is_exact = criterion.is_quadratic() and not self.job.directions[column]
         for missing in range(1, -has_missing, -1):
             gain = lanes.best_gain(criterion.min_leaf, missing)
@@ -101,11 +109,7 @@ class ForestGrower(CartGrower):
             self.offer_subset(column)
             return len(self.levels.present) > 1
         criterion, members, n_bins = self.criterion, self.lane(frame, 0), self.bins.n_bins[column]
-        codes, stride, width = (
-            as_bytes(self.bins.words)[self.bins.place_of(column) :],
-            8 * self.bins.tile,
-            criterion.width,
-        )
+        (codes, stride), width = self.bins.column_bytes(column), criterion.width
         if FIELDS_PER_SORTED_ROW * frame.size < n_bins * (width + 4) and not self.job.n_levels[column]:
             return self.search_sorted(column, codes, stride, members)
         cells = clear(self.cells.resize(n_bins * width))
@@ -148,21 +152,16 @@ class ForestGrower(CartGrower):
 
     @inline
     def mark_edge(self, frame: Frame, node: Node) -> None:
-        codes, stride = as_bytes(self.bins.words)[self.bins.place_of(self.column) :], 8 * self.bins.tile
-        members, sides, cut, missing_left = (
-            self.lane(frame, 0),
-            self.sides.resize(frame.size),
-            self.cut,
-            self.missing == 0,
-        )
-        n_left, gap = 0, 255
+        codes, stride = self.bins.column_bytes(self.column)
+        members, sides, n_left, gap = self.lane(frame, 0), self.sides.resize(frame.size), 0, MAX_BINS
+        lowest = int(self.missing != 0)  # Taking 1 off makes the missing bin the last.
+        first_right = self.cut + 1 - lowest
         for slot in range(len(members)):
-            b = codes[payload_of(members[slot]) * stride]
-            goes_left = (b <= cut) & ((b > 0) | missing_left)
-            sides[slot], n_left = RIGHT - goes_left * (RIGHT - LEFT), n_left + goes_left
-            gap = lesser(gap, (b - cut - 1) & 511)
+            past = ((codes[payload_of(members[slot]) * stride] - lowest) & 255) - first_right
+            sides[slot], n_left = RIGHT - (past < 0) * (RIGHT - LEFT), n_left + (past < 0)
+            gap = lesser(gap, past & 1023)
         self.n_left = n_left
-        self.place_edge(node, cut + 1 + gap)
+        self.place_edge(node, self.cut + 1 + gap)
 
     @inline
     def place_edge(self, node: Node, next_bin: int) -> None:
@@ -171,6 +170,11 @@ class ForestGrower(CartGrower):
         has_next = next_bin < MAX_BINS
         node.low = self.bins.column_edges(self.column)[(self.cut + next_bin - 1) >> 1 if has_next else self.cut]
         node.high = 0 if has_next else MISSING
+
+
+@inline
+def bit_of(column: int) -> int:
+    return (column < 63) << (column & 63)
 
 
 class Urn(Struct):

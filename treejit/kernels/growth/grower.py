@@ -88,7 +88,7 @@ class Grower(Struct):
         frame = self.frames.resize(1)[0]
         frame.start, frame.size, frame.n_lanes, frame.is_sorted, frame.stage = 0, size, self.first_list, False, NEW
         frame.parent, frame.branch, frame.n_branches, frame.depth, frame.seed = NONE, 0, 1, 0, seed
-        frame.bottleneck, frame.centre, frame.lower, frame.upper = math.inf, 0.0, -math.inf, math.inf
+        frame.bottleneck, frame.centre, frame.lower, frame.upper, frame.constant = math.inf, 0.0, -math.inf, math.inf, 0
         frame.has_histogram, frame.owes_sibling, frame.magnitude, frame.mass = False, False, 0.0, 0.0
         return self.arena.resize(self.first_list * size)
 

@@ -2,9 +2,8 @@
 
 Most of a forest's nodes are small, and there a scan of one cut after another is spent on mispredicted branches.
 
-A row is a list of *channels*: its load, and then its weighted residuals. A cut's gain is `scale` times the squares
-of the left side's summed residuals, over `balance`. A row's *load* is ROW plus its whole weight, so that one sum
-gives both a side's rows and its weight. Channels are stored two by two, since one instruction adds a pair.
+A row is a list of *channels*: its load, and then its weighted residuals. Its *load* is ROW plus its whole weight, so
+that one sum gives both a side's rows and its weight. Channels are stored two by two, since one instruction adds a pair.
 """
 
 import math
@@ -34,12 +33,15 @@ from treejit.kernels.runtime.vectors import (
 ROW = 2.0**27
 ROUNDER = 1.5 * 2.0**52 * ROW  # Adding it rounds to a multiple of ROW.
 HEAVIEST = ROW / 4  # Up to this weight, a node's load is exact.
-MOST_PAIRS = 4
-SLOTS = 4  # Columns whose histograms are filled in one pass over the rows.
-FEW_ROWS = 24  # Up to here, comparing all rows with each other is quicker than a histogram.
-PAIR_SIZE = 2 * MAX_BINS
-SLOT_SIZE = MOST_PAIRS * PAIR_SIZE + LANES  # The slots should not share cache sets.
+MOST_CHANNELS = 8
 NO_GAIN = -math.inf
+
+FEW_ROWS = 24  # Up to here, comparing all rows with each other is quicker than a histogram.
+SLOTS = 4  # Columns whose histograms are filled in one pass over the rows.
+SLOT_SIZE = MOST_CHANNELS * MAX_BINS + LANES  # The slots should not share cache sets.
+# With few bins, each addition would wait for the last one. So rows take turns among copies of the histogram.
+COPIES = 4
+COPY_SIZE = 2 * MAX_BINS // COPIES
 
 
 class Lanes(Struct):
@@ -54,7 +56,7 @@ class Lanes(Struct):
     n_rows: int
     n_channels: int
     weight: float
-    scale: float
+    scales: Floats  # By channel. In the load's place is that of the criterion's last residual.
 
     # The column in hand.
     n_cuts: int
@@ -63,51 +65,53 @@ class Lanes(Struct):
 
     @classmethod
     def blank(cls) -> "Lanes":
-        sizes = {"histograms": SLOTS * SLOT_SIZE, "sums": MOST_PAIRS * PAIR_SIZE, "missing": 2 * MOST_PAIRS}
-        sizes |= dict.fromkeys(("gains", "row_bins", "all_bins"), MAX_BINS)
-        lanes = cls(**{name: on_cache_line(np.zeros(size + 8)) for name, size in sizes.items()})
+        sizes = {"histograms": SLOTS * SLOT_SIZE, "sums": MOST_CHANNELS * MAX_BINS}
+        sizes |= dict.fromkeys(("gains", "row_bins", "all_bins", "scales", "missing"), MAX_BINS)
+        lanes = cls(**{name: on_cache_line(np.zeros(size + LANES)) for name, size in sizes.items()})
         lanes.all_bins[:MAX_BINS] = np.arange(MAX_BINS)
         return lanes
 
     @kernel
     def open(self, criterion: Criterion) -> bool:
         """Take up the criterion's node. Returns False if that does not suit the lanes."""
-        n_rows, self.n_channels = criterion.n_rows, 1 + criterion.count_residuals()
-        is_whole = criterion.counts_rows or not criterion.weighted
-        if self.n_channels > 2 * MOST_PAIRS or criterion.weight > HEAVIEST or not is_whole:
+        n_rows, n_channels, weighted = criterion.n_rows, 1 + criterion.count_residuals(), criterion.weighted
+        if n_channels > MOST_CHANNELS or criterion.weight > HEAVIEST or (weighted and not criterion.counts_rows):
             return False
-        pairs, weights = self.pairs.resize((self.n_channels + 1) // 2 * 2 * n_rows), criterion.weights.span()
-        weighted = criterion.weighted
-        for row in range(n_rows):
-            weight = weights[row] if weighted else 1.0
-            pairs[2 * row], pairs[2 * row + 1] = ROW + weight, weight * criterion.residual(0, row)
-        for channel in range(2, len(pairs) // n_rows):
-            own, which = pairs[(channel & -2) * n_rows + (channel & 1) :], lesser(channel, self.n_channels - 1) - 1
+        self.n_rows, self.n_channels, self.weight = n_rows, n_channels, criterion.weight
+        for channel in range(n_channels):
+            self.scales[channel] = criterion.residual_scale(channel - 1 if channel else n_channels - 1)
+        pairs, weights = self.pairs.resize((n_channels + 1) * n_rows), criterion.weights.span()
+        for channel in range(0, n_channels, 2):
+            own, second = pairs[channel * n_rows :], lesser(channel, n_channels - 2)  # An odd one out is repeated.
             for row in range(n_rows):
-                own[2 * row] = (pairs[2 * row] - ROW) * criterion.residual(which, row)
-        self.n_rows, self.weight, self.scale = n_rows, criterion.weight, criterion.residual_scale()
+                weight = weights[row] if weighted else 1.0
+                own[2 * row] = weight * criterion.residual(channel - 1, row) if channel else ROW + weight
+                own[2 * row + 1] = weight * criterion.residual(second, row)
         return True
 
     @kernel
     def fill(self, bins: Bins, columns: Ints, members: Ints) -> None:
         """Give each of up to SLOTS columns its histogram."""
-        n_rows, last = self.n_rows, len(columns) - 1
-        places = (
-            bins.place_of(columns[0]),
-            bins.place_of(columns[lesser(1, last)]),
-            bins.place_of(columns[lesser(2, last)]),
-            bins.place_of(columns[last]),
-        )
+        last, is_large = len(columns) - 1, self.n_rows > COPY_SIZE
+        first, second, third, fourth = columns[0], columns[lesser(1, last)], columns[lesser(2, last)], columns[last]
+        places = bins.place_of(first), bins.place_of(second), bins.place_of(third), bins.place_of(fourth)
+        turns = (
+            turns_of(bins.n_bins[first], is_large), turns_of(bins.n_bins[second], is_large),
+            turns_of(bins.n_bins[third], is_large), turns_of(bins.n_bins[fourth], is_large),
+        )  # fmt: skip
         for channel in range(0, self.n_channels, 2):
-            cells, pairs = self.histograms[channel * MAX_BINS :], self.pairs.span()[channel * n_rows :]
+            cells, pairs = self.histograms[channel * MAX_BINS :], self.pairs.span()[channel * self.n_rows :]
             if last == 0:
-                add_pairs(cells, pairs, bins, places[:1], members)
+                add_pairs(cells, pairs, bins, places[:1], turns, members)
             elif last == 1:
-                add_pairs(cells, pairs, bins, places[:2], members)
+                add_pairs(cells, pairs, bins, places[:2], turns, members)
             elif last == 2:
-                add_pairs(cells, pairs, bins, places[:3], members)
+                add_pairs(cells, pairs, bins, places[:3], turns, members)
             else:
-                add_pairs(cells, pairs, bins, places, members)
+                add_pairs(cells, pairs, bins, places, turns, members)
+            for slot in range(len(columns) if is_large else 0):
+                if turns[slot]:
+                    fold_copies(cells[slot * SLOT_SIZE :], bins.n_bins[columns[slot]])
 
     @inline
     def sum_bins(self, slot: int, n_bins: int, any_bin: int) -> bool:
@@ -118,10 +122,8 @@ class Lanes(Struct):
             self.missing[channel], self.missing[channel + 1] = cells[0], cells[1]
             firsts, seconds = zeros, zeros
             for b in range(0, n_bins, LANES):
-                low, high = load(cells, 2 * b), load(cells, 2 * b + LANES)
-                store(cells, 2 * b, zeros)
-                store(cells, 2 * b + LANES, zeros)
-                first, second = running_sum(even_lanes(low, high)), running_sum(odd_lanes(low, high))
+                first, second = take_pairs(cells, b)
+                first, second = running_sum(first), running_sum(second)
                 store(sums, b, firsts + first)
                 store(sums, MAX_BINS + b, seconds + second)
                 firsts, seconds = firsts + last_lane(first), seconds + last_lane(second)
@@ -131,8 +133,8 @@ class Lanes(Struct):
     @inline
     def sum_rows(self, bins: Bins, column: int, members: Ints) -> bool:
         """The same with no histogram, for a cut after each row's bin."""
-        n_rows, row_bins, zeros = self.n_rows, self.row_bins, splat(0.0)
-        codes, stride, low, high = as_bytes(bins.words)[bins.place_of(column) :], 8 * bins.tile, MAX_BINS, 0
+        n_rows, row_bins, zeros, low, high = self.n_rows, self.row_bins, splat(0.0), MAX_BINS, 0
+        codes, stride = bins.column_bytes(column)
         for row in range(n_rows):
             row_bins[row] = b = codes[payload_of(members[row]) * stride]
             low, high = lesser(low, b), greater(high, b)
@@ -148,45 +150,43 @@ class Lanes(Struct):
                     second = where(is_left, second + pairs[2 * row + 1], second)
                 store(sums, start, first)
                 store(sums, MAX_BINS + start, second)
-            one, other = 0.0, 0.0
+            self.missing[channel] = self.missing[channel + 1] = 0.0
             for row in range(n_rows if low == 0 else 0):
-                one, other = (
-                    one + pairs[2 * row] * (row_bins[row] == 0),
-                    other + pairs[2 * row + 1] * (row_bins[row] == 0),
-                )
-            self.missing[channel], self.missing[channel + 1] = one, other
+                is_missing = 1.0 * (row_bins[row] == 0)
+                add_vector(self.missing, channel, (pairs[2 * row] * is_missing, pairs[2 * row + 1] * is_missing))
         self.cut_bins, self.n_cuts = row_bins, n_rows
         return True
 
     @inline
-    def has_missing(self) -> bool:
-        return self.missing[0] > 0
+    def squares_at(self, cut: int, missing_right: int) -> Any:
+        """Of eight left sides, their residuals' scaled squares."""
+        total = load(self.sums, MAX_BINS + cut) - missing_right * self.missing[1]
+        squares = total * total * self.scales[1]
+        for channel in range(2, self.n_channels):
+            residuals = load(self.sums, channel * MAX_BINS + cut) - missing_right * self.missing[channel]
+            total, squares = total + residuals, squares + residuals * residuals * self.scales[channel]
+        return squares + total * total * self.scales[0]
 
     @inline
     def best_gain(self, min_leaf: int, missing_right: int) -> float:
-        """Set `gains`, and return the highest. It is -inf if the size of leaves allows no cut."""
-        sums, gains, missing, weight = self.sums, self.gains, self.missing, self.weight
-        least, most, top, n_cuts = min_leaf * ROW, (self.n_rows - min_leaf + 1) * ROW, splat(NO_GAIN), self.n_cuts
+        """Set `gains`, and return the highest. It is NO_GAIN if the size of leaves allows no cut."""
+        least, most, top = min_leaf * ROW, (self.n_rows - min_leaf + 1) * ROW, splat(NO_GAIN)
+        weight, n_cuts, gains = self.weight, self.n_cuts, self.gains
         for cut in range(0, n_cuts, LANES):
-            loads, residuals = load(sums, cut) - missing_right * missing[0], load(sums, MAX_BINS + cut)
-            residuals = residuals - missing_right * missing[1]
-            squares = residuals * residuals
-            for channel in range(2, self.n_channels):
-                residuals = load(sums, channel * MAX_BINS + cut) - missing_right * missing[channel]
-                squares = squares + residuals * residuals
-            left = weight_of(loads)
+            loads = load(self.sums, cut) - missing_right * self.missing[0]
             allowed = (loads >= least) & (most > loads) & (n_cuts > load(self.all_bins, cut))
-            gain = where(allowed, squares / (left * (weight - left)), NO_GAIN)
+            left = weight_of(loads)
+            gain = where(allowed, self.squares_at(cut, missing_right) * weight / (left * (weight - left)), NO_GAIN)
             store(gains, cut, gain)
             top = where(gain > top, gain, top)
-        return highest(top) * self.scale * weight
+        return highest(top)
 
     @inline
     def first_cut(self, gain: float) -> int:
         """The lowest bin whose cut reaches the gain."""
-        least, lowest, n_cuts = gain / (self.scale * self.weight), splat(NO_GAIN), self.n_cuts
-        for cut in range(0, n_cuts, LANES):
-            negated = where(load(self.gains, cut) >= least, 0.0 - load(self.cut_bins, cut), NO_GAIN)
+        lowest = splat(NO_GAIN)
+        for cut in range(0, self.n_cuts, LANES):
+            negated = where(load(self.gains, cut) >= gain, 0.0 - load(self.cut_bins, cut), NO_GAIN)
             lowest = where(negated > lowest, negated, lowest)
         return int(-highest(lowest))
 
@@ -194,24 +194,16 @@ class Lanes(Struct):
     def part_levels(self, slot: int, n_bins: int) -> tuple[float, int]:
         """The gain of giving each bin a leaf of its own, which no split exceeds, and how many have rows. Clears the
         histogram."""
-        zeros, histogram = splat(0.0), self.histograms[slot * SLOT_SIZE :]
-        gains, counts = zeros, zeros
+        gains, counts = splat(0.0), splat(0.0)
         for b in range(0, n_bins, LANES):
-            low, high = load(histogram, 2 * b), load(histogram, 2 * b + LANES)
-            loads, squares = even_lanes(low, high), odd_lanes(low, high) * odd_lanes(low, high)
             for channel in range(0, self.n_channels, 2):
-                cells = histogram[channel * MAX_BINS + 2 * b :]
-                first, second = (
-                    even_lanes(load(cells, 0), load(cells, LANES)),
-                    odd_lanes(load(cells, 0), load(cells, LANES)),
-                )
-                if channel:
-                    squares = squares + first * first + second * second * (channel + 1 < self.n_channels)
-                store(cells, 0, zeros)
-                store(cells, LANES, zeros)
-            gains = gains + where(loads > 0, squares / weight_of(loads), 0.0)
+                first, second = take_pairs(self.histograms[slot * SLOT_SIZE + channel * MAX_BINS :], b)
+                store(self.sums, channel * MAX_BINS, first)
+                store(self.sums, (channel + 1) * MAX_BINS, second)
+            loads = load(self.sums, 0)
+            gains = gains + where(loads > 0, self.squares_at(0, 0) / weight_of(loads), 0.0)
             counts = counts + where(loads > 0, 1.0, 0.0)
-        return last_lane(running_sum(gains)) * self.scale, int(last_lane(running_sum(counts)))
+        return last_lane(running_sum(gains)), int(last_lane(running_sum(counts)))
 
 
 @inline
@@ -220,10 +212,33 @@ def weight_of(loads: Any) -> Any:
 
 
 @inline
-def add_pairs(cells: Floats, pairs: Floats, bins: Bins, places: Any, members: Ints) -> None:
+def take_pairs(cells: Floats, b: int) -> Any:
+    """The two channels of eight bins, which are cleared."""
+    low, high = load(cells, 2 * b), load(cells, 2 * b + LANES)
+    store(cells, 2 * b, splat(0.0))
+    store(cells, 2 * b + LANES, splat(0.0))
+    return even_lanes(low, high), odd_lanes(low, high)
+
+
+@inline
+def turns_of(n_bins: int, is_large: bool) -> int:
+    """A mask that takes a multiple of COPY_SIZE to one of the column's copies."""
+    return (COPIES - 1) * COPY_SIZE if is_large and 2 * n_bins <= COPY_SIZE else 0
+
+
+@inline
+def add_pairs(cells: Floats, pairs: Floats, bins: Bins, places: Any, turns: Any, members: Ints) -> None:
     codes, stride, last = as_bytes(bins.words), 8 * bins.tile, len(members) - 1
     for i in range(len(members)):
         prefetch(codes, places[0] + payload_of(members[lesser(i + LOOK_AHEAD, last)]) * stride)
         row, pair = codes[payload_of(members[i]) * stride :], (pairs[2 * i], pairs[2 * i + 1])
         for slot in range(len(places)):
-            add_vector(cells, slot * SLOT_SIZE + 2 * row[places[slot]], pair)
+            add_vector(cells, slot * SLOT_SIZE + (i * COPY_SIZE & turns[slot]) + 2 * row[places[slot]], pair)
+
+
+@inline
+def fold_copies(cells: Floats, n_bins: int) -> None:
+    for place in range(0, 2 * n_bins, LANES):
+        for copy in range(COPY_SIZE, COPIES * COPY_SIZE, COPY_SIZE):
+            store(cells, place, load(cells, place) + load(cells, copy + place))
+            store(cells, copy + place, splat(0.0))

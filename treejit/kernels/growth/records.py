@@ -61,6 +61,7 @@ class Frame(Struct):
     lower: float  # Monotonic constraints keep the node's value between these.
     upper: float
     seed: int  # Depends on the path from the root alone.
+    constant: int  # A bit for each of the first columns that is known to have one bin here.
 
     binned: bool  # To be searched through a histogram.
     has_histogram: bool
