@@ -1,4 +1,4 @@
-"""Tables for the tests of Dask, and ways to divide them."""
+"""Tables for the tests of Dask, ways to divide them, and comparisons with the fit in memory."""
 
 from itertools import pairwise
 
@@ -6,6 +6,11 @@ import dask
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+import pytest
+from sklearn.base import clone
+
+from treejit import WOEBinner
+from treejit.distributed import boosting, cells, growth
 
 
 def make_table(n_rows, seed=0):
@@ -39,6 +44,17 @@ def make_table(n_rows, seed=0):
 
 
 FEATURES = ["normal", "single", "gaps", "count", "flag", "huge", "day", "colour", "shop", "size"]
+TABLE = make_table(8_000)
+UNEVEN = (0, 10, 3_000, 3_000, 6_500)
+CHANCE = pytest.mark.filterwarnings("ignore:Too many levels for these rows in 'shop'")
+
+
+def small_budgets(monkeypatch):
+    """So that a small table takes every way that a large one does: histograms, finer cells, listed keys and buds."""
+    monkeypatch.setattr(growth, "BYTES_GATHERED", 50_000)
+    monkeypatch.setattr(cells, "KEYS_PER_PASS", 500)
+    monkeypatch.setattr(boosting, "BYTES_GATHERED", 0)
+    return dask.config.set({"scheduler": "sync", "dataframe.convert-string": False})
 
 
 def from_parts(parts):
@@ -60,3 +76,18 @@ def assert_same_nodes(found, expected):
             np.testing.assert_allclose(getattr(found, name), array, rtol=1e-7, atol=1e-8, err_msg=name)
         else:
             np.testing.assert_array_equal(getattr(found, name), array, err_msg=name)
+
+
+def assert_same_fit(model, spread, target, weight=None, table=TABLE):
+    found, expected = fit_on(clone(model), spread, target, weight), fit_on(clone(model), table, target, weight)
+    assert found.schema_ == expected.schema_
+    np.testing.assert_array_equal(getattr(found, "classes_", 0), getattr(expected, "classes_", 0))
+    if isinstance(model, WOEBinner):
+        for name in FEATURES:
+            pd.testing.assert_frame_equal(found.table(name), expected.table(name))
+    elif hasattr(found, "tree_"):
+        assert_same_nodes(found.tree_, expected.tree_)
+    else:
+        assert_same_nodes(found.ensemble_.nodes, expected.ensemble_.nodes)
+    if hasattr(found, "loss_curve_"):
+        pd.testing.assert_frame_equal(found.loss_curve_, expected.loss_curve_)

@@ -1,22 +1,29 @@
-"""Fits and predictions on Dask against those in memory, on a cluster of two processes and on the local scheduler."""
+"""Fits on Dask's local scheduler, against those in memory."""
 
-import logging
-import os
-import signal
 import subprocess
 import sys
 
 import dask
-import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
-from distributed import Client, LocalCluster
 from sklearn.base import clone
 
 import treejit
-from tests.spread import FEATURES, assert_same_nodes, cut_at, fit_on, from_parts, make_table
+from tests.spread import (
+    CHANCE,
+    FEATURES,
+    TABLE,
+    UNEVEN,
+    assert_same_fit,
+    assert_same_nodes,
+    cut_at,
+    fit_on,
+    from_parts,
+    make_table,
+    small_budgets,
+)
 from treejit import (
     CARTClassifier,
     CARTRegressor,
@@ -26,66 +33,15 @@ from treejit import (
     RandomForestRegressor,
     WOEBinner,
 )
-from treejit.distributed import boosting, cart, cells, growth, tasks
-from treejit.distributed.blocks import Block
+from treejit.distributed import cart, cells, tasks
 
-TABLE = make_table(8_000)
-UNEVEN = (0, 10, 3_000, 3_000, 6_500)
+pytestmark = CHANCE
 
 
 @pytest.fixture(autouse=True)
 def _small_budgets(monkeypatch):
-    """So that a small table takes every way that a large one does: histograms, finer cells, listed keys and buds."""
-    monkeypatch.setattr(growth, "BYTES_GATHERED", 50_000)
-    monkeypatch.setattr(cells, "KEYS_PER_PASS", 500)
-    monkeypatch.setattr(boosting, "BYTES_GATHERED", 0)
-    with dask.config.set({"scheduler": "sync", "dataframe.convert-string": False}):
+    with small_budgets(monkeypatch):
         yield
-
-
-@pytest.fixture(scope="module")
-def workers():
-    options = {"dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
-    with (
-        LocalCluster(
-            n_workers=2, threads_per_worker=1, host="127.0.0.1", silence_logs=logging.CRITICAL, **options
-        ) as own,
-        Client(own) as client,
-    ):
-        yield client
-
-
-@pytest.fixture
-def client(workers, _small_budgets):
-    with dask.config.set(scheduler="distributed"):
-        yield workers
-
-
-def assert_same_fit(model, spread, target, weight=None, table=TABLE):
-    found, expected = fit_on(clone(model), spread, target, weight), fit_on(clone(model), table, target, weight)
-    assert found.schema_ == expected.schema_
-    np.testing.assert_array_equal(getattr(found, "classes_", 0), getattr(expected, "classes_", 0))
-    if isinstance(model, WOEBinner):
-        for name in FEATURES:
-            pd.testing.assert_frame_equal(found.table(name), expected.table(name))
-    elif hasattr(found, "tree_"):
-        assert_same_nodes(found.tree_, expected.tree_)
-    else:
-        assert_same_nodes(found.ensemble_.nodes, expected.ensemble_.nodes)
-    if hasattr(found, "loss_curve_"):
-        pd.testing.assert_frame_equal(found.loss_curve_, expected.loss_curve_)
-
-
-def awkward():
-    """Partitions that are empty, have one class, lack a column's values, or list other categories."""
-    table = TABLE.sort_values("label", kind="stable").reset_index(drop=True)
-    table.loc[:999, ["gaps", "colour", "day"]] = None
-    parts = [
-        table.iloc[start:stop] for start, stop in [(0, 0), (0, 1_000), (1_000, 1_001), (1_001, 5_000), (5_000, None)]
-    ]
-    parts = [part.astype({"colour": "category", "shop": "category"}) for part in parts]
-    parts[1] = parts[1].assign(gaps=None)
-    return table, from_parts(parts)
 
 
 @pytest.mark.parametrize(
@@ -120,6 +76,15 @@ def test_parameters_mean_what_they_do_in_memory(model, target, weight):
 def test_targets_far_from_their_parents_mean_are_centred_again():
     table = TABLE.assign(number=TABLE.number + 1e7 * TABLE.flag)
     assert_same_fit(CARTRegressor(max_depth=5), cut_at(table, 3_000), "number", table=table)
+
+
+def test_every_poisson_leaf_has_events():
+    """Far below the table's mean, rounding must not pass for an event."""
+    rng = np.random.default_rng(0)
+    table = TABLE.assign(events=rng.poisson(np.where(TABLE.flag, 300.3, 0.004)))
+    model = CARTRegressor(criterion="poisson", max_depth=6)
+    assert fit_on(model, cut_at(table, 3_000), "events").tree_.value.min() > 1e-4
+    assert_same_fit(model, cut_at(table, 3_000), "events", table=table)
 
 
 def test_boosting_with_a_crowded_value_and_one_very_heavy_row(monkeypatch):
@@ -162,7 +127,7 @@ def test_default_pruning_is_that_of_memory_on_the_same_share(monkeypatch, target
     monkeypatch.setattr("treejit.tree.folds.ONE_FOLD_FROM", 1_000)
     found = fit_on(CARTClassifier(shrinkage="cv"), cut_at(TABLE, *UNEVEN), target, weight)
     [(_, held)] = cart.spread_folds(len(TABLE), None, treejit.models.parameters.draw_seed(0))
-    is_held = held(Block([], treejit.data.targets.Target(TABLE.binary), 0))[0] > 0
+    is_held = held.flags(0, len(TABLE)) > 0
     assert is_held.mean() == 0.2
     split = np.flatnonzero(~is_held), np.flatnonzero(is_held)
     expected = fit_on(CARTClassifier(shrinkage="cv", cv=[split]), TABLE, target, weight)
@@ -188,51 +153,23 @@ def test_random_draws_ignore_the_partitioning_and_score_as_in_memory(model):
     assert len(first.ensemble_) < 99
 
 
+def test_a_blank_column_may_have_special_values():
+    table = TABLE.assign(gaps=np.nan)
+    assert_same_fit(WOEBinner(special_values={"gaps": [-1]}), cut_at(table, 999), "binary", table=table)
+
+
+def test_a_common_default_event_is_questioned():
+    table = TABLE.assign(status=np.where(TABLE.flag, "charged off", "paid"))
+    with pytest.warns(UserWarning, match="The event is by default"):
+        WOEBinner().fit((spread := cut_at(table, 999))[["normal"]], spread.status)
+
+
 def test_information_value():
     spread = cut_at(TABLE, *UNEVEN)
     found = treejit.information_value(spread[FEATURES], spread.binary).loc[FEATURES]
     expected = treejit.information_value(TABLE[FEATURES], TABLE.binary).loc[FEATURES]
     pd.testing.assert_frame_equal(found.drop(columns="cv_iv"), expected.drop(columns="cv_iv"))
     np.testing.assert_allclose(found.cv_iv, expected.cv_iv, rtol=0.1, atol=0.02)
-
-
-def test_arrays():
-    X, y = TABLE[["normal", "single", "gaps"]].to_numpy(), TABLE.label.to_numpy()
-    spread = da.from_array(X, chunks=(3_000, 2))
-    found, expected = (
-        CARTClassifier(max_depth=4).fit(spread, da.from_array(y, 3_000)),
-        CARTClassifier(max_depth=4).fit(X, y),
-    )
-    assert_same_nodes(found.tree_, expected.tree_)
-    for method in ("predict", "predict_proba"):
-        lazy, values = getattr(found, method)(spread), getattr(expected, method)(X)
-        assert lazy.shape == values.shape
-        np.testing.assert_array_equal(lazy.compute(), values)
-
-
-@pytest.mark.parametrize("kind", treejit.models.base.Estimator.saved_as.values())
-def test_every_model_answers_lazily(kind):
-    model = kind(**{"n_estimators": 3} if "n_estimators" in kind().get_params() else {})
-    table = TABLE[:600].assign(text=np.where(TABLE.binary[:600], "no", "yes")).set_index(np.arange(600) * 3)
-    fit_on(model, table, "text" if hasattr(model, "class_weight") else "number")
-    for name in ("predict", "predict_proba", "apply", "transform", "decision_function", "points", "votes"):
-        if hasattr(model, name):
-            lazy = getattr(model, name)(cut_at(table, 0, 250))
-            found = lazy.compute()
-            np.testing.assert_array_equal(found, getattr(model, name)(table))
-            assert found.index.equals(table.index)
-            assert np.all(lazy.dtypes == found.dtypes)
-            if name in ("predict_proba", "transform"):
-                assert list(found.columns) == (FEATURES if name == "transform" else ["no", "yes"])
-
-
-def test_a_lazy_result_stays_lazy_and_keeps_its_fit():
-    spread, binner = cut_at(TABLE, 100)[FEATURES], fit_on(WOEBinner().set_output(transform="pandas"), TABLE, "binary")
-    lazy, expected = binner.transform(spread), binner.transform(TABLE[FEATURES])
-    fit_on(binner, TABLE, "flag")
-    pd.testing.assert_frame_equal(lazy.compute(), expected)
-    with pytest.raises(ValueError, match="missing columns"):
-        binner.transform(spread[["normal"]])
 
 
 @pytest.mark.parametrize(
@@ -252,98 +189,5 @@ def test_what_cannot_fit_says_so(model, error, message):
         fit_on(model, cut_at(TABLE, 100), "binary")
 
 
-def test_bad_input_is_named():
-    spread, model = cut_at(TABLE, 100), CARTRegressor(max_depth=2)
-    for y in (TABLE.number, cut_at(TABLE, 1, 2).number):
-        with pytest.raises(ValueError, match="same 2 partition"):
-            model.fit(spread[FEATURES], y)
-    with pytest.raises(ValueError, match="inconsistent numbers"):
-        model.fit(spread[FEATURES], cut_at(TABLE, 101).number)
-    with pytest.raises(ValueError, match="missing"):
-        fit_on(model, spread, "gaps")
-    with pytest.raises(ValueError, match="no rows"):
-        fit_on(model, cut_at(TABLE[:0], 0), "number")
-    with pytest.raises(ValueError, match="different kinds"):
-        fit_on(model, from_parts([TABLE, TABLE.assign(normal="text")]), "number")
-    with pytest.raises(ValueError, match="different ordered"):
-        fit_on(
-            model,
-            from_parts([TABLE, TABLE.assign(size=TABLE["size"].cat.reorder_categories(["L", "M", "S"]))]),
-            "number",
-        )
-    with pytest.raises(TypeError, match="needs its rows in memory"):
-        fit_on(model, TABLE, "number").score(spread[FEATURES], spread.number)
-
-
-def test_a_table_that_changes_between_passes_is_refused(monkeypatch):
-    monkeypatch.setattr(tasks, "BYTES_KEPT", 1)
-    seeds = iter(range(1_000))
-    spread = cut_at(TABLE).map_partitions(lambda part: part.sample(frac=0.5, random_state=next(seeds)))
-    with pytest.raises(ValueError, match="different rows"):
-        fit_on(CARTRegressor(max_depth=4), spread, "number")
-
-
 def test_importing_treejit_does_not_import_dask():
     subprocess.run([sys.executable, "-c", "import sys, treejit; assert 'dask' not in sys.modules"], check=True)
-
-
-# The cluster comes last, so that its workers load the kernels that the tests above have compiled.
-@pytest.mark.parametrize("places", [(), (4_000,), UNEVEN, range(700, 8_000, 700)], ids=len)
-def test_a_cluster_grows_the_same_tree_for_any_partitioning(client, places):
-    assert_same_fit(CARTClassifier(max_depth=6), cut_at(TABLE, *places), "binary")
-
-
-@pytest.mark.parametrize(
-    ("model", "target"),
-    [
-        (CARTClassifier(max_depth=5), "label"),
-        (GradientBoostingClassifier(n_estimators=2, max_depth=3), "binary"),
-        (RandomForestClassifier(n_estimators=2, max_depth=4, bootstrap=False), "binary"),
-        (WOEBinner(max_prebins=20), "binary"),
-    ],
-)
-def test_awkward_partitions_give_the_same_model(client, model, target):
-    table, spread = awkward()
-    assert_same_fit(model, spread, target, table=table)
-
-
-@pytest.mark.parametrize(("target", "weight"), [("label", "weight"), ("binary", "copies")])
-def test_one_worker_boosts_a_small_table_to_the_same_trees(client, monkeypatch, target, weight):
-    model = GradientBoostingClassifier(n_estimators=2, max_depth=3, subsample=0.6, early_stopping=True)
-    with dask.config.set(scheduler="sync"):
-        expected = fit_on(clone(model), cut_at(TABLE, 999), target, weight)
-    monkeypatch.setattr(boosting, "BYTES_GATHERED", 2**30)
-    monkeypatch.setattr(boosting, "SpreadBoosting", None)
-    found = fit_on(model, cut_at(TABLE, *UNEVEN), target, weight)
-    assert_same_nodes(found.ensemble_.nodes, expected.ensemble_.nodes)
-    pd.testing.assert_frame_equal(found.loss_curve_, expected.loss_curve_)
-
-
-def test_a_cluster_predicts_with_one_copy_of_the_model(client):
-    model = fit_on(CARTClassifier(max_depth=5), TABLE, "label")
-    lazy = model.predict_proba(cut_at(TABLE, *UNEVEN)[FEATURES])
-    assert sum("treejit-" in str(key) for key in lazy.optimize().dask) == 1
-    np.testing.assert_array_equal(lazy.compute(), model.predict_proba(TABLE))
-
-
-@pytest.mark.parametrize(
-    ("model", "module"),
-    [(CARTClassifier(max_depth=6), cells), (GradientBoostingClassifier(n_estimators=3, max_depth=2), boosting)],
-    ids=["cart", "boosting"],
-)
-def test_a_killed_worker_changes_nothing(client, monkeypatch, model, module):
-    client.wait_for_workers(2, timeout=60)
-    passes, killed = [], []
-
-    def total(parts):
-        passes.append(None)
-        if len(passes) == 6:  # The worker that holds the most, with this pass under way.
-            parts, held = client.persist(parts), client.has_what()
-            killed.append(max(held, key=lambda worker: len(held[worker])))
-            os.kill(client.run(os.getpid, workers=killed)[killed[0]], signal.SIGTERM)
-        return tasks.total(parts)
-
-    monkeypatch.setattr(module, "total", total)
-    assert_same_fit(model, cut_at(TABLE, *UNEVEN), "binary")
-    assert len(passes) > 6
-    assert killed[0] not in client.nthreads()

@@ -34,12 +34,13 @@ class CountedLevels(Levels):
         return Counter(dict(zip(self.values.tolist(), self.used().tolist(), strict=True)))
 
 
-def summarise(values: Values, is_declared: bool) -> Values:
+def summarise(name: Hashable, values: Values, is_declared: bool) -> Values:
     """The counted levels, or the extreme values. A blank column has none."""
     if isinstance(values, Levels) or is_declared:
         levels, counts = as_levels(values), Counter[Hashable]()
         n_rows = levels.used()
         kept = np.arange(len(n_rows)) if levels.ordered else np.flatnonzero(n_rows)
+        _check_distinct(name, len(kept))
         for level, count in zip(levels.named(kept), n_rows[kept].tolist(), strict=True):
             counts[level] += count
         return CountedLevels.of(counts, levels.declared or is_declared, levels.ordered)
@@ -87,11 +88,15 @@ def _merge_levels(name: Hashable, longer: CountedLevels, shorter: CountedLevels)
             "Give it one CategoricalDtype with astype."
         )
     counts.update(shorter.by_name())
-    if len(counts) > MOST_DISTINCT:
+    _check_distinct(name, len(counts))
+    return CountedLevels.of(counts, longer.declared or shorter.declared, longer.ordered)
+
+
+def _check_distinct(name: Hashable, n_levels: int) -> None:
+    if n_levels > MOST_DISTINCT:
         raise ValueError(
             f"Column {name!r} has more than {MOST_DISTINCT:,} levels, the limit on Dask. Drop it or group them."
         )
-    return CountedLevels.of(counts, longer.declared or shorter.declared, longer.ordered)
 
 
 def learn_column(name: Hashable, summary: Values) -> Column:

@@ -20,6 +20,7 @@ from treejit.tree.prediction import leaves_of
 T = TypeVar("T")
 
 WORKING_BYTES = 48  # For each row: its target and weight, and what is kept from pass to pass.
+NO_WORK: tuple[Any, Any] = (None, None)
 
 
 @dataclass(frozen=True)
@@ -99,10 +100,12 @@ class Block:
     def resume(self, ticket: Ticket, start: Callable[[], T]) -> Iterator[T]:
         """The work that an earlier pass left under this ticket, or else `start()`. It only saves time: a task must
         give the same result from either. While one task has it, no other can."""
-        tree, work = self.kept.pop(ticket.lane, (None, None))
-        work = work if tree == ticket.tree else None  # Frees the earlier tree's before the new one is made.
-        yield (work := work or start())
-        self.kept[ticket.lane] = ticket.tree, work
+        tree, work = self.kept.pop(ticket.lane, NO_WORK)
+        if tree != ticket.tree:
+            del work  # Frees the earlier tree's before the new one is made.
+            work = start()
+        yield work
+        self.kept[ticket.lane] = ticket.tree, work  # Not after an error, which may have left it half done.
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"kept": {}}
@@ -111,7 +114,7 @@ class Block:
         return sum(array.nbytes for array, _ in self.stored) + 8 * np.size(self.words) + WORKING_BYTES * self.n_rows
 
 
-def joined(_: None, blocks: list[Block]) -> Block:
+def joined(blocks: list[Block]) -> Block:
     """Consecutive blocks as one."""
     if len(blocks) == 1:
         return blocks[0]
@@ -126,5 +129,5 @@ def joined(_: None, blocks: list[Block]) -> Block:
     return Block(stored, target, blocks[0].first)
 
 
-def with_bins(edges: Edges, block: Block) -> Block:
+def with_bins(block: Block, edges: Edges) -> Block:
     return replace(block, edges=edges, words=edges.fill(block.columns(edges.order), edges.tile).words, kept={})

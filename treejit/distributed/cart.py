@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from treejit.data.schema import Schema
 from treejit.distributed.blocks import Block
 from treejit.distributed.cells import Counting, Question, refine
 from treejit.distributed.draws import Draw, Share
@@ -61,21 +62,22 @@ class SpreadCart(Learner):
             table.check_counts("criterion")
         sample = table.sample
         super().__init__(sample.features, sample.target, sample.order, criterion_maker(criterion, sample.target, False))
-        self.table, self.criterion, (self.edges, self.blocks) = table, criterion, table.binned()
+        self.table, self.criterion, self.binned = table, criterion, table.binned()
 
     def make_grower(self, **shared: Any) -> Grower:
-        return BinnedCartGrower(first_list=1, bins=self.edges.fill(self.columns, 1), zoom=Zoom(), **shared)
+        return BinnedCartGrower(first_list=1, bins=self.binned.edges.fill(self.columns, 1), zoom=Zoom(), **shared)
 
     def grow(self, limits: Limits, n_threads: int, rows: Any = None) -> Tree:
-        counting = Counting(self.criterion, self.make_criterion().width, self.edges.n_cells, rows or Draw())
-        return CartGrowth(self.table, (self.edges, self.blocks), counting, self, limits, 0).run()
+        counting = Counting(self.criterion, self.make_criterion().width, self.binned.edges.n_cells, rows or Draw())
+        return CartGrowth(self.table, self.binned, counting, self, limits, 0).run()
 
     def judge(self, tree: Tree, held: Draw, search: Search, n_threads: int) -> tuple[np.ndarray, float, int]:
-        return tuple(total(each(_judge, (tree, self.table.schema, held, search), self.blocks)).added)
+        return tuple(
+            total(each(_judge, self.binned.blocks, tree=tree, schema=self.table.schema, held=held, search=search)).added
+        )
 
 
-def _judge(common: tuple[Any, ...], block: Block) -> Sums:
-    tree, schema, held, search = common
+def _judge(block: Block, tree: Tree, schema: Schema, held: Draw, search: Search) -> Sums:
     rows = np.flatnonzero(held(block)[0])
     return Sums(held_out_losses(tree, block.leaves(tree, schema)[rows], block.target.take(rows), search))
 

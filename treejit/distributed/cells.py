@@ -18,10 +18,11 @@ from treejit.kernels.criteria.base import COUNT, HIGHEST, LOWEST, TOTAL
 from treejit.kernels.growth.zoom import LEAST_BITS, MOST_BITS
 from treejit.kernels.keys import LARGEST, MISSING
 from treejit.kernels.spread.grouping import Grouping
-from treejit.kernels.spread.rows import ROW_BY_ROW, Counter, count_node, count_ranges
+from treejit.kernels.spread.rows import BIN, COLUMN, ROW_BY_ROW, Counter, count_node, count_ranges
 from treejit.tree.criteria import criterion_maker
 from treejit.tree.flat import offsets
 
+BYTES_PER_SUMMARY = 100
 KEYS_PER_PASS = 200_000  # If the cells in question hold more rows, they are divided instead of listed.
 KEYS_PER_CELL = 16  # A cell with no more rows is always listed.
 
@@ -114,83 +115,94 @@ class Count:
 
 
 def count(counting: Counting, blocks: list[Any], counts: Sequence[Count]) -> None:
+    """Fill in their answers."""
     size = 8 * counting.width * counting.n_cells
-    for batch in batches([size * own.fills + 100 for own in counts], BYTES_PER_PASS):
-        asked = [(own.node, own.centre, own.column, own.fills) for own in counts[batch]]
-        sums = total(each(_count, (counting, asked), blocks))
-        summaries = np.column_stack([sums.least[0], sums.most[0], sums.added[0]])
-        histograms = iter(sums.added[1])
-        for own, summary, low, high in zip(counts[batch], summaries, sums.least[1], sums.most[1], strict=True):
+    for batch in batches([size * own.fills + BYTES_PER_SUMMARY for own in counts], BYTES_PER_PASS):
+        asked = [Count(own.node, own.centre, own.column, own.fills) for own in counts[batch]]  # And nothing else.
+        sums = total(each(_count, blocks, counting=counting, asked=asked))
+        (totals, filled), (least_y, lows), (greatest_y, highs) = sums.added, sums.least, sums.most
+        summaries, histograms = np.column_stack([least_y, greatest_y, totals]), iter(filled)
+        for own, summary, low, high in zip(counts[batch], summaries, lows, highs, strict=True):
             own.summary, own.ends, own.histogram = summary, (low, high), next(histograms) if own.fills else None
 
 
-def _count(common: tuple[Counting, list[Any]], block: Block) -> Sums:
-    counting, asked = common
+def _count(block: Block, counting: Counting, asked: list[Count]) -> Sums:
     summaries, ends = counting.empty_summaries(len(asked)), np.tile([LARGEST, MISSING], (len(asked), 1))
-    histograms = np.zeros((sum(fills for *_, fills in asked), counting.n_cells, counting.width))
+    histograms = np.zeros((sum(own.fills for own in asked), counting.n_cells, counting.width))
     unused = iter(histograms)
-    with counting.open(block, [node for node, *_ in asked]) as (tally, groups):
-        for (_, centre, column, fills), rows, summary, own in zip(asked, groups, summaries, ends, strict=True):
-            histogram = next(unused) if fills else np.empty(0)
+    with counting.open(block, [own.node for own in asked]) as (tally, groups):
+        for own, rows, summary, own_ends in zip(asked, groups, summaries, ends, strict=True):
+            histogram = next(unused) if own.fills else np.empty(0)
             if len(rows):
-                count_node(tally.counter, rows, centre, column, summary, own, histogram)
+                count_node(tally.counter, rows, own.centre, own.column, summary, own_ends, histogram)
     return Sums(
-        [summaries[:, COUNT:], histograms], [summaries[:, LOWEST], ends[:, 0]], [summaries[:, HIGHEST], ends[:, 1]]
+        added=[summaries[:, COUNT:], histograms],
+        least=[summaries[:, LOWEST], ends[:, 0]],
+        most=[summaries[:, HIGHEST], ends[:, 1]],
     )
 
 
 @dataclass
 class Question:
+    """Which of a node's cells to divide, and the number of rows in each."""
+
     node: int
     centre: float
     cells: Cells
     n_rows: np.ndarray
 
 
+@dataclass
+class Plan:
+    """How to divide a question's cells."""
+
+    node: int
+    centre: float
+    ranges: np.ndarray  # One for each cell, as the kernel reads them.
+    sizes: np.ndarray  # The number of finer cells in each range; 0 if its rows are listed.
+    n_items: int  # Finer cells and listed rows.
+
+
 def refine(counting: Counting, blocks: list[Any], questions: Sequence[Question]) -> list[Cells]:
     """Finer cells in place of each question's: none empty, and each from its least key to its greatest."""
     lists_all = sum(question.n_rows.sum() for question in questions) <= KEYS_PER_PASS
-    plans = [_ranges(question, lists_all) for question in questions]
-    costs = [
-        8 * (counting.width + 2) * np.where(n, n, q.n_rows).sum() for q, (_, n) in zip(questions, plans, strict=True)
-    ]
-    answers = []
-    for batch in batches(costs, BYTES_PER_PASS):
-        asked = [
-            (question.node, question.centre, *plan)
-            for question, plan in zip(questions[batch], plans[batch], strict=True)
-        ]
-        ranges, sizes = (np.concatenate(part) for part in zip(*plans[batch], strict=True))
-        origin, low, high, sums = _fine_cells(total(each(_refine, (counting, asked), blocks)), sizes)
-        fine = Cells(ranges[origin, 0], ranges[origin, 1], low, high, sums)
-        ends = origin.searchsorted(offsets(np.array([len(own) for own, _ in plans[batch]]))).tolist()
+    plans, answers = [_plan(question, lists_all) for question in questions], []
+    for batch in batches([8 * (counting.width + 2) * plan.n_items for plan in plans], BYTES_PER_PASS):
+        asked = plans[batch]
+        found = total(each(_refine, blocks, counting=counting, plans=asked))
+        origin, low, high, sums = _fine_cells(found, np.concatenate([plan.sizes for plan in asked]))
+        ranges = np.concatenate([plan.ranges for plan in asked])
+        fine = Cells(ranges[origin, COLUMN], ranges[origin, BIN], low, high, sums)
+        ends = origin.searchsorted(offsets(np.array([len(plan.ranges) for plan in asked]))).tolist()
         answers += [fine[start:stop] for start, stop in pairwise(ends)]
     return answers
 
 
-def _ranges(question: Question, lists_all: bool) -> tuple[np.ndarray, np.ndarray]:
-    """The ranges as the kernel reads them, and the number of cells of each; 0 if its rows are listed."""
+def _plan(question: Question, lists_all: bool) -> Plan:
+    """A range gets a finer cell for about every four rows. Its keys are halved, since their span may overflow."""
     cells, n_rows = question.cells, question.n_rows
     bits = np.frexp(n_rows // 4)[1].clip(LEAST_BITS, MOST_BITS)
     shift = (np.frexp((cells.high >> 1) - (cells.low >> 1))[1] + 1 - bits).clip(0).astype(np.int64)
     sizes = ((cells.high >> shift) - (cells.low >> shift) + 1) * (n_rows > KEYS_PER_CELL) * (not lists_all)
     first = np.where(sizes, offsets(sizes)[:-1], ROW_BY_ROW)
-    return np.column_stack([cells.column, cells.bin, cells.low, cells.high, shift, first]), sizes
+    ranges = np.column_stack([cells.column, cells.bin, cells.low, cells.high, shift, first])
+    return Plan(question.node, question.centre, ranges, sizes, np.where(sizes, sizes, n_rows).sum())
 
 
-def _refine(common: tuple[Counting, list[Any]], block: Block) -> Sums:
-    counting, asked = common
-    n_cells, first_cell, first_range = sum(sizes.sum() for *_, sizes in asked), 0, 0
+def _refine(block: Block, counting: Counting, plans: list[Plan]) -> Sums:
+    n_cells, first_cell, first_range = sum(plan.sizes.sum() for plan in plans), 0, 0
     cells, ends = np.zeros((n_cells, counting.width)), np.tile([LARGEST, MISSING], (n_cells, 1))
-    with counting.open(block, [node for node, *_ in asked]) as (tally, groups):
+    with counting.open(block, [plan.node for plan in plans]) as (tally, groups):
         counter, summary = tally.counter, counting.empty_summaries(1)
         counter.found.resize(0)
         counter.found_cells.resize(0)
-        for (_, centre, ranges, sizes), rows in zip(asked, groups, strict=True):
-            count_ranges(counter, rows, centre, ranges, first_range, summary, cells[first_cell:], ends[first_cell:])
-            first_cell, first_range = first_cell + sizes.sum(), first_range + len(ranges)
-        listed = counter.found.span().copy(), counter.found_cells.span().copy()
-    return Sums([cells], [ends[:, 0]], [ends[:, 1]], [listed[0].reshape(-1, 2), listed[1].reshape(-1, counting.width)])
+        for plan, rows in zip(plans, groups, strict=True):
+            own_cells, own_ends = cells[first_cell:], ends[first_cell:]
+            count_ranges(counter, rows, plan.centre, plan.ranges, first_range, summary, own_cells, own_ends)
+            first_cell, first_range = first_cell + plan.sizes.sum(), first_range + len(plan.ranges)
+        ranges_and_keys = counter.found.span().reshape(-1, 2).copy()
+        row_sums = counter.found_cells.span().reshape(-1, counting.width).copy()
+    return Sums(added=[cells], least=[ends[:, 0]], most=[ends[:, 1]], listed=[ranges_and_keys, row_sums])
 
 
 def _fine_cells(found: Sums, sizes: np.ndarray) -> tuple[np.ndarray, ...]:

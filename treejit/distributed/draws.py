@@ -34,12 +34,15 @@ class Share(Draw):
     inside: bool
 
     def __call__(self, block: Block) -> tuple[np.ndarray, Target]:
-        first, skipped = divmod(block.first, self.run)
-        starts = np.empty((skipped + block.n_rows) // self.run + 1)
-        draw_uniform(self.seed, first, starts)
-        places = (starts[:, None] + np.arange(self.run) / self.run).ravel()[skipped : skipped + block.n_rows]
+        return self.flags(block.first, block.n_rows), block.target
+
+    def flags(self, first_row: int, n_rows: int) -> np.ndarray:
+        first_run, skipped = divmod(first_row, self.run)
+        starts = np.empty((skipped + n_rows) // self.run + 1)
+        draw_uniform(self.seed, first_run, starts)
+        places = (starts[:, None] + np.arange(self.run) / self.run).ravel()[skipped : skipped + n_rows]
         places -= places >= 1
-        return (((self.low <= places) & (places < self.high)) == self.inside).view(np.uint8), block.target
+        return (((self.low <= places) & (places < self.high)) == self.inside).view(np.uint8)
 
 
 @dataclass(frozen=True)

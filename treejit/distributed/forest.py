@@ -72,7 +72,8 @@ class ForestGrowth(Growth):
 def grow_forest(table: SpreadTable, criterion: str, sampling: Sampling, max_bins: int, limits: Limits) -> Ensemble:
     if criterion == "poisson":
         table.check_counts("criterion")
-    edges, blocks = table.binned(quantile_bins(table, max_bins))
+    binned = table.binned(quantile_bins(table, max_bins))
+    edges = binned.edges
     counts_rows = sampling.bootstrap or (table.is_weighted and table.weights_are_rows)
     target = Target(
         table.sample.target.values, np.ones(1) if sampling.bootstrap or table.is_weighted else None, table.classes
@@ -88,7 +89,7 @@ def grow_forest(table: SpreadTable, criterion: str, sampling: Sampling, max_bins
         seed = scrambled(sampling.seed + tree)
         draw = Bootstrap(seed, rate) if sampling.bootstrap else Draw()
         counting = Counting(criterion, width, edges.n_cells, draw, Ticket(threading.get_ident()))
-        nodes = ForestGrowth(table, (edges, blocks), counting, learner, limits, scrambled(seed)).run()
+        nodes = ForestGrowth(table, binned, counting, learner, limits, scrambled(seed)).run()
         progress.advance(1)
         return nodes
 

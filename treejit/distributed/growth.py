@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from treejit.distributed.buds import BYTES_GATHERED, Bud, finish_buds, row_bytes
+from treejit.distributed.buds import BYTES_GATHERED, Bud, Records, Whole, finish_buds, grafted, row_bytes
 from treejit.distributed.cells import Cells, Count, Counting, count, empty_cells
 from treejit.distributed.grouping import Paths
 from treejit.distributed.table import CHANGED, Binned, SpreadTable
@@ -57,7 +57,9 @@ class Growth:
         self.set_grower(table.weight)
         frame = self.grower.frames.span().copy()
         frame["seed"], frame["n_slots"] = seed, 0
-        self.add_shoot(frame, table.y_mean if table.classes is None else 0.0, NONE, table.n_rows)
+        # A Poisson split must leave events on both sides, and a sum of zeros is exact only if they are not centred.
+        has_zeros = counting.criterion == "poisson" and table.y_low == 0
+        self.add_shoot(frame, 0.0 if table.classes is not None or has_zeros else table.y_mean, NONE, table.n_rows)
 
     def search(self, shoots: list[Shoot]) -> None:
         """Call `take_split` for each that has one."""
@@ -93,6 +95,7 @@ class Growth:
         return shoot.frame["depth"][0] < self.grower.job.max_depth and shoot.n_rows >= self.grower.job.min_split
 
     def needs_histogram(self, shoot: Shoot) -> bool:
+        """False for a leaf and for a bud."""
         levels_left = min(self.grower.job.max_depth - int(shoot.frame["depth"][0]), 30)
         histograms = 8 * self.counting.width * len(self.layout.bin) * len(self.blocks) * 2.0 ** (levels_left - 1)
         return self.may_split(shoot) and shoot.n_rows * row_bytes(self.table) > min(histograms, BYTES_GATHERED)
@@ -113,7 +116,6 @@ class Growth:
 
     def describe(self, shoots: list[Shoot], families: list[tuple[Shoot, Shoot, Shoot]]) -> None:
         """Count their rows. A family is a parent, its smaller child and its larger, whose histogram is the rest."""
-        criterion = self.grower.criterion
         count(self.counting, self.blocks, shoots)
         for parent, small, large in families:
             if self.needs_histogram(large):
@@ -121,28 +123,30 @@ class Growth:
             if not self.needs_histogram(small):
                 small.histogram = None
             parent.histogram = None
-        for attempt in range(MOST_CENTRINGS):
-            again = []
+        for _ in range(MOST_CENTRINGS - 1):
+            shoots = [shoot for shoot in shoots if not self.take_summary(shoot)]
             for shoot in shoots:
-                if shoot.node and shoot.summary[COUNT] != shoot.n_rows:
-                    raise ValueError(CHANGED)
-                if not shoot.summary[COUNT]:
-                    raise ValueError("No row was drawn for a tree. Raise max_samples, or fit this table in memory.")
-                is_centred, frame = self.load(shoot), shoot.frame
-                if shoot.fills:
-                    frame["magnitude"], frame["mass"] = criterion.magnitude, criterion.weight
-                faded = criterion.spread < FADED * frame["magnitude"][0] or criterion.weight < FADED * frame["mass"][0]
-                faded = faded and shoot.histogram is not None and not criterion.pure
-                shoot.record, shoot.value = self.grower.nodes.span().copy(), self.grower.values.span().copy()
-                shoot.is_pure = criterion.pure
-                if (faded or not is_centred) and attempt < MOST_CENTRINGS - 1:
-                    shoot.centre, shoot.fills = (
-                        shoot.centre if is_centred else criterion.mean,
-                        shoot.histogram is not None,
-                    )
-                    again.append(shoot)
-            shoots = again
+                if not self.load(shoot):
+                    shoot.centre = self.grower.criterion.mean
+                shoot.fills = shoot.histogram is not None
             count(self.counting, self.blocks, shoots)
+        for shoot in shoots:
+            self.take_summary(shoot)
+
+    def take_summary(self, shoot: Shoot) -> bool:
+        """Record it as a leaf. Returns False if rounding may have spoilt its sums, so that they are best taken again:
+        they are about a centre far from its mean, or are the small difference of large ones."""
+        if shoot.node and shoot.summary[COUNT] != shoot.n_rows:
+            raise ValueError(CHANGED)
+        if not shoot.summary[COUNT]:
+            raise ValueError("No row was drawn for a tree. Raise max_samples, or fit this table in memory.")
+        is_centred, frame, criterion = self.load(shoot), shoot.frame, self.grower.criterion
+        if shoot.fills:
+            frame["magnitude"], frame["mass"] = criterion.magnitude, criterion.weight
+        shoot.record, shoot.value = self.grower.nodes.span().copy(), self.grower.values.span().copy()
+        shoot.is_pure = criterion.pure
+        is_small = criterion.spread < FADED * frame["magnitude"][0] or criterion.weight < FADED * frame["mass"][0]
+        return is_centred and not (is_small and shoot.histogram is not None and not criterion.pure)
 
     def cells_of(self, shoot: Shoot) -> Cells:
         return replace(self.layout, sums=shoot.histogram[: len(self.layout.bin)])
@@ -179,35 +183,36 @@ class Growth:
         small.fills = self.needs_histogram(large)
         return parent, small, large
 
-    def results(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        nodes, values, routes = zip(*((shoot.record, shoot.value, shoot.routes) for shoot in self.shoots), strict=True)
-        return np.concatenate(nodes), np.concatenate(values), np.concatenate(routes)
+    def records(self) -> Records:
+        by_shoot = [(shoot.record, shoot.value, shoot.routes) for shoot in self.shoots]
+        return Records(*map(np.concatenate, zip(*by_shoot, strict=True)))
 
     def paths(self) -> Paths:
         schema, order = self.table.schema, self.learner.order
-        return Paths.of(tree_of(*self.results(), schema, order), schema, order)
+        return Paths.of(tree_of(*self.records(), schema, order), schema, order)
 
     def finish(self) -> Tree:
-        nodes, values, routes = self.results()
+        records = self.records()
         for shoot in self.shoots:
             if shoot.column != NONE:  # The keys on either side of its parent's cut.
-                (low, high), parent = shoot.ends, nodes[shoot.record["parent"][0]]
+                (low, high), parent = shoot.ends, records.nodes[shoot.record["parent"][0]]
                 if shoot.record["branch"][0] == 0:
                     parent["low"] = high
                 else:
                     parent["high"] = MISSING if high == MISSING else low
         if self.buds:
             buds = [Bud(shoot.node, shoot.n_rows, shoot.frame) for shoot in self.buds]
-            rules = (
-                self.make_learner(),
-                self.limits,
-                self.table.n_rows,
-                nodes["weight"][0],
-                self.grower.bottlenecks.span().copy(),
+            whole = Whole(
+                schema=self.table.schema,
+                order=self.learner.order,
+                classes=self.table.classes,
+                n_rows=self.table.n_rows,
+                weight=records.nodes["weight"][0],
+                make_learner=self.make_learner(),
+                limits=self.limits,
+                bottlenecks=self.grower.bottlenecks.span().copy(),
             )
-            nodes, values, routes = finish_buds(
-                self.table, self.blocks, self.counting, rules, buds, nodes, values, routes
-            )
+            records = grafted(records, buds, finish_buds(self.table, self.blocks, self.counting, whole, buds))
         place_cuts = self.learner.place_cuts if self.cuts_between_keys else None
-        tree = tree_of(nodes, values, routes, self.table.schema, self.learner.order, place_cuts)
+        tree = tree_of(*records, self.table.schema, self.learner.order, place_cuts)
         return tree if self.limits.max_leaf_nodes is None else best_first(tree, self.limits.max_leaf_nodes)

@@ -3,13 +3,15 @@
 import copy
 import functools
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, TypeVar, cast
 
 import numpy as np
 import pandas as pd
 
 from treejit.data.tables import is_dask
-from treejit.distributed.tasks import Parcel, dask_module, shared
+from treejit.distributed.partitions import is_frame, whole_rows
+from treejit.distributed.tasks import Parcel, shared
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -24,41 +26,52 @@ def by_partition(method: F) -> F:
     return cast(F, call)
 
 
+@dataclass(frozen=True)
+class Call:
+    """A model's method, with all its arguments but the rows."""
+
+    model: Any
+    name: str
+    args: tuple[Any, ...]
+    options: dict[str, Any]
+
+    def on_array(self, rows: Any) -> np.ndarray:
+        return np.asarray(getattr(self.model, self.name)(rows, *self.args, **self.options))
+
+    def on_frame(self, rows: pd.DataFrame) -> Any:
+        result = self.on_array(rows)
+        dtype = self._text_dtype() if result.dtype.kind in "OU" else None
+        if result.ndim == 1:
+            return pd.Series(result, rows.index, dtype, copy=False)
+        return pd.DataFrame(result, rows.index, self._column_names(), dtype, copy=False)
+
+    def _text_dtype(self) -> Any:
+        """Inferred, it would differ for an empty partition. And Dask cannot write a column of objects to Parquet."""
+        is_text = self.name == "transform" or all(isinstance(label, str) for label in self.model.classes_)
+        return "string[pyarrow]" if is_text else object
+
+    def _column_names(self) -> Any:
+        if self.name == "apply":
+            return None
+        return self.model.schema_.names if self.name == "transform" else self.model.classes_
+
+
 def _lazily(model: Any, name: str, X: Any, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
     model._require_fit()
-    if getattr(X, "ndim", None) != 2:
-        raise ValueError(
-            "X must be a Dask DataFrame or a two-dimensional Dask array. For one column, use X.to_frame()."
-        )
-    model = copy.copy(model)  # A later fit must not change the result.
+    X, model = whole_rows(X), copy.copy(model)  # A later fit must not change the result.
     model.n_jobs = model.n_jobs or 1  # Dask's threads already take the cores.
-    is_frame = hasattr(X, "columns")
-    nothing = X._meta if is_frame else np.empty((0, X.shape[1]), X.dtype)
-    example = np.asarray(getattr(model, name)(nothing, *args, **options))  # A wrong table fails here, and not later.
-    labels = None
-    if name == "transform":
-        labels = model.schema_.names
-    elif example.ndim == 2 and name != "apply":
-        labels = model.classes_
-    job = (model, name, args, options, labels)
-    if is_frame:
-        meta = _on_frame(nothing, Parcel(job))
-        return dask_module("dask.dataframe").map_partitions(
-            _on_frame, X, shared(job), meta=meta, enforce_metadata=False
-        )
-    X = X.rechunk({1: -1})
+    call = Call(model, name, args, options)
+    # Dask is shown the result for no rows. So a wrong table fails here, and not later.
+    if is_frame(X):
+        return X.map_partitions(_on_frame, shared(call), meta=call.on_frame(X._meta), enforce_metadata=False)
+    example = call.on_array(np.empty((0, X.shape[1]), X.dtype))
     shape = {"drop_axis": 1} if example.ndim == 1 else {"chunks": (X.chunks[0], example.shape[1:])}
-    return X.map_blocks(_on_array, shared(job), dtype=example.dtype, meta=example, **shape)
+    return X.map_blocks(_on_array, shared(call), dtype=example.dtype, meta=example, **shape)
 
 
-def _on_array(rows: Any, job: Parcel) -> np.ndarray:
-    model, name, args, options, _ = job.content
-    return np.asarray(getattr(model, name)(rows, *args, **options))
+def _on_array(rows: Any, call: Parcel) -> np.ndarray:
+    return call.content.on_array(rows)
 
 
-def _on_frame(rows: pd.DataFrame, job: Parcel) -> Any:
-    result = _on_array(rows, job)
-    dtype = object if result.dtype.kind in "OU" else None  # Inferred, it would differ for an empty partition.
-    if result.ndim == 1:
-        return pd.Series(result, rows.index, dtype, copy=False)
-    return pd.DataFrame(result, rows.index, job.content[-1], dtype, copy=False)
+def _on_frame(rows: pd.DataFrame, call: Parcel) -> Any:
+    return call.content.on_frame(rows)

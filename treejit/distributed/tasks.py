@@ -1,9 +1,9 @@
 """The few shapes of graph that a fit needs: a task for each partition, and their sum."""
 
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -33,18 +33,16 @@ def shared(value: Any) -> Any:
     return dask_module().delayed(Parcel(value), name=f"treejit-{uuid.uuid4().hex}", traverse=False)
 
 
-def each(function: Callable[..., Any], common: Any, *by_partition: Sequence[Any]) -> list[Any]:
-    """Lazily, `function(common, ...)` for each partition."""
-    parcel = Parcel(common) if len(by_partition[0]) <= FEW_TASKS else shared(common)
-    task = dask_module().delayed(_unpack, name="treejit", pure=False)
-    return [
-        task(function, parcel, *own, dask_key_name=f"{function.__name__.strip('_')}-{uuid.uuid4().hex}")
-        for own in zip(*by_partition, strict=True)
-    ]
+def each(function: Callable[..., Any], /, *by_partition: Iterable[Any], **common: Any) -> list[Any]:
+    """Lazily, `function(*own, **common)` for each partition's own arguments."""
+    calls, job = list(zip(*by_partition, strict=True)), partial(function, **common)
+    parcel = Parcel(job) if len(calls) <= FEW_TASKS or not common else shared(job)
+    task, name = dask_module().delayed(_call, name="treejit", pure=False), function.__name__.strip("_")
+    return [task(parcel, *own, dask_key_name=f"{name}-{uuid.uuid4().hex}") for own in calls]
 
 
-def _unpack(function: Callable[..., Any], parcel: Parcel, *own: Any) -> Any:
-    return function(parcel.content, *own)
+def _call(job: Parcel, *own: Any) -> Any:
+    return job.content(*own)
 
 
 def compute(tasks: Sequence[Any]) -> list[Any]:
@@ -95,7 +93,7 @@ class Worker:
 
 
 def cluster_workers() -> list[Worker]:
-    """None if Dask runs tasks in this process."""
+    """Empty if Dask runs tasks in this process."""
     client: Any = getattr(dask_module("dask.base").get_scheduler(), "__self__", None)
     workers = client.scheduler_info(n_workers=-1)["workers"].values() if hasattr(client, "scheduler_info") else ()
     return [Worker(SHARE_KEPT * (own["memory_limit"] or 0) or BYTES_KEPT, own["nthreads"]) for own in workers]

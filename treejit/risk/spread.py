@@ -43,8 +43,8 @@ class SpreadStudy(Study):
         self.rows = BinnedRows(fine, self.data.features.stored, 0, 1)
 
     def weigh(self, rows: Any) -> list[tuple[np.ndarray, np.ndarray]]:
-        common = self.rows.binnings, self.event, rows or Draw()
-        return [(good, bad) for good, bad in total(each(_weigh, common, self.table.blocks)).added]
+        tasks = each(_weigh, self.table.blocks, binnings=self.rows.binnings, event=self.event, draw=rows or Draw())
+        return [(good, bad) for good, bad in total(tasks).added]
 
     def _limits(self, i: int) -> tuple[int, float]:
         return self.searches[i].max_prebins, self.searches[i].min_weight(self.table.weight)
@@ -84,8 +84,7 @@ def _in_reach(profile: Profile, before: int, last: int, low: int, high: int) -> 
     return np.append([low, high], items[gains.max(axis=0) >= profile.gain * (1 - 1e-5)])
 
 
-def _weigh(common: tuple[list[Binning], int, Draw], block: Block) -> Sums:
-    binnings, event, draw = common
+def _weigh(block: Block, binnings: list[Binning], event: int, draw: Draw) -> Sums:
     rows, binned = draw.rows(block)[0], BinnedRows(binnings, block.stored, block.n_rows, 1)
     return Sums(list(map(np.array, weigh_classes(binned, block.target, event, rows))))
 
@@ -95,11 +94,16 @@ def spread_study(model: BinnedEstimator, X: Any, y: Any, sample_weight: Any) -> 
     table = model._read_dask(X, y, sample_weight).encode()
     schema, labels, summaries = table.schema, table.survey.labels, table.survey.columns
     assert labels is not None
+    assert labels.weights is not None
     summaries = [replace(s, codes=np.flatnonzero(s.used())) if isinstance(s, CountedLevels) else s for s in summaries]
     stored = [column.encode(summary, {}) for column, summary in zip(schema.columns, summaries, strict=True)]
+    # The classes that have weight, and the commonest once more, since a rare event is expected.
     present = np.flatnonzero(labels.weights * (1 if table.by_class is None else table.by_class))
-    data = TrainingData(Features(schema, stored, 0), Target(present, table.outline.target.weights, table.classes), None)
-    levels = Table(schema.names, 0, lambda position: summaries[position].values, schema.named)
+    codes = np.append(present, present[labels.weights[present].argmax()])
+    data = TrainingData(Features(schema, stored, 0), Target(codes, table.outline.target.weights, table.classes), None)
+    # The plan reads again the columns to which parameters add levels. One that has none so far is blank.
+    names = [summary.values if isinstance(summary, CountedLevels) else np.empty(0) for summary in summaries]
+    levels = Table(schema.names, 0, names.__getitem__, schema.named)
     data, event, binnings, searches = model._plan(levels, data)
     if data.features.schema != schema:
         table.encode(data.features.schema)

@@ -1,0 +1,168 @@
+"""Fits and predictions on a cluster of two processes."""
+
+import gc
+import logging
+import os
+import signal
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import dask
+import numpy as np
+import pandas as pd
+import pytest
+from distributed import Client, LocalCluster
+from sklearn.base import clone
+
+from tests.spread import (
+    CHANCE,
+    FEATURES,
+    TABLE,
+    UNEVEN,
+    assert_same_fit,
+    assert_same_nodes,
+    cut_at,
+    fit_on,
+    from_parts,
+    small_budgets,
+)
+from treejit import (
+    CARTClassifier,
+    CARTRegressor,
+    GradientBoostingClassifier,
+    GradientBoostingRegressor,
+    RandomForestClassifier,
+    WOEBinner,
+)
+from treejit.distributed import boosting, cells, tasks
+
+pytestmark = CHANCE
+
+
+@pytest.fixture(autouse=True)
+def _small_budgets(monkeypatch):
+    with small_budgets(monkeypatch):
+        yield
+
+
+@pytest.fixture(scope="module")
+def workers():
+    options = {"dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
+    with (
+        LocalCluster(
+            n_workers=2, threads_per_worker=2, host="127.0.0.1", silence_logs=logging.CRITICAL, **options
+        ) as own,
+        Client(own) as client,
+    ):
+        yield client
+
+
+@pytest.fixture
+def client(workers, _small_budgets):
+    with dask.config.set(scheduler="distributed"):
+        yield workers
+
+
+def awkward():
+    """Partitions that are empty, have one class, lack a column's values, or list other categories."""
+    table = TABLE.sort_values("label", kind="stable").reset_index(drop=True)
+    table.loc[:999, ["gaps", "colour", "day"]] = None
+    parts = [
+        table.iloc[start:stop] for start, stop in [(0, 0), (0, 1_000), (1_000, 1_001), (1_001, 5_000), (5_000, None)]
+    ]
+    parts = [part.astype({"colour": "category", "shop": "category"}) for part in parts]
+    parts[1] = parts[1].assign(gaps=None)
+    return table, from_parts(parts)
+
+
+@pytest.mark.parametrize("places", [(), (4_000,), UNEVEN, range(700, 8_000, 700)], ids=len)
+def test_a_cluster_grows_the_same_tree_for_any_partitioning(client, places):
+    assert_same_fit(CARTClassifier(max_depth=6), cut_at(TABLE, *places), "binary")
+
+
+@pytest.mark.parametrize(
+    ("model", "target"),
+    [
+        (CARTClassifier(max_depth=5), "label"),
+        (GradientBoostingClassifier(n_estimators=2, max_depth=3), "binary"),
+        (RandomForestClassifier(n_estimators=2, max_depth=4, bootstrap=False), "binary"),
+        (WOEBinner(max_prebins=20), "binary"),
+    ],
+)
+def test_awkward_partitions_give_the_same_model(client, model, target):
+    table, spread = awkward()
+    assert_same_fit(model, spread, target, table=table)
+
+
+@pytest.mark.parametrize(("target", "weight"), [("label", "weight"), ("binary", "copies")])
+def test_one_worker_boosts_a_small_table_to_the_same_trees(client, monkeypatch, target, weight):
+    model = GradientBoostingClassifier(n_estimators=2, max_depth=3, subsample=0.6, early_stopping=True)
+    with dask.config.set(scheduler="sync"):
+        expected = fit_on(clone(model), cut_at(TABLE, 999), target, weight)
+    monkeypatch.setattr(boosting, "BYTES_GATHERED", 2**30)
+    monkeypatch.setattr(boosting, "SpreadBoosting", None)
+    found = fit_on(model, cut_at(TABLE, *UNEVEN), target, weight)
+    assert_same_nodes(found.ensemble_.nodes, expected.ensemble_.nodes)
+    pd.testing.assert_frame_equal(found.loss_curve_, expected.loss_curve_)
+    with pytest.raises(ValueError, match="none to validate on"):
+        fit_on(model.set_params(validation_fraction=1e-9), cut_at(TABLE, 999), target, weight)
+
+
+def test_fits_at_once_do_not_meet_and_leave_nothing_behind(client):
+    spread = cut_at(TABLE, *UNEVEN)
+    models = [
+        CARTRegressor(max_depth=4),
+        CARTRegressor(max_depth=4, min_samples_leaf=500),
+        GradientBoostingRegressor(n_estimators=1, max_depth=3),
+    ]
+    gc.collect()
+    with ThreadPoolExecutor(len(models)) as pool:
+        list(pool.map(lambda model: assert_same_fit(model, spread, "number"), models))
+    for _ in range(600):  # Dask releases keys in the background.
+        if not any(client.has_what().values()):
+            break
+        time.sleep(0.05)
+    assert not any(client.has_what().values())
+
+
+def test_spilled_blocks_change_nothing(client, monkeypatch):
+    def spill(dask_worker):
+        while dask_worker.data.fast:
+            dask_worker.data.evict()
+
+    def total(parts):
+        client.run(spill)
+        return tasks.total(parts)
+
+    monkeypatch.setattr(cells, "total", total)
+    assert_same_fit(CARTClassifier(max_depth=4), cut_at(TABLE, *UNEVEN), "label")
+
+
+def test_a_cluster_predicts_with_one_copy_of_the_model(client):
+    model = fit_on(CARTClassifier(max_depth=5), TABLE, "label")
+    lazy = model.predict_proba(cut_at(TABLE, *UNEVEN)[FEATURES])
+    assert sum("treejit-" in str(key) for key in lazy.optimize().dask) == 1
+    np.testing.assert_array_equal(lazy.compute(), model.predict_proba(TABLE))
+
+
+@pytest.mark.parametrize(
+    ("model", "module"),
+    [(CARTClassifier(max_depth=6), cells), (GradientBoostingClassifier(n_estimators=3, max_depth=2), boosting)],
+    ids=["cart", "boosting"],
+)
+def test_a_killed_worker_changes_nothing(client, monkeypatch, model, module):
+    client.wait_for_workers(2, timeout=60)
+    passes, killed = [], []
+
+    def total(parts):
+        passes.append(None)
+        if len(passes) == 6:  # The worker that holds the most, with this pass under way.
+            parts, held = client.persist(parts), client.has_what()
+            killed.append(max(held, key=lambda worker: len(held[worker])))
+            os.kill(client.run(os.getpid, workers=killed)[killed[0]], signal.SIGTERM)
+        return tasks.total(parts)
+
+    monkeypatch.setattr(module, "total", total)
+    assert_same_fit(model, cut_at(TABLE, *UNEVEN), "binary")
+    assert len(passes) > 6
+    assert killed[0] not in client.nthreads()

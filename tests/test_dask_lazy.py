@@ -1,0 +1,56 @@
+"""Predictions for a Dask table."""
+
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+
+import treejit
+from tests.spread import CHANCE, FEATURES, TABLE, UNEVEN, cut_at, fit_on, small_budgets
+from treejit import (
+    CARTClassifier,
+    WOEBinner,
+)
+
+pytestmark = CHANCE
+
+
+@pytest.fixture(autouse=True)
+def _small_budgets(monkeypatch):
+    with small_budgets(monkeypatch):
+        yield
+
+
+@pytest.mark.parametrize("kind", treejit.models.base.Estimator.saved_as.values())
+def test_every_model_answers_lazily(kind):
+    model = kind(**{"n_estimators": 3} if "n_estimators" in kind().get_params() else {})
+    table = TABLE[:600].assign(text=np.where(TABLE.binary[:600], "no", "yes")).set_index(np.arange(600) * 3)
+    fit_on(model, table, "text" if hasattr(model, "class_weight") else "number")
+    for name in ("predict", "predict_proba", "apply", "transform", "decision_function", "points", "votes"):
+        if hasattr(model, name):
+            lazy = getattr(model, name)(cut_at(table, 0, 250))
+            found = lazy.compute()
+            np.testing.assert_array_equal(found, getattr(model, name)(table))
+            assert found.index.equals(table.index)
+            assert np.all(lazy.dtypes == found.dtypes)
+            if name in ("predict_proba", "transform"):
+                assert list(found.columns) == (FEATURES if name == "transform" else ["no", "yes"])
+
+
+def test_a_lazy_result_stays_lazy_and_keeps_its_fit():
+    spread, binner = cut_at(TABLE, 100)[FEATURES], fit_on(WOEBinner().set_output(transform="pandas"), TABLE, "binary")
+    lazy, expected = binner.transform(spread), binner.transform(TABLE[FEATURES])
+    fit_on(binner, TABLE, "flag")
+    pd.testing.assert_frame_equal(lazy.compute(), expected)
+    with pytest.raises(ValueError, match="missing columns"):
+        binner.transform(spread[["normal"]])
+
+
+def test_text_can_be_written_to_parquet(tmp_path):
+    table = TABLE.assign(text=np.where(TABLE.binary, "no", "yes"))
+    spread, model = cut_at(table, *UNEVEN)[FEATURES], fit_on(CARTClassifier(max_depth=2), table, "text")
+    binner = fit_on(WOEBinner(), table, "binary")
+    binner.transform(spread, output="bin").assign(predicted=model.predict(spread)).to_parquet(tmp_path)
+    written = dd.read_parquet(tmp_path).compute()
+    np.testing.assert_array_equal(written.predicted, model.predict(table))
+    np.testing.assert_array_equal(written[FEATURES], binner.transform(table, output="bin"))

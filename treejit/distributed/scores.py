@@ -1,0 +1,135 @@
+"""The workers' side of boosting. Its only state is each block's scores: a task's result, which Dask can compute
+again from the trees."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from treejit.data.schema import Schema
+from treejit.distributed.blocks import Block, Ticket
+from treejit.distributed.draws import ALL, Draw
+from treejit.distributed.grouping import Paths, ungrouped
+from treejit.distributed.tasks import Sums
+from treejit.kernels.binning import MOST_LEVELS
+from treejit.kernels.boosting.losses import Loss
+from treejit.kernels.boosting.records import BLOCK, Leaf, Problem
+from treejit.kernels.boosting.shard import Shard
+from treejit.kernels.boosting.team import Team
+from treejit.kernels.spread.boosting import evaluate, fill_rows, measure, start_rows
+from treejit.tree.boosting import Objective
+from treejit.tree.flat import Tree
+
+
+class Gradients(NamedTuple):
+    """Those that one tree grows on: their output, their units as integers, and the seed of the subsample."""
+
+    output: int
+    gradient_unit: float
+    hessian_unit: float
+    seed: int
+
+
+@dataclass
+class Scores:
+    scores: np.ndarray
+    means: np.ndarray
+    sums: Sums  # The losses, and each output's largest gradient and hessian.
+
+    def __sizeof__(self) -> int:
+        return self.scores.nbytes + self.means.nbytes
+
+
+@dataclass(frozen=True)
+class RowSide:
+    """What a worker needs to make a block into a `Shard`."""
+
+    rules: dict[str, Any]
+    objective: Objective
+    start: np.ndarray
+    held: Draw
+    weights_are_rows: bool
+    weight_unit: float
+
+    def shard(self, block: Block, scores: np.ndarray, means: np.ndarray) -> Any:
+        objective, n_rows, weights = self.objective, block.n_rows, block.target.weights
+        loss = Loss(
+            kind=objective.kind,
+            n_outputs=len(self.start),
+            targets=(block.target.values - objective.centre) / objective.unit,
+            weights=np.empty(0) if weights is None else weights / self.weight_unit,
+            scores=scores,
+            means=means,
+        )
+        wide = block.edges.order[self.rules["n_levels"] > MOST_LEVELS].tolist()
+        problem = Problem(
+            team=Team.of(1),
+            loss=loss,
+            n_rows=n_rows,
+            held=self.held(block)[0],
+            repeats=(weights if weights is not None and self.weights_are_rows else ALL).astype(np.int32),
+            ranks=np.arange(block.first, block.first + n_rows * (self.rules["subsample"] < 1), dtype=np.int32),
+            pairs=np.empty(2 * n_rows, np.int64),
+            block_losses=np.empty(2 * -(-n_rows // BLOCK)),
+            bins=block.bins(),
+            wide_codes=np.array([block.stored[feature][0] + 1 for feature in wide], np.int32),
+            **self.rules,
+        )
+        return Shard(problem=problem)
+
+
+def advance(block: Block, before: Scores | None, side: RowSide, trees: list[Tree], schema: Schema) -> Scores:
+    """The scores after one more round, which has a tree for each output."""
+    scores = side.start.repeat(block.n_rows) if before is None else before.scores.copy()
+    for own, tree in zip(scores.reshape(-1, block.n_rows), trees, strict=False):
+        own += tree.value[:, 0].take(block.leaves(tree, schema))
+    means = scores if side.objective.link == "identity" else np.empty_like(scores)
+    shard, largest = side.shard(block, scores, means), []
+    evaluate(shard)
+    for output in range(len(side.start)):
+        measure(shard, output)
+        largest.append((shard.largest_gradient, shard.largest_hessian))
+    return Scores(
+        scores, means, Sums([shard.problem.block_losses.reshape(-1, 2).sum(axis=0)], most=[np.array(largest)])
+    )
+
+
+def report(scores: Scores) -> Sums:
+    return scores.sums
+
+
+def fill(
+    block: Block,
+    scores: Scores,
+    side: RowSide,
+    ticket: Ticket,
+    gradients: Gradients,
+    paths: Paths,
+    nodes: list[int],
+    size: int,
+) -> Sums:
+    """Each node's histogram of `size` words, and the sums of all rows."""
+
+    def start() -> Any:
+        shard = side.shard(block, scores.scores, scores.means)
+        start_rows(shard, *gradients)
+        sampled = shard.rows.span()[: shard.n_sampled].astype(np.int64)
+        return shard, ungrouped(block.columns(block.edges.order), sampled)
+
+    histograms = np.zeros((len(nodes), size), np.int64)
+    with block.resume(ticket, start) as (shard, grouping):
+        for rows, histogram in zip(paths.rows_of(nodes, grouping), histograms, strict=True):
+            shard.partial = histogram
+            fill_rows(shard, rows, Leaf(size=len(rows)))
+        return Sums([histograms, np.array([shard.gradient, shard.hessian, shard.squares])])
+
+
+def weigh(block: Block, held: Draw) -> Sums:
+    """The training rows' weight in each class, or their weighted sum, least and greatest; and the held weight."""
+    is_held, target = held(block)
+    weights = np.ones(block.n_rows) if target.weights is None else target.weights
+    rows = np.flatnonzero(is_held == 0) if len(is_held) else slice(None)
+    y, own = target.values[rows], weights[rows]
+    sums = own @ y if target.classes is None else np.bincount(y, own, len(target.classes))
+    totals = np.array([own.sum(), weights @ is_held if len(is_held) else 0.0])
+    return Sums([sums, totals], [y.min() if len(y) else np.inf], [y.max() if len(y) else -np.inf])
