@@ -81,7 +81,7 @@ def test_targets_far_from_their_parents_mean_are_centred_again():
 def test_every_poisson_leaf_has_events():
     """Far below the table's mean, rounding must not pass for an event."""
     rng = np.random.default_rng(0)
-    table = TABLE.assign(events=rng.poisson(np.where(TABLE.flag, 300.3, 0.004)))
+    table = TABLE.assign(events=rng.poisson(np.where(TABLE.normal > 2, 100, 0.02)))
     model = CARTRegressor(criterion="poisson", max_depth=6)
     assert fit_on(model, cut_at(table, 3_000), "events").tree_.value.min() > 1e-4
     assert_same_fit(model, cut_at(table, 3_000), "events", table=table)

@@ -13,7 +13,7 @@ from treejit.distributed.cells import Counting, Question, refine
 from treejit.distributed.draws import Draw, Share
 from treejit.distributed.growth import Growth, Shoot
 from treejit.distributed.table import SpreadTable
-from treejit.distributed.tasks import Sums, each, total
+from treejit.distributed.tasks import Parcel, Sums, each, shared, total
 from treejit.kernels.growth.binned import BinnedCartGrower
 from treejit.kernels.growth.grower import Grower
 from treejit.kernels.growth.zoom import Zoom
@@ -72,13 +72,13 @@ class SpreadCart(Learner):
         return CartGrowth(self.table, self.binned, counting, self, limits, 0).run()
 
     def judge(self, tree: Tree, held: Draw, search: Search, n_threads: int) -> tuple[np.ndarray, float, int]:
-        return tuple(
-            total(each(_judge, self.binned.blocks, tree=tree, schema=self.table.schema, held=held, search=search)).added
-        )
+        blocks = self.binned.blocks
+        trees = [shared(tree)] * len(blocks)  # A full tree is too large to go with each task.
+        return tuple(total(each(_judge, blocks, trees, schema=self.table.schema, held=held, search=search)).added)
 
 
-def _judge(block: Block, tree: Tree, schema: Schema, held: Draw, search: Search) -> Sums:
-    rows = np.flatnonzero(held(block)[0])
+def _judge(block: Block, parcel: Parcel, schema: Schema, held: Draw, search: Search) -> Sums:
+    tree, rows = parcel.content, np.flatnonzero(held(block)[0])
     return Sums(held_out_losses(tree, block.leaves(tree, schema)[rows], block.target.take(rows), search))
 
 
