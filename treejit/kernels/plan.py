@@ -13,13 +13,15 @@ from treejit.kernels.runtime import Buffer, Floats, Ints, Ints32, Records, Struc
 from treejit.kernels.runtime.intrinsics import greater, lesser, shift_right
 from treejit.kernels.walk import Walker
 
-STEPPED, SWEPT, SYMMETRIC = range(3)
 CUTS, LEVELS, MANY_LEVELS, UNCODED = range(4)  # Many levels need more than a byte.
 
 CUT_SETS = 4 * 512  # The words that they take. The empty set of the leaves follows.
 BY_KEY = 2**24 - 1  # In place of a set, where the fields of a step have no room: the split reads the row's key.
 MOST_COLUMNS, MOST_NODES = 2**14, 2**26
-SWEEPS_PER_STEP = 30  # Splits that can be swept for the price of one level of steps.
+# The time for a block of rows, where sweeping one cut takes 1.
+HOP_COST, STEP_COST = 60, 120  # One level of a stepped tree: of cuts alone, and of any splits.
+LEVELS_PER_COST = 16  # Sweeping a split on levels takes 2, and 1 more for so many levels.
+LOOK_UP_COST = 12  # With too many levels for a byte, it takes this, and a step for the rows that are at the node.
 
 
 @inline
@@ -41,7 +43,9 @@ class Member(Struct):
     root: int
     size: int
     depth: int
-    way: int
+    is_symmetric: bool
+    swept_depth: int  # The levels at the top that are swept,
+    swept_size: int  # and their nodes.
     hops: bool
     needs_long_codes: bool
     needs_keys: bool
@@ -66,6 +70,7 @@ class Plan(Struct):
     values: Floats
     width: int  # Of `values`.
     n_outputs: int
+    sole_class: Ints32  # By leaf: the class whose share is 1, or -1. Empty unless a leaf has many values.
 
     @inline
     def place_of(self, column: int, cut: int) -> int:
@@ -121,16 +126,43 @@ class Plan(Struct):
                 member.needs_long_codes |= is_split and self.coding[self.column[member.root + node]] == MANY_LEVELS
                 alike &= (steps[node] ^ steps[start]) << 26 == 0 and is_split == (self.column[member.root + start] >= 0)
             start, stop, member.depth = stop, stop + 2 * n_splits, member.depth + 1
-        member.way, member.hops = STEPPED, only_cuts and member.size < 2**23
-        if only_cuts and alike and member.depth <= 8:
-            member.way = SYMMETRIC
-        elif only_cuts and member.size <= lesser(MAX_BINS, 2 * SWEEPS_PER_STEP * member.depth):
-            member.way = SWEPT
+        member.hops, member.is_symmetric = only_cuts and member.size < 2**23, only_cuts and alike and member.depth <= 8
+        self.choose_top(member)
+
+    @inline
+    def choose_top(self, member: Member) -> None:
+        """Sweep as many levels as saves the most time. The nodes that they lead to must be numbered in a byte."""
+        member.swept_depth, member.swept_size, start, stop, saved, most_saved = 0, 0, 0, 1, 0.0, 0.0
+        for depth in range(0 if member.needs_keys else member.depth):
+            n_splits, saved = 0, saved + (HOP_COST if member.hops else STEP_COST)
+            for node in range(member.root + start, member.root + stop):
+                if self.column[node] >= 0:
+                    n_splits, saved = n_splits + 1, saved - self.sweep_cost(self.column[node], depth)
+            start, stop = stop, stop + 2 * n_splits
+            if stop > MAX_BINS:
+                return
+            if saved > most_saved:
+                member.swept_depth, member.swept_size, most_saved = depth + 1, start, saved
+
+    @inline
+    def sweep_cost(self, column: int, depth: int) -> float:
+        if self.coding[column] == MANY_LEVELS:
+            return LOOK_UP_COST + STEP_COST / (1 << lesser(depth, 20))
+        return 1.0 if self.coding[column] == CUTS else 2 + self.n_levels[column] / LEVELS_PER_COST
 
 
 @inline
 def put_bit(bits: Ints, place: int, value: int) -> None:
     bits[place >> 6] = (bits[place >> 6] & ~(1 << (place & 63))) | (int(value) << (place & 63))
+
+
+@inline
+def only_one(values: Floats) -> int:
+    """The place of a 1 among zeros, or -1."""
+    place, n_set = 0, 0
+    for i in range(len(values)):
+        place, n_set = place + i * (values[i] != 0), n_set + (values[i] != 0)
+    return place if n_set == 1 and values[place] == 1 else -1
 
 
 @entry
@@ -158,4 +190,6 @@ def make_plan(plan: Plan, roots: Ints, most_levels: int) -> None:
             plan.steps[node] = ((child - member.root) << 38) | (which << 14) | (greater(column, 0) % MOST_COLUMNS)
             plan.hops[2 * node] = ((child - member.root) << 8) | (255 - ((which >> 2) & 255) if column >= 0 else 0)
             plan.hops[2 * node + 1] = greater(column, 0) * plan.stride
+            if len(plan.sole_class) and column < 0:
+                plan.sole_class[node] = only_one(plan.values[node * plan.width : (node + 1) * plan.width])
         plan.describe(member)

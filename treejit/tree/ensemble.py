@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit, softmax
+from scipy.special import softmax
 
 from treejit.tree.flat import LEVEL_FIELDS, Tree
 from treejit.tree.joining import Joiner
@@ -47,7 +47,9 @@ class Ensemble:
     def result(self, raw: np.ndarray) -> np.ndarray:
         """(rows, outputs) raw predictions as probabilities or means. A logistic one gives both classes."""
         if self.link == "logistic":
-            return expit(raw * [-1, 1])
+            odds, both = np.exp(raw[:, 0].clip(-700, 700)), np.empty((len(raw), 2))
+            both[:, 0], both[:, 1] = 1 / (1 + odds), odds / (1 + odds)
+            return both
         if self.link == "softmax":
             return softmax(raw, axis=1)
         return np.exp(raw) if self.link == "exp" else raw

@@ -1,7 +1,7 @@
 """Prediction for an ensemble of two-way trees."""
 
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,10 @@ from treejit.tree.prediction import most_likely, row_packer, walker_fields
 
 CACHED_NODES = 50_000  # More do not stay in cache from block to block, so each tree gets a long run of rows.
 LONG_RUN_BYTES = 2**20
+SUMS_AT_ONCE = 2**15  # They are turned into results while they are still in cache.
 NONE_SKIPPED = np.empty(0, np.uint8)
+
+Converter = Callable[[np.ndarray], np.ndarray]  # Row by row.
 
 
 def make_plan(ensemble: Ensemble, schema: Schema) -> plans.Plan:
@@ -32,7 +35,7 @@ def make_plan(ensemble: Ensemble, schema: Schema) -> plans.Plan:
     coding[plans.MOST_COLUMNS :] = plans.UNCODED
     slots, bins = np.full(len(schema.columns) + 1, -1, np.int32), empty_bins(len(features))
     slots[features], bins.n_bins[: len(features)] = np.arange(len(features)), 2
-    long_run = min(max(1, LONG_RUN_BYTES // (BLOCK * max(len(features), 1))), 32)
+    long_run = min(max(1, LONG_RUN_BYTES // (BLOCK * max(len(features), len(ensemble.base)))), 32)
     block = BLOCK * (1 if nodes.node_count <= CACHED_NODES else long_run)
     plan = plans.Plan(
         walker=Walker(**walker_fields(nodes, schema, features)),
@@ -49,6 +52,7 @@ def make_plan(ensemble: Ensemble, schema: Schema) -> plans.Plan:
         values=nodes.value,
         width=nodes.value.shape[1],
         n_outputs=len(ensemble.base),
+        sole_class=np.empty(nodes.node_count * (nodes.value.shape[1] > 2), np.int32),
     )
     plans.make_plan(plan, nodes.roots, int(n_levels.max(initial=0)))
     finish_bins(bins)
@@ -63,23 +67,42 @@ class EnsemblePredictor:
         self.pack_row, self.per_thread = row_packer(self.is_float), threading.local()
 
     def sums(self, columns: Columns, n_threads: int, skipped: np.ndarray = NONE_SKIPPED) -> np.ndarray:
-        out = np.zeros((columns.n_rows, len(self.ensemble.base)))
-        run_ranges(
-            lambda start, stop: sweep.add_trees(sweep.Sweeper(plan=self.plan), columns, start, stop, skipped, out),
-            columns.n_rows,
-            columns.n_columns + len(self.ensemble) * (1 if self.plan.block == BLOCK else 4),
-            n_threads,
-        )
-        return out
+        return self._from_sums(lambda sums: sums, columns, n_threads, skipped)
 
     def raw(self, X: Any, n_threads: int) -> np.ndarray:
-        return self._finish(self.sums(self.schema.encode(X, self.features, n_threads, self.owner), n_threads))
+        return self._from_raw(lambda raw: raw, X, n_threads)
 
     def values(self, X: Any, n_threads: int) -> np.ndarray:
-        return self.ensemble.result(self.raw(X, n_threads))
+        return self._from_raw(self.ensemble.result, X, n_threads)
 
     def predictions(self, X: Any, n_threads: int) -> np.ndarray:
-        return self._decide(self.raw(X, n_threads))
+        return self._from_raw(self._decide, X, n_threads)
+
+    def _from_raw(self, convert: Converter, X: Any, n_threads: int) -> np.ndarray:
+        columns = self.schema.encode(X, self.features, n_threads, self.owner)
+        return self._from_sums(lambda sums: convert(self._finish(sums)), columns, n_threads, NONE_SKIPPED)
+
+    def _from_sums(self, convert: Converter, columns: Columns, n_threads: int, skipped: np.ndarray) -> np.ndarray:
+        n_outputs, block = len(self.ensemble.base), self.plan.block
+        stride = block * max(1, SUMS_AT_ONCE // (block * n_outputs))
+
+        def results(sweeper: sweep.Sweeper, start: int, stop: int) -> np.ndarray:
+            sums = np.zeros((stop - start, n_outputs))
+            sweep.add_trees(sweeper, columns, start, stop, skipped, sums)
+            return convert(sums)
+
+        def fill(start: int, stop: int) -> None:
+            sweeper = sweep.Sweeper(plan=self.plan)
+            for first in range(start, stop, stride):
+                out[first : min(first + stride, stop)] = results(sweeper, first, min(first + stride, stop))
+
+        is_little = columns.n_rows <= sweep.STEP_BLOCK
+        first = results(sweep.Sweeper(plan=self.plan), 0, columns.n_rows * is_little)
+        if is_little:
+            return first
+        out = np.empty((columns.n_rows, *first.shape[1:]), first.dtype)
+        run_ranges(fill, len(out), columns.n_columns + len(self.ensemble) * (1 if block == BLOCK else 4), n_threads)
+        return out
 
     def prediction_of(self, row: Mapping[Any, Any]) -> Any:
         if not hasattr(self.per_thread, "row"):

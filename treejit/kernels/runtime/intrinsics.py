@@ -57,6 +57,14 @@ def as_bytes(typing: Any, words: Any) -> Any:
 
 
 @intrinsic
+def address_of(typing: Any, span: Any) -> Any:
+    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.ptrtoint(builder.extract_value(args[0], 0), WORD)
+
+    return types.int64(span), codegen
+
+
+@intrinsic
 def add_vector(typing: Any, span: Any, index: Any, values: Any) -> Any:
     """Add a tuple of numbers to the items from `index` on, in one instruction."""
 

@@ -1,7 +1,8 @@
-"""Eight floats as one value, for loops that the compiler does not vectorise by itself. For kernels only.
+"""64 bytes as one value, for loops that the compiler does not vectorise by itself. For kernels only.
 
-`+ - * /` and the comparisons work lane by lane, and a number stands for eight copies of itself. Comparisons give
-masks, which combine with `&`. A processor with narrower registers takes several instructions for each step.
+A vector holds eight floats or 64 unsigned bytes, as does the span that it was loaded from. Operators work lane by
+lane, and a number stands for a vector of its copies. Comparisons give masks, which combine with `&`. A processor with
+narrower registers takes several instructions for each step.
 """
 
 import operator
@@ -15,15 +16,18 @@ from numba.extending import intrinsic, lower_builtin, models, register_model
 from treejit.kernels.runtime.lowering import WORD, item_address
 
 LANES = 8
-
-FLOATS = ir.VectorType(ir.DoubleType(), LANES)
-ZEROS = FLOATS([0.0] * LANES)
+BYTE_LANES = 64
 
 
 class VectorType(types.Type):
-    def __init__(self, name: str, machine_type: Any) -> None:
-        self.machine_type = machine_type
-        super().__init__(name)
+    def __init__(self, number: Any, lane: Any, count: int) -> None:
+        """`number` is the type that a plain number is cast to, to stand for such a vector."""
+        self.number, self.machine_type = number, ir.VectorType(lane, count)
+        super().__init__(f"Vector[{count} {number}]")
+
+    @property
+    def mask(self) -> "VectorType":
+        return VectorType(types.boolean, ir.IntType(1), self.machine_type.count)
 
 
 @register_model(VectorType)
@@ -32,81 +36,122 @@ class VectorModel(models.PrimitiveModel):
         super().__init__(manager, vector, vector.machine_type)
 
 
-VECTOR, MASK = VectorType("Vector", FLOATS), VectorType("Mask", ir.VectorType(ir.IntType(1), LANES))
+FLOATS = VectorType(types.float64, ir.DoubleType(), LANES)
+BYTES = VectorType(types.uint8, ir.IntType(8), BYTE_LANES)
 
 
 def _shuffle(builder: Any, first: Any, second: Any, lanes: Any) -> Any:
-    """Lanes from LANES on are the second's."""
-    return builder.shuffle_vector(first, second, ir.VectorType(ir.IntType(32), LANES)(list(lanes)))
+    """The second's lanes are numbered after the first's."""
+    return builder.shuffle_vector(first, second, ir.VectorType(ir.IntType(32), len(lanes))(list(lanes)))
 
 
-def _vectors(builder: Any, args: Any) -> list[Any]:
-    return [
-        _shuffle(builder, builder.insert_element(ZEROS, arg, WORD(0)), ZEROS, [0] * LANES)
-        if arg.type == FLOATS.element
-        else arg
-        for arg in args
-    ]
+def _spread(builder: Any, kind: VectorType, value: Any) -> Any:
+    if isinstance(value.type, ir.VectorType):
+        return value
+    zeros = kind.machine_type(None)
+    return _shuffle(builder, builder.insert_element(zeros, value, WORD(0)), zeros, [0] * zeros.type.count)
 
 
-def _operands(*args: Any) -> list[Any]:
-    return [arg if isinstance(arg, VectorType) else types.float64 for arg in args]
+def _kind_of(*args: Any) -> VectorType:
+    return next(arg for arg in args if isinstance(arg, VectorType))
 
 
-def _define(function: Any, result: VectorType, emit: Any) -> None:
+def _operands(kind: VectorType, *args: Any) -> list[Any]:
+    return [arg if isinstance(arg, VectorType) else kind.number for arg in args]
+
+
+def _define(function: Any, for_floats: str | None, for_integers: str | None) -> None:
+    """By the name of an instruction, or the sign of a comparison."""
+    compares = function in (operator.ge, operator.gt, operator.eq)
+
     @infer_global(function)
     class Typer(AbstractTemplate):
         def generic(self, args: Any, kws: Any) -> Any:
-            return result(*_operands(*args)) if any(isinstance(arg, VectorType) for arg in args) else None
+            if not any(isinstance(arg, VectorType) for arg in args):
+                return None
+            kind = _kind_of(*args)
+            return (kind.mask if compares else kind)(*_operands(kind, *args))
 
-    for operands in ((VectorType, VectorType), (VectorType, types.Float), (types.Float, VectorType)):
-        lower_builtin(function, *operands)(lambda context, builder, _, args: emit(builder, *_vectors(builder, args)))
+    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind = _kind_of(*signature.args)
+        name, vectors = for_floats if kind == FLOATS else for_integers, [_spread(builder, kind, arg) for arg in args]
+        if compares:
+            return (builder.fcmp_ordered if kind == FLOATS else builder.icmp_unsigned)(name, *vectors)
+        return getattr(builder, str(name))(*vectors)
+
+    for operands in ((VectorType, VectorType), (VectorType, types.Number), (types.Number, VectorType)):
+        lower_builtin(function, *operands)(codegen)
 
 
-_define(operator.add, VECTOR, ir.IRBuilder.fadd)
-_define(operator.sub, VECTOR, ir.IRBuilder.fsub)
-_define(operator.mul, VECTOR, ir.IRBuilder.fmul)
-_define(operator.truediv, VECTOR, ir.IRBuilder.fdiv)
-_define(operator.ge, MASK, lambda builder, first, second: builder.fcmp_ordered(">=", first, second))
-_define(operator.gt, MASK, lambda builder, first, second: builder.fcmp_ordered(">", first, second))
-_define(operator.and_, MASK, ir.IRBuilder.and_)
+_define(operator.add, "fadd", "add")
+_define(operator.sub, "fsub", "sub")
+_define(operator.mul, "fmul", None)
+_define(operator.truediv, "fdiv", None)
+_define(operator.and_, None, "and_")
+_define(operator.lshift, None, "shl")
+_define(operator.rshift, None, "lshr")
+_define(operator.ge, ">=", ">=")
+_define(operator.gt, ">", ">")
+_define(operator.eq, "==", "==")
 
 
 @intrinsic
 def splat(typing: Any, value: Any) -> Any:
-    return VECTOR(types.float64), lambda context, builder, signature, args: _vectors(builder, args)[0]
+    """Floats from a float, and bytes from an integer."""
+    kind = FLOATS if isinstance(value, types.Float) else BYTES
+    return kind(kind.number), lambda context, builder, signature, args: _spread(builder, kind, args[0])
 
 
 @intrinsic
 def where(typing: Any, mask: Any, first: Any, second: Any) -> Any:
-    signature = VECTOR(mask, *_operands(first, second))
-    return signature, lambda context, builder, signature, args: builder.select(*_vectors(builder, args))
+    kind = FLOATS if mask == FLOATS.mask else BYTES
+
+    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.select(*(_spread(builder, kind, arg) for arg in args))
+
+    return kind(mask, *_operands(kind, first, second)), codegen
+
+
+@intrinsic
+def bits_of(typing: Any, mask: Any) -> Any:
+    """A mask over bytes as an integer, with the first lane in the lowest bit."""
+    return types.int64(mask), lambda context, builder, signature, args: builder.bitcast(args[0], WORD)
+
+
+def _kind_in(span: Any) -> VectorType:
+    return {types.float64: FLOATS, types.uint8: BYTES}[span.item]
 
 
 def _pointer(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    return builder.bitcast(
-        item_address(context, builder, signature.args[0], args[0], args[1], LANES), FLOATS.as_pointer()
-    )
+    machine_type = _kind_in(signature.args[0]).machine_type
+    address = item_address(context, builder, signature.args[0], args[0], args[1], machine_type.count)
+    return builder.bitcast(address, machine_type.as_pointer())
 
 
 @intrinsic
 def load(typing: Any, span: Any, index: Any) -> Any:
-    return VECTOR(span, types.int64), lambda *call: call[1].load(_pointer(*call), align=8)
+    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(_pointer(context, builder, signature, args), align=1)
+
+    return _kind_in(span)(span, types.int64), codegen
 
 
 @intrinsic
 def store(typing: Any, span: Any, index: Any, vector: Any) -> Any:
     def codegen(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        builder.store(args[2], _pointer(context, builder, signature, args), align=8)
+        builder.store(args[2], _pointer(context, builder, signature, args), align=1)
 
-    return types.none(span, types.int64, vector), codegen
+    return types.none(span, types.int64, _kind_in(span)), codegen
+
+
+# The rest is for floats.
 
 
 def _picker(lanes: Any) -> Any:
     def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return _shuffle(builder, args[0], args[1], lanes)
 
-    return intrinsic(lambda typing, first, second: (VECTOR(first, second), codegen))
+    return intrinsic(lambda typing, first, second: (FLOATS(first, second), codegen))
 
 
 # Of two vectors end to end.
@@ -117,12 +162,12 @@ odd_lanes = _picker(range(1, 2 * LANES, 2))
 @intrinsic
 def running_sum(typing: Any, vector: Any) -> Any:
     def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        total = args[0]
+        total, zeros = args[0], FLOATS.machine_type(None)
         for shift in (1, 2, 4):
-            total = builder.fadd(total, _shuffle(builder, ZEROS, total, range(LANES - shift, 2 * LANES - shift)))
+            total = builder.fadd(total, _shuffle(builder, zeros, total, range(LANES - shift, 2 * LANES - shift)))
         return total
 
-    return VECTOR(vector), codegen
+    return FLOATS(vector), codegen
 
 
 @intrinsic
