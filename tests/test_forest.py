@@ -67,6 +67,36 @@ def test_out_of_bag_score_estimates_the_hold_out_score():
     np.testing.assert_allclose(model.oob_decision_function_.sum(axis=1), 1)
 
 
+def test_an_out_of_bag_score_without_the_heavy_class_is_named():
+    model = RandomForestClassifier(n_estimators=20, class_weight="balanced", oob_score=True)
+    with pytest.warns(UserWarning, match="leaves out the heaviest rows"):
+        model.fit(X, np.quantile(Y, 0.96) < Y)
+
+
+@pytest.mark.parametrize("n_levels", [50, 400])
+def test_a_noise_column_of_many_levels_counts_about_as_a_numeric_one(n_levels):
+    rng = np.random.default_rng(0)
+    rows = X.assign(zip=rng.integers(0, n_levels, len(X)).astype(str)).astype({"zip": "category"})
+    model = RandomForestClassifier(n_estimators=20).fit(rows, Y + rng.normal(0, 2, len(Y)) > 1)
+    importances = dict(zip(rows, model.feature_importances_, strict=True))
+    assert importances["zip"] < 1.5 * importances["noise"]
+
+
+@pytest.mark.parametrize("criterion", ["gini", "entropy"])
+@pytest.mark.parametrize("n_classes", [2, 3, 6, 12])
+@pytest.mark.parametrize("min_samples_leaf", [1, 7])
+def test_whole_weights_in_lanes_split_as_amounts_do_one_by_one(criterion, n_classes, min_samples_leaf):
+    y, copies = np.digitize(Y, np.quantile(Y, np.arange(1, n_classes) / n_classes)), np.arange(len(Y)) % 3 + 1.0
+    rows = X.select_dtypes("number").round(1).clip(-9, 9)  # A bin for each value, whatever the weights.
+    options = {"criterion": criterion, "min_samples_leaf": min_samples_leaf, "max_features": 2, "bootstrap": False}
+    found, expected = (
+        RandomForestClassifier(n_estimators=2, **options).fit(rows, y, weights).ensemble_.nodes
+        for weights in (copies, copies / 4)
+    )
+    for field in ("feature", "cut", "missing", "n_samples"):
+        np.testing.assert_array_equal(getattr(found, field), getattr(expected, field))
+
+
 def test_as_accurate_as_scikit_learn():
     rows, y = load_digits(return_X_y=True)
     ours, theirs = RandomForestClassifier(), peers.RandomForestClassifier(random_state=0)

@@ -18,7 +18,7 @@ from treejit.distributed.tasks import Sums, cluster_workers, each, memory_for_ro
 from treejit.kernels.binning import MAX_BINS, SAMPLES_PER_BIN, Bins, bin_columns
 from treejit.kernels.keys import BLOCK, KEY, LARGEST, MISSING, Columns, widen_ranges
 from treejit.kernels.runtime.threads import thread_count
-from treejit.tree.edges import MOST_REPEATS
+from treejit.tree.edges import may_be_copies
 from treejit.tree.flat import offsets
 from treejit.tree.growth import Layout
 
@@ -96,7 +96,7 @@ class SpreadTable:
         sums = total(each(_sample, self.blocks, share=SAMPLES_PER_BIN * MAX_BINS / self.n_rows))
         (self.weight, y_sum, n_fractional), (low, self.y_low), (high, self.y_high) = sums.added, sums.least, sums.most
         self.y_mean, mean_weight = y_sum / self.weight, self.weight / self.n_rows
-        self.weights_are_rows = not n_fractional and mean_weight <= MOST_REPEATS and self.weight < 2**30
+        self.weights_are_rows = not n_fractional and (not self.is_weighted or may_be_copies(self.weight, self.n_rows))
         keys = np.vstack([sums.listed[0], np.where(high == MISSING, MISSING, low), high])
         sample = Features(self.schema, [(column, KEY) for column in keys.T], len(keys))
         target = Target(np.zeros(1, np.int32), np.array([mean_weight]) if self.is_weighted else None, self.classes)

@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 
+from treejit.data.spelling import warn
 from treejit.data.tables import is_dask, read_table
 from treejit.data.training import TrainingData
 from treejit.distributed.forest import grow_forest
@@ -26,7 +27,8 @@ from treejit.tree.ensemble import Ensemble
 from treejit.tree.ensemble_prediction import EnsemblePredictor
 from treejit.tree.forest import ForestLearner, Sampling
 from treejit.tree.prediction import most_likely, within_one
-from treejit.tree.selection import LEVEL_PENALTY
+
+MOST_UNSCORED = 0.2  # Of the weight, above those rows' share of all rows.
 
 
 class Forest(FittedEnsemble):
@@ -59,13 +61,14 @@ class Forest(FittedEnsemble):
         table = self._read_dask(X, y, sample_weight).encode() if is_dask(X) else None
         data, n_threads = table.outline if table else self._read(X, y, sample_weight), self._threads()
         features, target = data.features, data.target
+        limits, sampling = check_limits(self, features.n_rows), self._sampling(data)
         directions = check_directions(self.monotonic_cst, data)
-        limits = replace(check_limits(self, features.n_rows), level_penalty=LEVEL_PENALTY, directions=directions)
+        limits = replace(limits, level_penalty=sampling.level_penalty(features.n_rows), directions=directions)
         max_bins = check_integer("max_bins", self.max_bins, 2, most=255) or 255
         if table:
-            ensemble = grow_forest(table, self.criterion, self._sampling(data), max_bins, limits)
+            ensemble = grow_forest(table, self.criterion, sampling, max_bins, limits)
         else:
-            learner = ForestLearner(features, target, self.criterion, self._sampling(data), max_bins, n_threads)
+            learner = ForestLearner(features, target, self.criterion, sampling, max_bins, n_threads)
             ensemble, bags = learner.grow_forest(limits, n_threads, bool(self.oob_score))
         out_of_bag = self._out_of_bag(ensemble, bags, data, read_table(X).n_rows) if self.oob_score else {}
         schema = features.schema.keeping(ensemble.nodes.features_used.tolist())
@@ -95,6 +98,13 @@ class Forest(FittedEnsemble):
         n_out = sum(np.unpackbits(~bag, count=features.n_rows, bitorder="little").astype(np.int32) for bag in bags)
         values, scored = sums / np.where(n_out, n_out, np.nan)[:, None], target.take(np.flatnonzero(n_out))
         known, score = values[np.flatnonzero(n_out)], np.nan
+        if target.weights is not None:
+            unscored = target.weights @ (n_out == 0) / target.weights.sum()
+            if unscored > np.mean(n_out == 0) + MOST_UNSCORED:
+                warn(
+                    f"oob_score_ leaves out the heaviest rows, with {unscored:.0%} of all weight, because every tree "
+                    "drew them. Use cross-validation, or a lower max_samples."
+                )
         if target.classes is not None and len(known):
             score = np.average(most_likely(known) == scored.values, weights=scored.weights)
         elif len(known) > 1:

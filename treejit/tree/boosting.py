@@ -21,7 +21,7 @@ from treejit.kernels.keys import BLOCK, KEY, MISSING, UNSEEN, Columns, column_ke
 from treejit.kernels.runtime.threads import run_ranges, run_tasks
 from treejit.kernels.sorting import Sorter
 from treejit.tree.criteria import check_counts
-from treejit.tree.edges import quantile_bins, repeats_of
+from treejit.tree.edges import MOST_ROWS, quantile_bins, repeats_of
 from treejit.tree.ensemble import Ensemble
 from treejit.tree.flat import Tree
 from treejit.tree.folds import content_order, shuffled_by_class
@@ -30,7 +30,6 @@ from treejit.tree.harvest import harvest
 from treejit.tree.progress import Progress
 
 POLICIES = {"depthwise": records.DEPTHWISE, "leafwise": records.LEAFWISE, "symmetric": records.SYMMETRIC}
-MOST_ROWS = 2**28 - 1  # Leaves a hessian 7 bits beside the count of rows.
 CELLS_PER_BOOSTER = 20_000  # A smaller table does not repay another thread.
 CELLS_PER_CALL = 200_000_000  # Between updates of the progress bar.
 CELLS_UNINTERRUPTED = 20_000_000

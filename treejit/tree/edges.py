@@ -9,16 +9,17 @@ from treejit.tree.growth import Layout
 from treejit.tree.harvest import by_kind
 
 MOST_REPEATS = 32  # On average. Larger whole weights are amounts, not copies of a row.
+MOST_ROWS = 2**28 - 1  # With their copies. It leaves boosting's hessian 7 bits beside the count of rows.
+
+
+def may_be_copies(weight: float, n_rows: int) -> bool:
+    """Whether whole weights with this sum are numbers of rows."""
+    return weight <= min(MOST_REPEATS * n_rows, MOST_ROWS)
 
 
 def repeats_of(weights: np.ndarray | None) -> np.ndarray | None:
     """The weights as numbers of rows, if that is what they are."""
-    if (
-        weights is None
-        or weights.mean() > MOST_REPEATS
-        or weights.sum() >= 2**30
-        or (weights != np.rint(weights)).any()
-    ):
+    if weights is None or not may_be_copies(weights.sum(), len(weights)) or (weights != np.rint(weights)).any():
         return None
     return weights.astype(np.int32)
 

@@ -20,7 +20,9 @@ from treejit.tree.growth import Learner, Limits, best_first
 from treejit.tree.harvest import harvest
 from treejit.tree.joining import Joiner
 from treejit.tree.progress import Progress
+from treejit.tree.selection import LEVEL_PENALTY
 
+RESAMPLED_PENALTY = 0.8  # Of the 1 that theory gives. More costs real columns with few rows to a level.
 ROWS_PER_BATCH = 100_000  # Small trees are harvested together, which spreads Python's overhead.
 
 
@@ -31,6 +33,11 @@ class Sampling:
     bootstrap: bool
     max_samples: float | None  # A number of draws if it is an int, else a share of the rows.
     seed: int
+
+    def level_penalty(self, n_rows: int) -> float:
+        """A row's draws agree with each other, so a resampled level's mean strays further by chance."""
+        rate = self.max_samples / n_rows if isinstance(self.max_samples, int) else self.max_samples or 1.0
+        return LEVEL_PENALTY * (1 + RESAMPLED_PENALTY * rate * self.bootstrap)
 
 
 class ForestLearner(Learner):
