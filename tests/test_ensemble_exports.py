@@ -31,7 +31,11 @@ def fitted(policy, loss):
     if policy == "forest":
         model = RandomForestClassifier() if classify else RandomForestRegressor(criterion=loss)
     else:
-        model = GradientBoostingClassifier() if classify else GradientBoostingRegressor(loss=loss, quantile=0.8)
+        model = (
+            GradientBoostingClassifier()
+            if classify
+            else GradientBoostingRegressor(loss=loss, quantile=0.8 if loss == "quantile" else 0.5)
+        )
         model.set_params(grow_policy=policy, learning_rate=0.5, subsample=0.8)
     return model.set_params(n_estimators=3, max_depth=4).fit(X, classes_of(signal, loss) if classify else abs(signal))
 

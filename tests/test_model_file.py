@@ -125,13 +125,18 @@ def test_every_kind_of_level_and_label(pair, ordered, path):
 
 def test_parameters(path):
     X, y = table_for(CARTClassifier)
-    given = {"class_weight": {np.int64(0): 2.5}, "categorical_features": {"count"}, "max_depth": np.int32(3)}
+    given = {
+        "class_weight": {np.int64(0): 2.5},
+        "categorical_features": {"count"},
+        "max_depth": np.int32(3),
+        "prune": "cv",
+    }
     model = CARTClassifier(**given, cv=KFold(3)).fit(X, y)
     model.note_ = object()  # The caller's own.
     with pytest.warns(UserWarning, match="cannot hold cv=KFold"):
         loaded = reopened(model, path)
     assert loaded.get_params() == CARTClassifier(**given).get_params()
-    assert_same_model(loaded.fit(X, y), model)
+    assert_same_model(loaded.fit(X, y), CARTClassifier(**given).fit(X, y))
 
 
 def test_saves_that_are_refused(path):

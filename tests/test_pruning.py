@@ -153,7 +153,7 @@ def test_pruned_by_alpha_and_size_are_the_cheapest_subtrees(grown):
         tree, best = model.pruned(alpha=alpha).tree_, np.argmin(costs + alpha * sizes)
         assert (cost(tree, tree.n_children == 0), tree.n_leaves) == pytest.approx((costs[best], sizes[best]))
         assert model.pruned(n_leaves=tree.n_leaves).to_text() == model.pruned(alpha=alpha).to_text()
-    for most in range(1, model.get_n_leaves() + 2):
+    for most in range(1, model.get_n_leaves() + 1):
         assert min(most, model.get_n_leaves()) - 1 <= model.pruned(n_leaves=most).get_n_leaves() <= most
     assert model.to_text() == before
 

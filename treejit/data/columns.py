@@ -5,6 +5,7 @@ Each turns values into the keys that the kernels compare, and a cut's key back i
 
 import datetime
 import math
+import struct
 from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -16,7 +17,7 @@ import pandas as pd
 
 from treejit.data import values as forms
 from treejit.data.holding import SINGLE, USUAL, Holding, level_holding, number_holding, time_holding
-from treejit.data.spelling import MOST_COMPARED, first_non_number, plain
+from treejit.data.spelling import first_non_number, interval_ends, plain, shown_value
 from treejit.data.values import DURATION, NAIVE, Levels, Numbers, Times, Values, is_blank, read_values
 from treejit.kernels import keys
 from treejit.kernels.keys import LARGEST, MISSING, MISSING_CODE, UNSEEN_CODE, Columns, Stored
@@ -31,6 +32,8 @@ NUMBER_STORAGE = {
 NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 ROUND_TIMES = (86_400 * 10**9, 3_600 * 10**9, 60 * 10**9, 10**9, 10**6, 10**3, 1)
 FIRST_ZONED, LAST_ZONED = -6.2e10, 2.5e11  # Seconds. Time zones fail near the years 1 and 9999.
+MOST_STRANGERS, ROWS_SAMPLED = 64, 2_048  # Of those in the "other" group whose spelling is compared with known levels.
+AS_KEY, AS_FLOAT = struct.Struct("q"), struct.Struct("d")
 
 Unseen = dict["Column", list[Any]]  # Collects the levels that a prediction met and training did not.
 
@@ -91,7 +94,9 @@ class Column:
             return None
         if isinstance(values, Levels) and form is Numbers:
             example = first_non_number(values.named(np.flatnonzero(values.used())))
-        raise ValueError(f"Column {self.name!r} held {held} in training, but now holds {example!r}. {remedy}")
+        raise ValueError(
+            f"Column {self.name!r} held {held} in training, but now holds {shown_value(example)}. {remedy}"
+        )
 
     def _numbers(self, values: Values) -> Numbers:
         numbers = self._expect(Numbers, values, "numbers", "Convert it, for example with pandas.to_numeric.")
@@ -131,7 +136,7 @@ class NumberColumn(Column):
         return keys.keys_to_floats(cuts)
 
     def value_of(self, key: int) -> float:
-        return float(self.as_floats(np.array([key]))[0])
+        return AS_FLOAT.unpack(AS_KEY.pack(keys.mirror(int(key))))[0]
 
     def key_of(self, value: Any) -> int:
         return int(keys.floats_to_keys(np.array([self.cell(value, {})]))[0])
@@ -292,38 +297,49 @@ class CategoryColumn(Column):
             used = np.unique(levels.codes[levels.codes >= 0])
         else:
             used = np.arange(len(levels.values))
-        named, fallback = levels.named(used), len(self.levels) if self.has_other else UNSEEN_CODE
-        recode = np.full(len(levels.values) + 1, MISSING_CODE, np.int32)
-        recode[used] = found = list(map(self.codes.get, named, repeat(fallback)))
+        named, recode = levels.named(used), np.full(len(levels.values) + 1, MISSING_CODE, np.int32)
+        recode[used] = found = list(map(self.codes.get, named, repeat(UNSEEN_CODE)))
         if UNSEEN_CODE in found:
-            n_rows = levels.used()[used]
-            if new := [level for level, code, n in zip(named, found, n_rows, strict=True) if code == UNSEEN_CODE and n]:
-                unseen[self] = new
-        elif self.has_other and (new := self._retyped(named)):
-            unseen[self] = new
+            self._place_strangers(levels, recode, unseen)
         return recode.take(levels.codes), keys.CODE
+
+    def _place_strangers(self, levels: Levels, recode: np.ndarray, unseen: Unseen) -> None:
+        strangers = np.flatnonzero(recode == UNSEEN_CODE)
+        if self._intervals:
+            recode[strangers] = [self._intervals.get(interval_ends(s), UNSEEN_CODE) for s in levels.named(strangers)]
+            strangers = strangers[recode[strangers] == UNSEEN_CODE]
+        if self.has_other:
+            strangers = self._misspelt(levels, recode, strangers)
+            recode[recode == UNSEEN_CODE] = len(self.levels)
+        if len(strangers) and (new := levels.named(strangers[levels.used()[strangers] > 0])):
+            unseen[self] = new
+
+    def _misspelt(self, levels: Levels, recode: np.ndarray, strangers: np.ndarray) -> np.ndarray:
+        """Known levels in another case, spacing or type, which the "other" group would take without a word. Of many
+        strangers, only the commonest in a sample of the rows are compared."""
+        if len(strangers) > MOST_STRANGERS:
+            sample = levels.codes[:: len(levels.codes) // ROWS_SAMPLED + 1]
+            strangers, counts = np.unique(sample[recode[sample] == UNSEEN_CODE], return_counts=True)
+            strangers = strangers[np.argsort(-counts, kind="stable")[:MOST_STRANGERS]]
+        return strangers[np.array([plain(level) in self._spellings for level in levels.named(strangers)], bool)]
 
     def holding_of(self, array: Any, values: Values | None = None) -> Holding:
         return level_holding(array, self.levels, values)
 
     @cached_property
-    def _is_text(self) -> set[bool]:
-        return {isinstance(level, str) for level in self.levels} or {True, False}
-
-    @cached_property
     def _spellings(self) -> set[str]:
         return set(map(plain, self.levels))
 
-    def _retyped(self, levels: list[Any]) -> list[Any]:
-        """Known levels in another type, such as 7 for "7", which the "other" group would take without a word."""
-        foreign = [level for level in levels[:MOST_COMPARED] if isinstance(level, str) not in self._is_text]
-        return [level for level in foreign if plain(level) in self._spellings]
+    @cached_property
+    def _intervals(self) -> dict[Any, int]:
+        """Codes by `interval_ends`: the levels of `pandas.cut` come back from a file as text."""
+        return {ends: code for code, level in enumerate(self.levels) if (ends := interval_ends(level))}
 
     def cell(self, value: Any, unseen: Unseen) -> float | int:
         if type(value) is str or type(value) in PLAIN_NUMBERS:
             if (code := self.codes.get(value)) is not None:
                 return code
-            if self.has_other and type(value) is str and True in self._is_text:
+            if self.has_other and type(value) is str and not self._intervals and plain(value) not in self._spellings:
                 return len(self.levels)
         return super().cell(value, unseen)
 

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
 
+from treejit.data.spelling import interval_ends
 from treejit.data.values import TIME_TYPES, Levels, Times, Values, as_level, is_number, read_values
 
 NATIVE = "native"  # pandas compares it as prediction does.
@@ -71,7 +72,9 @@ def level_holding(array: Any, levels: tuple[Any, ...], values: Values | None = N
     if cells.dtype == object and any(is_number(cell) or isinstance(cell, TIME_TYPES) for cell in distinct):
         distinct = cells[~cells.map(str).duplicated()].tolist()  # Equal cells may differ in text: 0.1 and 0.10.
     own = {level: str(level) for level in levels}
+    intervals = {interval_ends(level): level for level in levels if interval_ends(level)}
     pairs = [(as_level(cell), str(cell)) for cell in distinct]
+    pairs = [(level if level in own else intervals.get(interval_ends(text), level), text) for level, text in pairs]
     return Holding(TEXTS, spellings=tuple((level, text) for level, text in pairs if own.get(level, text) != text))
 
 

@@ -55,7 +55,7 @@ def _merged(known: Column, fresh: Column, array: Any) -> tuple[Column, Stored]:
             column = fresh
     values = read_values(array, known.name)
     stored = column.encode(values, unseen)
-    if unseen:
+    if unseen and isinstance(column, CategoryColumn) and column.ordered:
         raise ValueError(
             f"Column {known.name!r} is ordered, and has levels with no place in its order: {listed(unseen[column])}. "
             "Make it an ordered category that lists them among the levels of training."

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 from treejit.data.columns import CategoryColumn, Column, Unseen
 from treejit.data.spelling import warn, with_look_alikes
@@ -17,6 +17,7 @@ from treejit.kernels.runtime.threads import CELLS_PER_THREAD, run_tasks
 class Schema:
     columns: tuple[Column, ...]
     named: bool  # False if training had an array, whose columns go by position.
+    unseen_fate: ClassVar[str] = "take the default branch of each split"
 
     @cached_property
     def names(self) -> list[Hashable]:
@@ -88,10 +89,17 @@ class Schema:
         return ValueError(f"X is missing columns that the model was fitted on: {names}. Add or rename them.")
 
     def report(self, unseen: Unseen) -> None:
-        notes = [
+        if notes := self._notes(unseen, has_other=False):
+            warn(f"Levels unseen in training {self.unseen_fate}: {notes}.")
+        if notes := self._notes(unseen, has_other=True):
+            warn(
+                f"Levels unseen in training look like known ones, but count as rare levels: {notes}. "
+                "Spell them as training did."
+            )
+
+    def _notes(self, unseen: Unseen, has_other: bool) -> str:
+        return "; ".join(
             f"column {column.name!r} has {with_look_alikes(unseen[column], column.levels, 'training had', 5)}"
             for column in (self.columns if unseen else ())
-            if isinstance(column, CategoryColumn) and column in unseen
-        ]
-        if notes:
-            warn(f"Levels unseen in training take the default branch of each split: {'; '.join(notes)}.")
+            if isinstance(column, CategoryColumn) and column.has_other == has_other and column in unseen
+        )

@@ -1,7 +1,8 @@
 """Takes a DataFrame, an Arrow or polars table, or an array apart into named columns."""
 
+import os
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -39,9 +40,18 @@ def read_table(X: Any) -> Table:
         )
     if issparse(X):
         raise TypeError("X is a sparse matrix, and sparse input is not supported. Pass X.toarray().")
+    if type(X).__name__ == "LazyFrame":
+        raise TypeError("X is a polars LazyFrame, whose rows are not computed yet. Pass X.collect().")
+    if isinstance(X, str | os.PathLike):
+        raise TypeError(f"X must be a table, not {X!r:.80}. If that is a file, read it first, as with pandas.read_csv.")
     if hasattr(X, "__arrow_c_stream__") and len(getattr(X, "shape", (0, 0))) == 2:
         return _read_arrow(X)
     array = _as_array(X)
+    if isinstance(X, Mapping) or (array.ndim == 1 and len(array) and isinstance(array[0], Mapping)):
+        raise TypeError(
+            f"X is a {'dict' if isinstance(X, Mapping) else 'list of dicts'}, and must be a table. "
+            "Pass pandas.DataFrame(X), or use predict_one for one row given as a dict."
+        )
     if array.ndim != 2:
         raise ValueError(
             f"X must be a table with rows and columns, but it has {array.ndim} dimension(s). Reshape your data: "

@@ -9,7 +9,7 @@ import pandas as pd
 from pandas.api.types import infer_dtype
 from sklearn.exceptions import DataConversionWarning
 
-from treejit.data.spelling import first_non_number, warn, with_look_alikes
+from treejit.data.spelling import alike_pair, first_non_number, shown_value, warn, with_look_alikes
 from treejit.data.tables import Table, read_table
 from treejit.data.values import (
     Levels,
@@ -40,6 +40,11 @@ def read_vector(vector: Any, name: str, table: Table | None) -> Values:
     """One value for each row of the table."""
     if vector is None:
         raise ValueError(f"This call requires {name} to be passed, but the target {name} is None.")
+    if isinstance(vector, str):
+        raise TypeError(
+            f"{name} must hold a value for each row, not be the text {vector!r:.60}. For a column of a table, "
+            f"pass table[{vector!r:.60}], and leave it out of X with table.drop(columns={vector!r:.60})."
+        )
     if table is not None and isinstance(vector, pd.Series | pd.DataFrame):
         _refuse_shuffled(vector.index, table.index, name)
     if isinstance(vector, pd.Series | pd.Index):
@@ -82,7 +87,9 @@ def read_numbers(vector: Any, name: str, table: Table | None) -> np.ndarray:
         levels = as_levels(values)
         example = first_non_number(levels.named(np.flatnonzero(levels.used())))
         remedy = ", or use a classifier" if name == "y" else ""
-        raise ValueError(f"{name} must hold numbers, but holds {example!r}. Convert it with pandas.to_numeric{remedy}.")
+        raise ValueError(
+            f"{name} must hold numbers, but holds {shown_value(example)}. Convert it with pandas.to_numeric{remedy}."
+        )
     numbers = np.ascontiguousarray(values.floats())
     scale = max(-numbers.min(initial=0), numbers.max(initial=0))
     if not np.isfinite(scale):
@@ -123,9 +130,12 @@ def read_labels(y: Any, table: Table | None) -> Target:
     labels, named = np.asarray(levels.values.take(used)), levels.named(used)
     if labels.dtype == object and infer_dtype(labels) in ("boolean", "integer"):
         labels = pd.Series(labels).infer_objects().to_numpy()  # scikit-learn's metrics refuse these as objects.
-    texts = {label for label in named if isinstance(label, str)}
-    if padded := sorted(label for label in texts if label != label.strip() and label.strip() in texts):
-        warn(f"y has both {padded[0].strip()!r} and {padded[0]!r}, and they are kept apart. Use Series.str.strip.")
+    is_meant = isinstance(values, Levels) and values.declared  # Then "a" and "A" may well be two classes.
+    if pair := alike_pair(sorted(label for label in named if isinstance(label, str)), fold_case=not is_meant):
+        warn(
+            f"y has both {pair[0]!r} and {pair[1]!r}, and they are kept apart. Clean the labels with Series.str.strip "
+            "and str.lower. If their case matters, make y a category."
+        )
     order = sorted(range(len(labels)), key=lambda i: level_order(named[i]))
     recode = np.zeros(len(levels.values), np.int32)
     recode[used[order]] = np.arange(len(labels))
@@ -147,7 +157,7 @@ def read_weights(sample_weight: Any, class_weight: Any, target: Target, table: T
     """The product of both kinds of weight, or None if every row weighs 1."""
     weights = None
     if sample_weight is not None:
-        if np.isscalar(sample_weight):
+        if np.isscalar(sample_weight) and not isinstance(sample_weight, str):
             sample_weight = np.full(len(target.values), sample_weight)
         weights = read_numbers(sample_weight, "sample_weight", table)
         if n_negative := np.count_nonzero(weights < 0):

@@ -88,6 +88,15 @@ class Estimator(Saveable):
         target.weights = read_weights(sample_weight, None, target, table)
         return table, target
 
+    def _without_class_weight(self, table: Table, y: Any, sample_weight: Any) -> Target | None:
+        """The target of new rows as it really is, if the model weighs its classes."""
+        if y is None or not self._weighs_classes():
+            return None
+        return read_known_target(table, y, sample_weight, self.classes_)
+
+    def _weighs_classes(self) -> bool:
+        return getattr(self, "class_weight", None) is not None
+
     def _read_dask(self, X: Any, y: Any, sample_weight: Any) -> SpreadTable:
         reading = Reading(hasattr(self, "class_weight"), getattr(self, "class_weight", None), self.categorical_features)
         return SpreadTable(X, y, sample_weight, reading)

@@ -22,6 +22,7 @@ from treejit.models.parameters import (
     check_number,
     check_rows,
     draw_seed,
+    warn_if_given,
 )
 from treejit.tree.boosting import POLICIES, BoostingFit, Settings
 from treejit.tree.criteria import check_counts
@@ -127,7 +128,7 @@ class Boosting(FittedEnsemble):
         quantile = check_number("quantile", vars(self).get("quantile", 0.5), 1e-9, 1 - 1e-9)
         min_leaf = check_rows("min_samples_leaf", self.min_samples_leaf, 1, data.features.n_rows)
         max_depth, max_leaves = self._size()
-        return Settings(
+        settings = Settings(
             loss=self.loss,
             quantile=quantile if self.loss == "quantile" else 0.5,
             n_rounds=check_integer("n_estimators", self.n_estimators, 1) or 1,
@@ -146,6 +147,18 @@ class Boosting(FittedEnsemble):
             tolerance=check_number("tol", self.tol),
             seed=draw_seed(self.random_state),
         )
+        self._warn_of_unused(stops, has_validation)
+        return settings
+
+    def _warn_of_unused(self, stops: bool, has_validation: bool) -> None:
+        if self.loss != "quantile":
+            warn_if_given(self, ("quantile",), "without loss='quantile'")
+        if self.grow_policy == "symmetric":
+            warn_if_given(self, ("min_samples_leaf",), "on symmetric trees. Raise l2_regularization instead")
+        if not stops:
+            warn_if_given(self, ("n_iter_no_change", "validation_fraction", "tol"), "without early_stopping=True")
+        elif has_validation:
+            warn_if_given(self, ("validation_fraction",), "when X_val is the validation set")
 
     def _size(self) -> tuple[int | None, int | None]:
         """The limits on depth and on leaves."""

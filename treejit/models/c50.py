@@ -1,5 +1,6 @@
 """C5.0: C4.5 with boosting, costs, winnowing and rule sets."""
 
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -12,7 +13,15 @@ from treejit.export.portable import Portable
 from treejit.export.rule_checks import check_rules
 from treejit.models.attribution import Attributable
 from treejit.models.multiway import C45Classifier
-from treejit.models.parameters import check_choice, check_flag, check_integer, check_number, check_rows, check_seed
+from treejit.models.parameters import (
+    check_choice,
+    check_flag,
+    check_integer,
+    check_number,
+    check_rows,
+    check_seed,
+    warn_if_given,
+)
 from treejit.models.predictive import Classifier, Predictive
 from treejit.tree.c50.boosting import Plan
 from treejit.tree.c50.costs import payoffs
@@ -23,6 +32,7 @@ from treejit.tree.ensemble import Ensemble
 from treejit.tree.flat import Tree
 from treejit.tree.growth import Limits
 from treejit.views.rule_sets import holdout_figures, rule_set_table
+from treejit.views.rules import marked
 
 MEMBER_PARAMETERS = ("confidence", "prune", "max_depth", "min_samples_leaf", "class_weight", "categorical_features")
 
@@ -106,6 +116,8 @@ class C50Classifier(Classifier, Attributable, Predictive[Committee]):
     def _plan(self, n_rows: int, classes: np.ndarray) -> Plan:
         check_choice("prune", self.prune, ("pessimistic", None))
         check_flag("winnow", self.winnow)
+        if self.prune is None and not self.as_rules:
+            warn_if_given(self, ("confidence",), "without prune='pessimistic' or as_rules=True")
         return Plan(
             trials=check_integer("trials", self.trials, 1) or 1,
             as_rules=check_flag("as_rules", self.as_rules),
@@ -163,12 +175,17 @@ class C50Classifier(Classifier, Attributable, Predictive[Committee]):
         """
         rules, owner = self._rule_set(), type(self).__name__
         if rules is None:
-            return pd.concat(dict(enumerate(m.rules(X, y, sample_weight) for m in self.estimators_)), names=["trial"])
+            parts = [member.rules(X, y, sample_weight) for member in self.estimators_]
+            return marked(pd.concat(dict(enumerate(parts)), names=["trial"]), any(part.columns.name for part in parts))
         table, target = self._read_holdout(X, y, sample_weight)
-        if table is None or target is None:
-            return rule_set_table(rules, self.schema_, self.classes_, None, owner)
-        held = holdout_figures(rules, self.schema_, table, target, self._threads(), owner)
-        return rule_set_table(rules, self.schema_, self.classes_, table, owner).assign(**held)
+        found = rule_set_table(rules, self.schema_, self.classes_, table, owner)
+        if table is not None and target is not None:
+            figures = partial(holdout_figures, rules, self.schema_, table, n_threads=self._threads(), owner=owner)
+            found = found.assign(**figures(target))
+            if unweighted := self._without_class_weight(table, y, sample_weight):
+                found["holdout_unweighted_rate"] = figures(unweighted)["holdout_rate"]
+        is_weighted = not np.allclose(rules.counts.sum(axis=1), rules.n_rows)
+        return marked(found, is_weighted or (target is not None and target.weights is not None))
 
     def _portable(self) -> Portable:
         model = self._predictor()

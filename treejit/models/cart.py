@@ -8,7 +8,7 @@ from sklearn.base import RegressorMixin
 from treejit.data.tables import is_dask
 from treejit.data.training import TrainingData
 from treejit.distributed.cart import SpreadCart, spread_folds, with_bounded_trees
-from treejit.models.parameters import check_choice, check_directions, draw_seed
+from treejit.models.parameters import check_choice, check_directions, draw_seed, warn_if_given
 from treejit.models.single_tree import SingleTree, SingleTreeClassifier
 from treejit.tree.cart import CartLearner
 from treejit.tree.growth import Learner, Limits
@@ -47,6 +47,15 @@ class Cart(SingleTree):
     def _learner(self, data: TrainingData) -> Learner:
         check_choice("criterion", self.criterion, self.criteria)
         return CartLearner(data.features, data.target, self.criterion, self._threads())
+
+    def _warn_of_unused(self, search: Search) -> None:
+        if search.rule is None:
+            warn_if_given(
+                self,
+                ("cv_rule",) if search.has_choices else ("cv", "cv_rule"),
+                f"here: with a size limit, prune=None or under {FEWEST_TO_VALIDATE} rows, the size is not "
+                "cross-validated. Pass prune='cv'",
+            )
 
     def _loss(self) -> str:
         return "poisson" if self.criterion == "poisson" else "squared_error"

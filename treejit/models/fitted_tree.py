@@ -11,6 +11,7 @@ from treejit.distributed.lazy import by_partition
 from treejit.export.checks import check_tree, require
 from treejit.models.parameters import check_integer
 from treejit.models.predictive import Predictive
+from treejit.tree.figures import training_rows
 from treejit.tree.flat import Tree
 from treejit.tree.prediction import Predictor
 from treejit.views.text import tree_text
@@ -44,7 +45,15 @@ class FittedTree(Predictive[Predictor]):
 
     def to_text(self, max_depth: int | None = None) -> str:
         """The tree as indented text, with thresholds in full."""
-        return tree_text(self._predictor(), check_integer("max_depth", max_depth, 0, optional=True))
+        model, max_depth = self._predictor(), check_integer("max_depth", max_depth, 0, optional=True)
+        weights = self.tree_.weight[: 1 if model.blends else None]
+        counts_rows = not self._weighs_classes() and np.allclose(weights, np.rint(weights), 1e-12, 1e-6)
+        return tree_text(model, max_depth, is_weighted=not counts_rows)  # A whole weight reads as copies of its row.
+
+    def _is_weighted(self) -> bool:
+        """Balanced weights add up to the number of rows, so the total alone does not tell."""
+        self._require_fit()
+        return self._weighs_classes() or not np.allclose(self.tree_.weight, training_rows(self.tree_), 1e-9, 1e-6)
 
     def _check_node(self, node: Any) -> int:
         if not isinstance(node, Integral) or isinstance(node, bool) or not 0 <= int(node) < self.tree_.node_count:

@@ -3,11 +3,12 @@
 from typing import Any
 
 from treejit.data.training import TrainingData
-from treejit.models.parameters import check_choice, check_number
+from treejit.models.parameters import check_choice, check_number, warn_if_given
 from treejit.models.single_tree import SingleTreeClassifier
 from treejit.tree.growth import Learner
 from treejit.tree.multiway import C45Learner, Id3Learner
 from treejit.tree.prediction import MultiwayPredictor, Predictor
+from treejit.tree.selection import Search
 
 
 class ID3Classifier(SingleTreeClassifier):
@@ -84,6 +85,11 @@ class C45Classifier(SingleTreeClassifier):
         confidence = check_number("confidence", self.confidence, 1e-12, 0.5)
         min_weight = self._limits(data.features.n_rows).min_samples_leaf
         return C45Learner(data.features, data.target, min_weight, confidence if self.prune else None)
+
+    def _warn_of_unused(self, search: Search) -> None:
+        super()._warn_of_unused(search)
+        if self.prune is None:
+            warn_if_given(self, ("confidence",), "without prune='pessimistic'")
 
     def _make_predictor(self) -> Predictor:
         return MultiwayPredictor(self.tree_, self.schema_, self.classes_, type(self).__name__, blends=True)

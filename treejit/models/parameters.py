@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
-from treejit.data.spelling import with_look_alikes
+from treejit.data.spelling import warn, with_look_alikes
 from treejit.data.training import TrainingData
 from treejit.tree.growth import Limits
 
@@ -78,6 +78,24 @@ def check_features(value: Any, n_columns: int) -> int:
     if isinstance(value, Integral):
         return min(check_integer("max_features", value, 1) or 1, n_columns)
     return max(1, int(check_number("max_features", value, 1e-9, 1) * n_columns))
+
+
+def check_splitter(cv: Any) -> Any:
+    if hasattr(cv, "get_metadata_routing") and cv.get_metadata_routing().consumes("split", ["groups"]):
+        raise ValueError(
+            f"cv is a {type(cv).__name__}, which needs groups, and this call takes none. "
+            "Pass its splits instead: cv=list(splitter.split(X, y, groups))."
+        )
+    return cv
+
+
+def warn_if_given(model: Any, names: tuple[str, ...], reason: str) -> None:
+    """For parameters that have no effect in this fit. That is no error, since a grid search may well combine them."""
+    defaults = type(model).__init__.__kwdefaults__ or {}
+    pairs = {name: (getattr(model, name), defaults[name]) for name in names if name in defaults}
+    given = [name for name, (own, usual) in pairs.items() if own is not usual and (usual is None or own != usual)]
+    if given:
+        warn(f"{' and '.join(given)} {'has' if len(given) == 1 else 'have'} no effect {reason}.")
 
 
 def check_limits(model: Any, n_rows: int) -> Limits:

@@ -54,9 +54,9 @@ class Pictures(Segments):
         data = None
         if X is not None:
             table, target = (read_table(X), None) if y is None else self._read_known(X, y, sample_weight)
-            data = Data.of(model, table, target, self._threads())
+            data = Data.of(model, table, target, self._without_class_weight(table, y, sample_weight), self._threads())
         code = 1 if event is None and classes is not None and len(classes) == 2 else self._class_code(event)
-        scene = Scene(model, data, None if row is None else self.explain(row), code)
+        scene = Scene(model, data, None if row is None else self.explain(row), code, self._is_weighted())
         return Picture(Drawing(scene, root, max_depth, max_nodes, theme))
 
     def to_svg(self, X: Any = None, y: Any = None, sample_weight: Any = None, **options: Any) -> str:

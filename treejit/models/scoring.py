@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.metrics import r2_score
 
+from treejit.data.spelling import plain, warn, with_look_alikes
 from treejit.data.tables import read_table
 from treejit.data.targets import recode_labels
 from treejit.data.training import read_target
@@ -21,6 +22,11 @@ def score(self: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
     if isinstance(target.classes[0], str) != isinstance(self.classes_[0], str):
         recode_labels(target, self.classes_)  # Text against numbers is a mistake, and this names it.
     codes = {as_level(label): code for code, label in enumerate(target.classes)}
+    known = list(map(as_level, self.classes_))
+    if strangers := codes.keys() - known:
+        spellings = set(map(plain, known))
+        if misspelt := sorted(filter(lambda label: plain(label) in spellings, strangers), key=str):
+            warn(f"Labels that the model lacks count as errors: y has {with_look_alikes(misspelt, known, 'it has')}.")
     guesses = as_levels(read_values(predicted, "y"))
     guessed = np.array([codes.get(label, -1) for label in guesses.named(np.arange(len(guesses.values)))])
     right = guessed[guesses.codes] == target.values

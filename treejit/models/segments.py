@@ -14,7 +14,7 @@ from treejit.models.parameters import check_number
 from treejit.tree.figures import node_figures
 from treejit.views.explanation import explanation
 from treejit.views.plots import plot_pruning
-from treejit.views.rules import rule_table
+from treejit.views.rules import marked, rule_table
 
 
 class Segments(FittedTree):
@@ -25,14 +25,18 @@ class Segments(FittedTree):
 
         With X, the queries suit its dtypes and its rows are counted. With y too, the `holdout_` columns give the
         rate or mean on those rows, with an interval. `rate` is the share of the class `event`: by default the later
-        of two, or among more, the one that the leaf predicts.
+        of two, or among more, the one that the leaf predicts. With `class_weight`, shares and rates are weighted, and
+        `holdout_unweighted_rate` is the real one.
         """
         model, confidence = self._predictor(), check_number("confidence", confidence, 1e-6, 1 - 1e-12)
         table, target = self._read_holdout(X, y, sample_weight)
         if table is None or target is None:
-            return rule_table(model, self._class_code(event), None, None, None)
-        held = node_figures(self.tree_, self.apply(table), target)
-        return rule_table(model, self._class_code(event), table, held, None if y is None else confidence)
+            return marked(rule_table(model, self._class_code(event), None, None, None), self._is_weighted())
+        leaves, unweighted = self.apply(table), self._without_class_weight(table, y, sample_weight)
+        held = node_figures(self.tree_, leaves, target)
+        real = None if unweighted is None else node_figures(self.tree_, leaves, unweighted)
+        rules = rule_table(model, self._class_code(event), table, held, None if y is None else confidence, real)
+        return marked(rules, self._is_weighted() or target.weights is not None)
 
     def explain(self, row: Any, *, event: Any = None) -> pd.DataFrame:
         """The conditions that one row met, and how each changed its prediction. The last line is `predict`'s answer.

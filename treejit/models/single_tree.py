@@ -9,13 +9,22 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import Bunch
 
+from treejit.data.spelling import warn
 from treejit.data.tables import read_table
 from treejit.data.training import TrainingData
 from treejit.models.attribution import Attributable
 from treejit.models.deployment import DeployableTree
 from treejit.models.editing import Editing
 from treejit.models.fitted_tree import FittedTree
-from treejit.models.parameters import check_amount, check_integer, check_limits, check_number, check_seed
+from treejit.models.parameters import (
+    check_amount,
+    check_integer,
+    check_limits,
+    check_number,
+    check_seed,
+    check_splitter,
+    warn_if_given,
+)
 from treejit.models.pictures import Pictures
 from treejit.models.predictive import Classifier
 from treejit.models.segments import Segments
@@ -44,6 +53,7 @@ class SingleTree(Attributable, DeployableTree, Editing, Pictures, Segments, Fitt
     def _fit_with(
         self, data: TrainingData, search: Search, learner: Learner, folds: Callable[[], Any], judge: Judge = judge_rows
     ) -> Self:
+        self._warn_of_unused(search)
         if search.has_choices and data.features.n_rows > 1:
             choice = cross_validate(learner, folds(), search, self._threads(), judge)
         else:
@@ -98,7 +108,12 @@ class SingleTree(Attributable, DeployableTree, Editing, Pictures, Segments, Fitt
         if alpha is not None and check_number("alpha", alpha) > 0:
             return self._with_tree(Path(tree).at_alpha(alpha), ccp_alpha_=max(float(alpha), self.ccp_alpha_))
         if n_leaves is not None:
-            tree = Path(tree).at_most(check_integer("n_leaves", n_leaves, 1) or 1)
+            if (most := check_integer("n_leaves", n_leaves, 1) or 1) > tree.n_leaves:
+                warn(
+                    f"The tree has only {tree.n_leaves:,} leaves, and pruning adds none. For a larger one, fit again "
+                    f"with max_leaf_nodes={most} and no other limit."
+                )
+            tree = Path(tree).at_most(most)
         elif nodes is not None:
             chosen = [self._check_node(node) for node in (nodes if isinstance(nodes, Iterable) else [nodes])]
             tree = tree.collapsed(np.isin(np.arange(tree.node_count), chosen))
@@ -113,6 +128,10 @@ class SingleTree(Attributable, DeployableTree, Editing, Pictures, Segments, Fitt
 
     def _learner(self, data: TrainingData) -> Learner:
         raise NotImplementedError
+
+    def _warn_of_unused(self, search: Search) -> None:
+        if not search.has_choices:
+            warn_if_given(self, ("cv",), "without shrinkage='cv', since nothing else is cross-validated")
 
     def _loss(self) -> str:
         return "squared_error"
@@ -132,7 +151,7 @@ class SingleTree(Attributable, DeployableTree, Editing, Pictures, Segments, Fitt
     def _folds(self, X: Any, y: Any, data: TrainingData, learner: Learner) -> list[Fold]:
         if self.cv is None or isinstance(self.cv, Integral):
             return random_folds(learner, check_integer("cv", self.cv, 2, optional=True), check_seed(self.random_state))
-        return given_folds(self.cv, X, y, read_table(X).n_rows, data.kept)
+        return given_folds(check_splitter(self.cv), X, y, read_table(X).n_rows, data.kept)
 
 
 class SingleTreeClassifier(Classifier, SingleTree):

@@ -59,6 +59,13 @@ def node_figures(tree: Tree, leaves: np.ndarray, target: Target) -> Figures:
     return Figures(n_samples.astype(np.int64), weight, weight**2 / np.where(weight > 0, squares, 1), value, variance)
 
 
+def training_rows(tree: Tree) -> np.ndarray:
+    """Each node's number of rows. C4.5 shares a row with a missing value out, and then these are fractional."""
+    if tree.n_samples[tree.n_children == 0].sum() == tree.n_samples[0]:
+        return tree.n_samples
+    return tree.weight * (tree.n_samples[0] / (tree.weight[0] or 1))
+
+
 def over_subtrees(tree: Tree, by_node: np.ndarray) -> np.ndarray:
     """For each node, the sum of a figure over it and all below it."""
     sums = np.array(by_node, np.float64, order="C")

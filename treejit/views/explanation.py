@@ -9,10 +9,10 @@ import pandas as pd
 from treejit.data.columns import NumberColumn
 from treejit.kernels.keys import MISSING
 from treejit.tree.conditions import branch_conditions
+from treejit.tree.figures import training_rows
 from treejit.tree.flat import NO_BRANCH
 from treejit.tree.prediction import Predictor, most_likely, within_one
 from treejit.tree.routing import Router
-from treejit.views.rules import training_rows
 from treejit.views.text import condition_text, name_text, value_text
 
 Step = tuple[int, int, str, float]  # From a node, to a node, why, and the part of the row that goes.

@@ -10,8 +10,7 @@ import pandas as pd
 from treejit.data.schema import Schema
 from treejit.data.tables import Table
 from treejit.tree.conditions import Condition, branch_conditions
-from treejit.tree.figures import Figures
-from treejit.tree.flat import Tree
+from treejit.tree.figures import Figures, training_rows
 from treejit.tree.prediction import Predictor, most_likely
 from treejit.tree.regrowth import Candidate
 from treejit.views.query import Clause, column_queries, conjunction
@@ -50,17 +49,16 @@ def leaf_rules(model: Predictor, table: Table | None) -> Iterator[tuple[int, str
         yield node, rule or "all rows", conjunction(terms, names[next(iter(path), 0)])
 
 
-def training_rows(tree: Tree) -> np.ndarray:
-    """Each node's number of rows. C4.5 shares a row with a missing value out, and then these are fractional."""
-    if tree.n_samples[tree.n_children == 0].sum() == tree.n_samples[0]:
-        return tree.n_samples
-    return tree.weight * (tree.n_samples[0] / (tree.weight[0] or 1))
-
-
 def rule_table(
-    model: Predictor, event: int | None, table: Table | None, held: Figures | None, confidence: float | None
+    model: Predictor,
+    event: int | None,
+    table: Table | None,
+    held: Figures | None,
+    confidence: float | None,
+    real: Figures | None = None,
 ) -> pd.DataFrame:
-    """`event` is the class whose rate is shown. `confidence` is None if the rows of `held` came without a target."""
+    """`event` is the class whose rate is shown. `confidence` is None if the rows of `held` came without a target.
+    `real` has those rows without the weights of the classes."""
     tree = model.tree
     nodes, rules, queries = zip(*leaf_rules(model, table), strict=True)
     leaves, figure = np.array(nodes), "mean" if model.classes is None else "rate"
@@ -91,7 +89,14 @@ def rule_table(
             "holdout_high": high[leaves, shown],
             "holdout_lift": lift(held.value),
         }
+    if real is not None:
+        columns["holdout_unweighted_rate"] = real.value[leaves, shown]
     return pd.DataFrame(columns, index=pd.Index(leaves, name="leaf"))
+
+
+def marked(rules: pd.DataFrame, is_weighted: bool) -> pd.DataFrame:
+    """The word is printed before the names of the columns, which stay as they are."""
+    return rules.rename_axis(columns="weighted") if is_weighted else rules
 
 
 def split_table(candidates: list[Candidate], schema: Schema) -> pd.DataFrame:

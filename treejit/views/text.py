@@ -1,6 +1,7 @@
 """Conditions and trees in words."""
 
 from collections.abc import Hashable
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,8 @@ import pandas as pd
 from treejit.data.columns import BooleanColumn, CategoryColumn, Column
 from treejit.data.schema import Schema
 from treejit.tree.conditions import Condition, Interval, LevelSet, all_but, branch_conditions
-from treejit.tree.prediction import Predictor
+from treejit.tree.figures import training_rows
+from treejit.tree.prediction import Predictor, most_likely
 
 DEEPEST_INDENT = 40  # Deeper lines give their depth as a number, so that the text grows with the nodes alone.
 
@@ -102,23 +104,36 @@ def number_text(number: float) -> str:
     return f"{number:.0f}" if 1e5 <= abs(number) < 1e15 else f"{number:.6g}"
 
 
-def tree_text(model: Predictor, max_depth: int | None) -> str:
-    """One line for each node: its condition, its prediction, and the weight of its training rows."""
-    tree, schema, outputs = model.tree, model.schema, model.outputs
-    words, lines, stack = Wording(schema), [], [(0, "all rows", "", "")]
+def tree_text(model: Predictor, max_depth: int | None, is_weighted: bool) -> str:
+    """One line for each node: its condition, its prediction, and its training rows."""
+    tree, schema = model.tree, model.schema
+    n_shown = tree.node_count if max_depth is None else tree.depth_starts[min(max_depth, tree.max_depth) + 1]
+    summaries, first_child, n_children = _summaries(model, n_shown, is_weighted), tree.first_child, tree.n_children
+    words, lines, stack = Wording(schema), [], [(0, 0, "all rows", "")]
     while stack:
-        node, condition, lead, indent = stack.pop()
-        depth, size = tree.depth[node], f"n={number_text(tree.weight[node])}"
-        if model.classes is not None:
-            summary = f"{value_text(outputs[node])} ({tree.value[node].max():.1%}, {size})"
-        else:
-            summary = f"{number_text(outputs[node])} ({size})"
-        hidden = tree.n_children[node] > 0 and max_depth is not None and depth >= max_depth
-        lead += f"[depth {depth}] " if depth > DEEPEST_INDENT else ""
-        lines.append(f"{lead}{condition}: {summary}{' ...' if hidden else ''}")
-        children = range(0) if hidden else tree.children_of(node)
-        for child, branch in reversed(list(zip(children, branch_conditions(tree, schema, node), strict=False))):
-            fork, rail = ("`-- ", "    ") if child == children[-1] else ("|-- ", "|   ")
-            below = indent + rail if depth + 1 < DEEPEST_INDENT else indent
-            stack.append((child, words(branch), indent + fork, below))
+        node, depth, condition, indent = stack.pop()
+        if not n_children[node] or depth == max_depth:
+            lines.append(f"{condition}: {summaries[node]}{' ...' if n_children[node] else ''}")
+            continue
+        lines.append(f"{condition}: {summaries[node]}")
+        depth, first, (fork, rail) = depth + 1, int(first_child[node]), ("`-- ", "    ")
+        note, branches = f"[depth {depth}] " if depth > DEEPEST_INDENT else "", branch_conditions(tree, schema, node)
+        while branches:  # The last goes on the stack first.
+            line, below = f"{indent}{fork}{note}{words(branches.pop())}", indent + rail * (depth < DEEPEST_INDENT)
+            stack.append((first + len(branches), depth, line, below))
+            fork, rail = "|-- ", "|   "
     return "\n".join(lines)
+
+
+def _summaries(model: Predictor, n_nodes: int, is_weighted: bool) -> list[str]:
+    """Of the first nodes."""
+    tree, size = model.tree, cache(number_text)  # The same few counts come many times over.
+    sizes = [f"n={size(n)}" for n in (training_rows(tree) if is_weighted else tree.weight)[:n_nodes].tolist()]
+    if is_weighted:
+        sizes = [f"{n}, weight={size(weight)}" for n, weight in zip(sizes, tree.weight.tolist(), strict=False)]
+    if model.classes is None:
+        return [f"{number_text(mean)} ({n})" for mean, n in zip(model.outputs.tolist(), sizes, strict=False)]
+    labels, values = list(map(value_text, model.classes)), tree.value[:n_nodes]
+    figures = zip(most_likely(values).tolist(), values.max(axis=1).tolist(), sizes, strict=True)
+    note = " weighted" if is_weighted else ""
+    return [f"{labels[code]} ({share:.1%}{note}, {n})" for code, share, n in figures]

@@ -94,6 +94,8 @@ class Painter:
         if (figures := scene.compared) is not None:
             n_given, given = _pooled(card, figures.n_samples, figures.weight, figures.value)
             lines.append(("data", n_given, given if self.has_target else None))
+        if (real := scene.real) is not None:
+            lines.append(("raw", *_pooled(card, real.n_samples, real.weight, real.value)))
         marks, y = self._heading(card)
         predicted = 0 if scene.scale else int(most_likely(value if card.is_bundle else tree.value[node]))
         for label, n_rows, figure in lines:
@@ -152,7 +154,7 @@ class Painter:
 
     def _rows_text(self, n_rows: float) -> str:
         words = count(n_rows) if n_rows < 1e6 else compact(n_rows)
-        return words if self.scene.compared is not None else f"n={words}"
+        return words if self.scene.compared or self.scene.real else f"n={words}"
 
     def _figures(self, y: int, label: str, n_rows: float, value: np.ndarray | None, predicted: int) -> str:
         scene, x = self.scene, PAD + 24 * bool(label) + self.figure_room
@@ -220,7 +222,8 @@ class Painter:
             elif not card.is_bundle and (condition := self._condition(node)).missing and not condition.missing_seen:
                 details.append("A missing value would come here; training had none at this split.")
         for label, n_rows, value in lines:
-            details.append(f"{label}: {count(n_rows, 'row')}{'' if value is None else self._summary(value)}")
+            rows = count(n_rows, "weighted row" if scene.weighted and label == "train" else "row")
+            details.append(f"{label}: {rows}{'' if value is None else self._summary(value)}")
         if node in scene.path and not card.is_bundle and tree.n_children[node]:
             cell = scene.row_value(node)
             details.append(

@@ -81,7 +81,7 @@ class Drawing:
         marks = [text(MARGIN, 28, title, INK, 15, bold=True)]
         marks.append(text(MARGIN + width_of(title, 15, bold=True) + 8, 28, self.summary, MUTED))
         y = 31
-        for items in (self._colours() + self._signs(), self._importances(), self._row()):
+        for items in (self._colours() + self._signs() + self._raw(), self._importances(), self._row()):
             x = float(self.legend_width)
             for svg, width in items:
                 if x + width > self.legend_width:
@@ -100,8 +100,9 @@ class Drawing:
                 last = scene.class_text(int(groups.of_class.argmax()))
                 names.append((GREY, last if n_others == 1 else f"{n_others:,} other classes"))
             keys = [_keyed(dot(5, -4, 5, colour), 14, name, INK) for colour, name in names]
-            return [*keys, _keyed("", 0, "%: share of the predicted class")]
+            return [*keys, _keyed("", 0, f"%: {'weighted ' * scene.weighted}share of the predicted class")]
         title = "Mean" if scale.event is None else f"Share of {shortened(scene.class_text(scale.event), 160)}"
+        title = f"Weighted {title[0].lower()}{title[1:]}" if scene.weighted else title
         low, middle, high = (scene.figure_text(figure) for figure in (scale.low, scale.middle, scale.high))
         figures = scene.tree.observed[:, scale.event or 0]
         low, high = "≤ " * bool(figures.min() < scale.low) + low, "≥ " * bool(figures.max() > scale.high) + high
@@ -129,6 +130,9 @@ class Drawing:
         if self.scene.blends:
             return [width, _keyed("", 0, "missing values are shared among the branches")]
         return [width, _keyed(ring(4, -4), 12, "missing values go here")]
+
+    def _raw(self) -> list[Item]:
+        return [] if self.scene.real is None else [_keyed("", 0, "raw: the data without class weights")]
 
     def _importances(self) -> list[Item]:
         shares = self.scene.tree.importances(len(self.scene.schema.columns))

@@ -13,12 +13,11 @@ from treejit.data.targets import Target
 from treejit.data.values import as_level
 from treejit.kernels.keys import MISSING, Columns
 from treejit.tree.conditions import Condition, branch_conditions
-from treejit.tree.figures import Figures, node_figures
+from treejit.tree.figures import Figures, node_figures, training_rows
 from treejit.tree.flat import NO_BRANCH
 from treejit.tree.prediction import Predictor, look_up
 from treejit.views.picture.colours import Groups, Scale
 from treejit.views.picture.wording import Terms, compact, percent
-from treejit.views.rules import training_rows
 from treejit.views.text import name_text, value_text
 
 ROWS_FOR_TERMS = 2_000
@@ -32,23 +31,30 @@ class Data:
     leaves: np.ndarray
     target: Target | None
     figures: Figures  # Without a target, only the counts mean anything.
+    real: Figures | None  # Without the weights of the classes, if the model has some.
 
     @classmethod
-    def of(cls, model: Predictor, table: Table, target: Target | None, n_threads: int) -> "Data":
+    def of(
+        cls, model: Predictor, table: Table, target: Target | None, unweighted: Target | None, n_threads: int
+    ) -> "Data":
         columns = model.encode(table, n_threads)
         leaves = look_up(lambda: model.walker, columns, np.arange(model.tree.node_count), n_threads)
         one_class = Target(np.zeros(len(leaves), np.int8), classes=np.zeros(1))
-        return cls(columns, leaves, target, node_figures(model.tree, leaves, target or one_class))
+        real = None if unweighted is None else node_figures(model.tree, leaves, unweighted)
+        return cls(columns, leaves, target, node_figures(model.tree, leaves, target or one_class), real)
 
 
 class Scene:
-    def __init__(self, model: Predictor, data: Data | None, steps: pd.DataFrame | None, event: int | None) -> None:
+    def __init__(
+        self, model: Predictor, data: Data | None, steps: pd.DataFrame | None, event: int | None, weighted: bool
+    ) -> None:
         """`steps` is what `explain` gives for the row."""
         self.model, self.tree, self.schema, self.classes = model, model.tree, model.schema, model.classes
         self.data, self.steps = data, steps
         tree = self.tree
         self.blends = model.blends
-        self.weighted = bool(abs(tree.weight[0] - tree.n_samples[0]) > 1e-6)
+        self.weighted = weighted
+        self.real = None if data is None else data.real
         self.rows = training_rows(tree)
         self.scale = Scale.of(tree, event) if self.classes is None or event is not None else None
         self.groups = None if self.classes is None else Groups.of(tree.observed[0], event)
