@@ -32,6 +32,12 @@ def value_text(value: Any) -> str:
     return str(value)
 
 
+def _texts(levels: tuple[Any, ...]) -> list[str]:
+    """Thousands of plain codes can be passed in one go."""
+    is_plain = {str}.issuperset(map(type, levels)) and all(levels) and "".join(levels).isalnum()
+    return list(levels if is_plain else map(value_text, levels))
+
+
 class Wording:
     """Writes the conditions of one model, which name the same levels many times over."""
 
@@ -42,7 +48,7 @@ class Wording:
     def __call__(self, condition: Condition, name: str | None = None, most: int | None = None) -> str:
         column = condition.column
         if isinstance(column, CategoryColumn) and column.name not in self._level_texts:
-            self._level_texts[column.name] = np.array(list(map(value_text, column.levels)), object)
+            self._level_texts[column.name] = np.array(_texts(column.levels), object)
         name = name_text(column, self.schema) if name is None else name
         return condition_text(condition, name, self._level_texts.get(column.name), most)
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from treejit.tree.conditions import Condition
+from treejit.tree.conditions import Condition, branch_conditions
 from treejit.tree.figures import over_subtrees
 from treejit.tree.prediction import most_likely
 from treejit.views.picture.colours import CARD, EDGE, GREY, INK, MUTED, PAPER, TRACK
@@ -45,6 +45,7 @@ def ring(x: float, y: float) -> str:
 class Painter:
     def __init__(self, scene: Scene, cards: list[Card]) -> None:
         self.scene, self.tree, self.cards = scene, scene.tree, cards
+        self.conditions: dict[int, Condition] = {}  # By the node that each leads to.
         self.words: dict[int, str] = {}
         self.wording, root = Wording(scene.schema), cards[0].node
         splits = np.array([card.node for card in cards if card.children and not card.is_bundle], int)
@@ -76,8 +77,11 @@ class Painter:
         return self.scene.terms(int(self.tree.feature[node]), self.splits)
 
     def _condition(self, node: int) -> Condition:
-        parent = int(self.tree.parent[node])
-        return self.scene.conditions(parent)[node - self.tree.first_child[parent]]
+        if node not in self.conditions:
+            parent = int(self.tree.parent[node])
+            branches = branch_conditions(self.tree, self.scene.schema, parent)
+            self.conditions.update(zip(self.tree.children_of(parent), branches, strict=True))
+        return self.conditions[node]
 
     def _words(self, node: int) -> str:
         """A node's exact condition, without the column's name."""
@@ -170,9 +174,8 @@ class Painter:
             return marks
         if scene.scale is not None:
             start, end = sorted((room * scene.scale.length(0), room * scene.scale.length(figure)))
-            return (
-                marks + box(x, y - 7, room, 7, TRACK, 2) + box(x + start, y - 7, end - start, 7, scene.colour(value), 2)
-            )
+            colour = MUTED if label == "raw" else scene.colour(value)  # The scale is of weighted shares.
+            return marks + box(x, y - 7, room, 7, TRACK, 2) + box(x + start, y - 7, end - start, 7, colour, 2)
         assert scene.groups is not None
         for colour, share in zip(
             scene.groups.colours, np.bincount(scene.groups.of_class, value).tolist(), strict=False

@@ -44,6 +44,7 @@ class Sample:
         self.scene, self.starts, self.stops = scene, starts, starts + sizes
         self.router = Router(tree, scene.schema, scene.blends)
         self.rows, self.weights = rows[order], weights[order]
+        self.keys: dict[int, np.ndarray] = {}  # By feature.
         self.y = None if data.target is None else data.target.values[self.rows]
         if scene.groups is not None and self.y is not None:
             self.y = scene.groups.of_class[self.y]
@@ -53,7 +54,9 @@ class Sample:
         span = slice(self.starts[node], self.stops[node])
         if not self.weights[span].any():
             return "", 0
-        keys = keys_of(self.scene.stored(self.scene.tree.feature[node]), self.rows[span])
+        if (feature := int(self.scene.tree.feature[node])) not in self.keys:
+            self.keys[feature] = keys_of(self.scene.stored(feature), self.rows)
+        keys = self.keys[feature][span]
         by_level = isinstance(terms.column, CategoryColumn | BooleanColumn)
         return (self._levels if by_level else self._histogram)(node, span, keys, terms, left, top, width)
 
@@ -139,7 +142,9 @@ class Sample:
     ) -> tuple[str, int]:
         """A line for each of the commonest levels, in the order of the branches, with a rule at the cut."""
         tree = self.scene.tree
-        distinct, inverse = np.unique(keys, return_inverse=True)
+        distinct = np.sort(keys)  # Several times quicker than np.unique on a few rows.
+        distinct = distinct[np.concatenate(([True], distinct[1:] != distinct[:-1]))]
+        inverse = distinct.searchsorted(keys)
         commonest = np.argsort(-np.bincount(inverse, self.weights[span]), kind="stable")
         second = np.zeros(len(distinct), bool)  # A multiway split has no cut to rule.
         if tree.n_children[node] == 2:
@@ -147,13 +152,14 @@ class Sample:
             second = (np.where(branches == NO_BRANCH, tree.default[node], branches) == 1)[commonest]
         sides = [commonest[~second].tolist(), commonest[second].tolist()]
         names: list[str] = []
+        codes = distinct.tolist()
         line_of, n_first = np.empty(len(distinct), np.intp), 0
         for side, other in (sides, sides[::-1]):
             n_lines, n_first = max(MOST_LINES // 2, MOST_LINES - len(other)), len(names)
             n_named = len(side) if len(side) <= n_lines else n_lines - 1
-            for level in sorted(side[:n_named], key=lambda level: (distinct[level] == MISSING, level)):
+            for level in sorted(side[:n_named], key=lambda level: (codes[level] == MISSING, level)):
                 line_of[level] = len(names)
-                names.append(_level_text(terms.column, int(distinct[level])))
+                names.append(_level_text(terms.column, codes[level]))
             if rest := side[n_named:]:
                 line_of[rest] = len(names)
                 names.append(f"{len(rest)} others")
@@ -198,6 +204,8 @@ def _tenths(path: str, colour: str, thickness: float) -> str:
 def _told_apart(names: list[str]) -> list[str]:
     """Shortened, and without their common start if they would look alike."""
     long = [name for name in names if width_of(name, 9) > NAME_ROOM]
+    if not long:
+        return names
     if len({shortened(name, NAME_ROOM, 9) for name in long}) < len(long):
         skipped = max(0, len(os.path.commonprefix(long)) - 4)  # noqa: RUF071
         names = ["…" + name[skipped:] if name in long else name for name in names]

@@ -12,7 +12,6 @@ from treejit.data.tables import Table
 from treejit.data.targets import Target
 from treejit.data.values import as_level
 from treejit.kernels.keys import MISSING, Columns
-from treejit.tree.conditions import Condition, branch_conditions
 from treejit.tree.figures import Figures, node_figures, training_rows
 from treejit.tree.flat import NO_BRANCH
 from treejit.tree.prediction import Predictor, look_up
@@ -59,7 +58,6 @@ class Scene:
         self.scale = Scale.of(tree, event) if self.classes is None or event is not None else None
         self.groups = None if self.classes is None else Groups.of(tree.observed[0], event)
         self.digits = self._digits()
-        self._conditions: dict[int, list[Condition]] = {}
         self._terms: dict[int, Terms] = {}
         self.path: dict[int, float] = {}  # The nodes that the row visits, and the part of it that gets there.
         if steps is not None:
@@ -76,11 +74,6 @@ class Scene:
             self.data.target is None or np.allclose(figures.value, tree.observed, 1e-9, 0)
         )
         return None if same else figures
-
-    def conditions(self, node: int) -> list[Condition]:
-        if node not in self._conditions:
-            self._conditions[node] = branch_conditions(self.tree, self.schema, node)
-        return self._conditions[node]
 
     def shares_missing(self, node: int) -> bool:
         """Whether a missing value takes every branch."""
