@@ -33,7 +33,7 @@ from treejit import (
     RandomForestRegressor,
     WOEBinner,
 )
-from treejit.distributed import cart, cells, tasks
+from treejit.distributed import buds, cart, cells, tasks
 
 pytestmark = CHANCE
 
@@ -76,6 +76,33 @@ def test_parameters_mean_what_they_do_in_memory(model, target, weight):
 def test_targets_far_from_their_parents_mean_are_centred_again():
     table = TABLE.assign(number=TABLE.number + 1e7 * TABLE.flag)
     assert_same_fit(CARTRegressor(max_depth=5), cut_at(table, 3_000), "number", table=table)
+
+
+def test_a_level_is_refined_a_few_nodes_at_a_time(monkeypatch):
+    sizes = []
+
+    def refine(counting, blocks, questions):
+        sizes.append(len(questions))
+        return cells.refine(counting, blocks, questions)
+
+    monkeypatch.setattr(cart, "BYTES_REFINED", 1)
+    monkeypatch.setattr(cart, "refine", refine)
+    assert_same_fit(CARTRegressor(max_depth=4), cut_at(TABLE, 3_000), "number")
+    assert max(sizes) == 1
+
+
+def test_small_workers_are_given_fewer_rows_to_finish(monkeypatch):
+    sizes, finish = [], buds._finish
+
+    def watched(group, pieces, whole):
+        sizes.append(sum(piece.keys.nbytes for piece in pieces))
+        return finish(group, pieces, whole)
+
+    monkeypatch.setattr("treejit.distributed.table.cluster_workers", lambda: [tasks.Worker(3_200_000, 2)])
+    monkeypatch.setattr(buds, "BYTES_GATHERED", 2**30)
+    monkeypatch.setattr(buds, "_finish", watched)
+    assert_same_fit(CARTRegressor(min_samples_leaf=20), cut_at(TABLE, 3_000), "number")
+    assert 0 < max(sizes) <= 100_000
 
 
 def test_every_poisson_leaf_has_events():

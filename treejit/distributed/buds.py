@@ -20,7 +20,8 @@ from treejit.kernels.runtime.threads import CELLS_PER_TASK
 from treejit.tree.flat import offsets
 from treejit.tree.growth import Learner, Limits
 
-BYTES_GATHERED = 32 * 2**20  # The most rows that one task takes. Growing on them needs a few times as much.
+BYTES_GATHERED = 32 * 2**20  # The most rows that one task takes.
+GROWING_ROOM = 16  # A tree with a leaf for each row needs about this many times the rows' bytes while it grows.
 INHERITED = ("branch", "depth", "bottleneck", "centre", "lower", "upper", "seed")
 
 
@@ -76,13 +77,17 @@ def row_bytes(table: SpreadTable) -> int:
     return 8 * (len(table.schema.columns) + 3)
 
 
+def most_gathered(table: SpreadTable) -> float:
+    return min([BYTES_GATHERED, *(own.memory_for_rows / own.n_threads / GROWING_ROOM for own in table.workers)])
+
+
 def finish_buds(
     table: SpreadTable, blocks: list[Any], counting: Counting, whole: Whole, buds: list[Bud]
 ) -> list[Records]:
     """Their subtrees. A task takes a group of buds, and one wave of groups at a time fits in memory."""
     costs = [bud.n_rows * row_bytes(table) for bud in buds]
     n_tasks = min(len(blocks), BLOCKS_PER_THREAD * table.n_threads)  # Each one costs another for every block.
-    groups = list(batches(costs, min(BYTES_GATHERED, sum(costs) / n_tasks)))
+    groups = list(batches(costs, min(most_gathered(table), sum(costs) / n_tasks)))
     pick, grown = dask_module().delayed(getitem, pure=False), []
     for wave in batches([sum(costs[group]) for group in groups], table.memory / 2):
         asked = [buds[group] for group in groups[wave]]

@@ -1,5 +1,6 @@
 """Exact CART on a Dask table: scan the summed bins, refine those that may hide a better cut, and scan again."""
 
+from collections import deque
 from dataclasses import replace
 from functools import partial
 from numbers import Integral
@@ -9,7 +10,7 @@ import numpy as np
 
 from treejit.data.schema import Schema
 from treejit.distributed.blocks import Block
-from treejit.distributed.cells import Counting, Question, refine
+from treejit.distributed.cells import Cells, Counting, Question, refine
 from treejit.distributed.draws import Draw, Share
 from treejit.distributed.growth import Growth, Shoot
 from treejit.distributed.table import SpreadTable
@@ -25,6 +26,7 @@ from treejit.tree.folds import fold_counts
 from treejit.tree.growth import Learner, Limits
 from treejit.tree.selection import Search, held_out_losses
 
+BYTES_REFINED = 128 * 2**20  # Of finer cells on the client. A whole level's would grow with the table.
 MOST_LEAVES = 2_000_000  # Of a tree that is grown only to be pruned. The client holds it.
 
 
@@ -35,23 +37,31 @@ class CartGrowth(Growth):
         return partial(CartLearner, criterion=self.counting.criterion, n_threads=1)
 
     def search(self, shoots: list[Shoot]) -> None:
-        unsure = [(shoot, self.cells_of(shoot)) for shoot in shoots]
+        unsure = deque((shoot, self.cells_of(shoot)) for shoot in shoots)
         while unsure:
-            settled, questions = [], []
-            for shoot, cells in unsure:
-                self.load(shoot)
-                starts, live = np.append(np.flatnonzero(cells.bin == 0), len(cells.bin)), np.zeros_like(cells.bin)
-                columns = cells.column[starts[:-1]]
-                outcome = search_cells(self.grower, columns, starts, cells.low, cells.high, cells.sums, live)
-                if outcome == SPLIT:
-                    self.take_split(shoot, cells)
-                elif outcome == UNSURE:
-                    is_live, matters = live > 0, np.zeros(len(self.edges.n_levels) + 1, bool)
-                    matters[cells.column[is_live]] = matters[self.grower.column] = True
-                    settled.append((shoot, cells[matters[cells.column] & ~is_live]))
-                    questions.append(Question(shoot.node, shoot.centre, cells[is_live], live[is_live]))
-            answers = refine(self.counting, self.blocks, questions)
-            unsure = [(shoot, cells.joined(fine)) for (shoot, cells), fine in zip(settled, answers, strict=True)]
+            asked, n_bytes = [], 0
+            while unsure and n_bytes < BYTES_REFINED:
+                shoot, cells = unsure.popleft()
+                if doubt := self.search_node(shoot, cells):
+                    asked.append((shoot, *doubt))
+                    n_bytes += doubt[1].answer_bytes
+            answers = refine(self.counting, self.blocks, [question for *_, question in asked])
+            for (shoot, settled, _), fine in zip(asked, answers, strict=True):
+                unsure.appendleft((shoot, settled.joined(fine)))  # First, so that its cells are freed soon.
+
+    def search_node(self, shoot: Shoot, cells: Cells) -> tuple[Cells, Question] | None:
+        """If some cells may hide a better cut, returns the others that still matter, and a question about those."""
+        self.load(shoot)
+        starts, live = np.append(np.flatnonzero(cells.bin == 0), len(cells.bin)), np.zeros_like(cells.bin)
+        outcome = search_cells(self.grower, cells.column[starts[:-1]], starts, cells.low, cells.high, cells.sums, live)
+        if outcome == SPLIT:
+            self.take_split(shoot, cells)
+        if outcome != UNSURE:
+            return None
+        is_live, matters = live > 0, np.zeros(len(self.edges.n_levels) + 1, bool)
+        matters[cells.column[is_live]] = matters[self.grower.column] = True
+        question = Question(shoot.node, shoot.centre, cells[is_live], live[is_live])
+        return cells[matters[cells.column] & ~is_live], question
 
 
 class SpreadCart(Learner):

@@ -151,6 +151,11 @@ class Question:
     cells: Cells
     n_rows: np.ndarray
 
+    @property
+    def answer_bytes(self) -> int:
+        """Roughly."""
+        return 8 * (self.cells.sums.shape[1] + 4) * int(self.n_rows.clip(max=2**MOST_BITS).sum())
+
 
 @dataclass
 class Plan:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from treejit.distributed.buds import BYTES_GATHERED, Bud, Records, Whole, finish_buds, grafted, row_bytes
+from treejit.distributed.buds import Bud, Records, Whole, finish_buds, grafted, most_gathered, row_bytes
 from treejit.distributed.cells import Cells, Count, Counting, count, empty_cells
 from treejit.distributed.grouping import Paths
 from treejit.distributed.table import CHANGED, Binned, SpreadTable
@@ -52,7 +52,7 @@ class Growth:
         self, table: SpreadTable, binned: Binned, counting: Counting, learner: Learner, limits: Limits, seed: int
     ) -> None:
         self.table, self.counting, self.learner, self.limits = table, counting, learner, limits
-        self.edges, self.blocks = binned
+        (self.edges, self.blocks), self.most_gathered = binned, most_gathered(table)
         self.layout, self.shoots, self.buds = empty_cells(self.edges), list[Shoot](), list[Shoot]()
         self.set_grower(table.weight)
         frame = self.grower.frames.span().copy()
@@ -98,7 +98,7 @@ class Growth:
         """False for a leaf and for a bud."""
         levels_left = min(self.grower.job.max_depth - int(shoot.frame["depth"][0]), 30)
         histograms = 8 * self.counting.width * len(self.layout.bin) * len(self.blocks) * 2.0 ** (levels_left - 1)
-        return self.may_split(shoot) and shoot.n_rows * row_bytes(self.table) > min(histograms, BYTES_GATHERED)
+        return self.may_split(shoot) and shoot.n_rows * row_bytes(self.table) > min(histograms, self.most_gathered)
 
     def add_shoot(self, frame: np.ndarray, centre: float, column: int, n_rows: int) -> Shoot:
         record, value = np.zeros(1, np.dtype(Node.layout)), np.zeros(self.grower.criterion.n_values)
