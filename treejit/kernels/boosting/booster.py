@@ -52,8 +52,7 @@ class Booster(Struct):
         scanner.gradient_unit = greater(bits_float(gradient), 1e-100) / (1 << (62 - problem.count_bits))
         scanner.hessian_unit = greater(bits_float(hessian), 1e-100) / (1 << (63 - 2 * problem.count_bits))
         for refinement in range(MOST_REFINEMENTS + 1):
-            shard.quantise(output, scanner.gradient_unit, scanner.hessian_unit)
-            shard.sample(seed)
+            shard.start_rows(output, scanner.gradient_unit, scanner.hessian_unit, seed)
             root = self.plant(output, seed)
             # The unit left room for every row to be as large as the largest. If few are, use that room.
             units, n_rows = root.hessian >> problem.count_bits, scanner.rows_in(root.hessian)

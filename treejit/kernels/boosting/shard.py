@@ -5,6 +5,7 @@ from typing import Any
 from treejit.kernels.binning import GROUP
 from treejit.kernels.boosting.records import BLOCK, Leaf, Problem
 from treejit.kernels.criteria.base import add_to_bins, group_cells
+from treejit.kernels.entries import LOOK_AHEAD
 from treejit.kernels.random import uniform
 from treejit.kernels.runtime import Buffer, Bytes, Floats, Ints, Ints32, Struct, inline, kernel
 from treejit.kernels.runtime.intrinsics import add_vector, float_bits, greater, lesser, prefetch
@@ -23,6 +24,7 @@ class Shard(Struct):
     rest_start: int
     n_rest: int
     spare: Buffer[Ints32]
+    flags: Buffer[Bytes]  # For a block.
     chunk: Buffer[Ints]
     scratch: Buffer[Floats]
 
@@ -71,50 +73,58 @@ class Shard(Struct):
         self.largest_gradient, self.largest_hessian = gradient, hessian
 
     @kernel
-    def quantise(self, output: int, gradient_unit: float, hessian_unit: float) -> None:
-        problem, bits, per_gradient, per_hessian = (
-            self.problem,
-            self.problem.count_bits,
-            1 / gradient_unit,
-            1 / hessian_unit,
-        )
-        for start in range(self.worker * BLOCK, problem.bins.n_rows, self.stride()):
-            gradients, hessians = self.differentiate(output, start)
-            pairs = problem.pairs[2 * start :]
-            for i in range(len(gradients)):
-                pairs[2 * i] = int(gradients[i] * per_gradient)
-                # Rows with a gradient and no hessian would make their leaf overshoot, and the fit diverge.
-                pairs[2 * i + 1] = (int(greater(hessians[i] * per_hessian + 0.5, 1.0)) << bits) + 1
-            for i in range(len(gradients) if len(problem.repeats) else 0):
-                pairs[2 * i + 1] += problem.repeats[start + i] - 1
-
-    @kernel
-    def sample(self, seed: int) -> None:
-        """List the rows of a new tree, and sum the sampled ones."""
-        problem, held, ranks, pairs = self.problem, self.problem.held, self.problem.ranks, self.problem.pairs
-        room = problem.n_rows // problem.team.size + BLOCK
-        rows, n_sampled, n_rest, share = self.rows.resize(2 * room), 0, 0, problem.subsample
+    def start_rows(self, output: int, gradient_unit: float, hessian_unit: float, seed: int) -> None:
+        """Give the rows of a new tree their pairs, list them, and sum the sampled ones."""
+        problem, room = self.problem, self.problem.n_rows // self.problem.team.size + BLOCK
+        self.rows.resize(2 * room)
         self.spare.resize(room)
+        self.flags.resize(BLOCK)
+        self.n_sampled, self.rest_start, self.n_rest = 0, room, 0
+        self.gradient, self.hessian, self.squares = 0, 0, 0
         for start in range(self.worker * BLOCK, problem.n_rows, self.stride()):
             stop = lesser(start + BLOCK, problem.n_rows)
-            if not len(held) and not len(ranks):
-                for row in range(start, stop):
-                    rows[n_sampled + row - start] = row
-                n_sampled += stop - start
-                continue
+            is_sampled = self.list_rows(start, stop, seed)
+            if start < problem.bins.n_rows:
+                self.quantise(output, start, 1 / gradient_unit, 1 / hessian_unit)
+                self.add_block(start, is_sampled[: lesser(stop, problem.bins.n_rows) - start])
+
+    @inline
+    def quantise(self, output: int, start: int, per_gradient: float, per_hessian: float) -> None:
+        gradients, hessians = self.differentiate(output, start)
+        pairs, repeats, bits = self.problem.pairs[2 * start :], self.problem.repeats, self.problem.count_bits
+        for i in range(len(gradients)):
+            pairs[2 * i] = int(gradients[i] * per_gradient)
+            # Rows with a gradient and no hessian would make their leaf overshoot, and the fit diverge.
+            pairs[2 * i + 1] = (int(greater(hessians[i] * per_hessian + 0.5, 1.0)) << bits) + 1
+        for i in range(len(gradients) if len(repeats) else 0):
+            pairs[2 * i + 1] += repeats[start + i] - 1
+
+    @inline
+    def list_rows(self, start: int, stop: int, seed: int) -> Bytes:
+        """Returns a flag for each row that is sampled."""
+        held, ranks, share, flags = self.problem.held, self.problem.ranks, self.problem.subsample, self.flags.span()
+        sampled, rest = self.rows.span()[self.n_sampled :], self.rows.span()[self.rest_start + self.n_rest :]
+        n_rest = 0
+        if len(held) or len(ranks):
             for row in range(start, stop):
-                sampled = not (len(held) and held[row]) and (not len(ranks) or uniform(seed, ranks[row]) < share)
-                rows[n_sampled] = rows[room + n_rest] = row
-                n_sampled, n_rest = n_sampled + sampled, n_rest + (not sampled)
-        self.n_sampled, self.rest_start, self.n_rest = n_sampled, room, n_rest
-        gradient, hessian, squares, shift = 0, 0, 0, (62 - problem.count_bits + 1) >> 1
-        repeats, weighs_levels = problem.repeats, problem.level_penalty > 0
-        for i in range(n_sampled):
-            own = pairs[2 * rows[i]]
-            gradient, hessian = gradient + own, hessian + pairs[2 * rows[i] + 1]
-            if weighs_levels:
-                square = (abs(own) >> shift) * (abs(own) >> shift)
-                squares += square // repeats[rows[i]] if len(repeats) else square
+                is_out = (len(held) > 0 and held[row] > 0) or (len(ranks) > 0 and uniform(seed, ranks[row]) >= share)
+                sampled[row - start - n_rest] = rest[n_rest] = row
+                flags[row - start], n_rest = not is_out, n_rest + is_out
+        else:
+            for i in range(stop - start):
+                sampled[i], flags[i] = start + i, 1
+        self.n_sampled, self.n_rest = self.n_sampled + stop - start - n_rest, self.n_rest + n_rest
+        return flags
+
+    @inline
+    def add_block(self, start: int, is_sampled: Bytes) -> None:
+        problem, gradient, hessian, squares = self.problem, self.gradient, self.hessian, self.squares
+        pairs, repeats, shift = problem.pairs[2 * start :], problem.repeats, (63 - problem.count_bits) >> 1
+        for i in range(len(is_sampled)):
+            own = pairs[2 * i] & -is_sampled[i]
+            gradient, hessian = gradient + own, hessian + (pairs[2 * i + 1] & -is_sampled[i])
+            square = (abs(own) >> shift) * (abs(own) >> shift)
+            squares += square // repeats[start + i] if len(repeats) else square
         self.gradient, self.hessian, self.squares = gradient, hessian, squares
 
     @kernel
@@ -175,6 +185,7 @@ def add_rows(
 def divide(rows: Ints32, codes: Ints32 | Bytes, sides: Bytes, spare: Ints32) -> int:
     n_right = 0
     for i in range(len(rows)):
+        prefetch(codes, rows[lesser(i + 2 * LOOK_AHEAD, len(rows) - 1)])
         row = rows[i]
         side = sides[codes[row]] & 1
         rows[i - n_right] = spare[n_right] = row

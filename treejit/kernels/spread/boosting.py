@@ -25,15 +25,11 @@ class SummedShard(Shard):
         pass
 
     @inline
-    def quantise(self, output: int, gradient_unit: float, hessian_unit: float) -> None:
+    def start_rows(self, output: int, gradient_unit: float, hessian_unit: float, seed: int) -> None:
         self.hessian, self.knows_unit = 0, False
         for i in range(len(self.units)):
             if self.units.span()[i] == hessian_unit:
                 self.hessian, self.knows_unit = self.hessians.span()[i], True
-
-    @inline
-    def sample(self, seed: int) -> None:
-        pass
 
     @kernel
     def fill(self, leaf: Leaf) -> None:
@@ -82,8 +78,7 @@ def measure(shard: Shard, output: int) -> None:
 @entry
 def start_rows(shard: Shard, output: int, gradient_unit: float, hessian_unit: float, seed: int) -> None:
     shard.scratch.resize(2 * BLOCK)
-    shard.quantise(output, gradient_unit, hessian_unit)
-    shard.sample(seed)
+    shard.start_rows(output, gradient_unit, hessian_unit, seed)
 
 
 @entry
