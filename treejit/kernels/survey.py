@@ -28,6 +28,7 @@ class SurveyGrower(BinnedCartGrower):
     @inline
     def split(self, frame: Frame, node: Node) -> bool:
         self.bounds.resize(self.bins.offsets[self.job.columns.n_columns])
+        self.first_read = self.second_read = NONE
         node.n_children = self.stop_column - self.first_column
         for column in range(self.first_column, self.stop_column):
             position = len(self.nodes)

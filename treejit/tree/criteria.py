@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache, partial
+from typing import Any
 
 import numpy as np
 from scipy.special import xlogy
@@ -21,8 +22,9 @@ def criterion_maker(name: str, target: Target, is_whole: bool = True) -> Criteri
     n_classes = 0 if target.classes is None else len(target.classes)
     if n_classes not in (0, 2):
         return class_criterion_maker(name, target, target.weights is not None)
-    y, weighted = target.values.astype(np.float64, copy=False), target.weights is not None
-    fields = {"kind": MEAN_KINDS[name], "target": y, "n_values": n_classes or 1, "weighted": weighted}
+    y, weighted = target.values.astype(np.int32 if n_classes else np.float64, copy=False), target.weights is not None
+    fields: dict[str, Any] = {"kind": MEAN_KINDS[name], "n_values": n_classes or 1, "weighted": weighted}
+    fields["labels" if n_classes else "target"] = y
     if name == "poisson":
         if is_whole:
             check_counts(y, "criterion")

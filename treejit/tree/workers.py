@@ -4,7 +4,6 @@ A frame takes its histogram along, so every node sees the same sums whichever th
 """
 
 import threading
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -15,38 +14,26 @@ from treejit.kernels.growth.records import Job
 from treejit.kernels.runtime.threads import CELLS_PER_TASK, run_ranges, run_tasks
 
 
-@dataclass
-class Task:
-    frame: np.ndarray  # One Frame record.
-    lanes: np.ndarray
-    histogram: np.ndarray
-
-
-def adopt(grower: Grower, task: Task) -> None:
-    task.frame["start"] = grower.bottom = 0
-    grower.frames.resize(1)[:] = task.frame
-    grower.arena.resize(len(task.lanes))[:] = task.lanes
-    grower.histograms.resize(len(task.histogram))[:] = task.histogram
-
-
-def donate(grower: Grower) -> Task:
-    place = grower.bottom
-    frame: np.ndarray = np.array(grower.frames.span()[place : place + 1])
+def hand_over(giver: Grower, taker: Grower) -> None:
+    """Move the frame at the bottom of one's stack to the other's empty stack."""
+    place = giver.bottom
+    frame: np.ndarray = np.array(giver.frames.span()[place : place + 1])
     start, n_words = frame["start"][0], frame["size"][0] * frame["n_lanes"][0]
-    histogram = grower.histograms.span()[place * grower.histogram_size :]
-    grower.bottom = place + 1
-    lanes = grower.arena.span()[start : start + n_words]
-    return Task(frame, lanes.copy(), histogram[: grower.histogram_size * frame["has_histogram"][0]].copy())
+    histogram = giver.histograms.span()[place * giver.histogram_size :]
+    histogram = histogram[: giver.histogram_size * frame["has_histogram"][0]]
+    giver.bottom, taker.bottom, frame["start"] = place + 1, 0, 0
+    taker.frames.resize(1)[:] = frame
+    taker.arena.resize(n_words)[:] = giver.arena.span()[start : start + n_words]
+    taker.histograms.resize(len(histogram))[:] = histogram
 
 
 class Crew:
     """The first grower starts with the root."""
 
     def __init__(self, job: Job, growers: list[Grower]) -> None:
-        self.job, self.growers = job, growers
-        self.tasks: list[Task] = []
+        self.job, self.growers, self.idle = job, growers, growers[1:]
         self.changed = threading.Condition()
-        job.idle = len(growers) - 1  # Threads without work, less the tasks that wait for them.
+        job.idle = len(self.idle)
 
     def run(self, interruptible: bool) -> None:
         """Signals reach the main thread only between kernels, so a long job leaves that thread waiting."""
@@ -61,15 +48,15 @@ class Crew:
             self.changed.notify_all()
 
     def work(self, grower: Grower) -> None:
-        if grower is self.growers[0]:
-            self.finish_stack(grower)
         while True:
             with self.changed:
-                self.changed.wait_for(lambda: self.tasks or self.job.stop or self.job.idle == len(self.growers))
-                if self.job.stop or not self.tasks:
+                self.changed.wait_for(lambda: grower not in self.idle or self.is_over())
+                if self.is_over():
                     return
-                adopt(grower, self.tasks.pop())
             self.finish_stack(grower)
+
+    def is_over(self) -> bool:
+        return self.job.stop or len(self.idle) == len(self.growers)
 
     def finish_stack(self, grower: Grower) -> None:
         while not self.job.stop and (status := grow(grower, CELLS_PER_TASK)) != DONE:
@@ -78,13 +65,14 @@ class Crew:
                 self.fill_together(grower)
             elif status == CAN_SHARE:
                 with self.changed:
-                    if self.job.idle > 0:
-                        self.job.idle -= 1
-                        self.tasks.append(donate(grower))
-                        self.changed.notify()
+                    if self.idle:
+                        hand_over(grower, self.idle.pop())
+                        self.job.idle = len(self.idle)
+                        self.changed.notify_all()
         with self.changed:
-            self.job.idle += 1
-            if self.job.idle == len(self.growers):
+            self.idle.append(grower)
+            self.job.idle = len(self.idle)
+            if self.is_over():
                 self.changed.notify_all()
 
     def fill_together(self, grower: BinnedCartGrower) -> None:

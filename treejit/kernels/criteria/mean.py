@@ -20,7 +20,7 @@ from treejit.kernels.criteria.base import (
     group_cells,
 )
 from treejit.kernels.entries import payload_of, read_ahead, slot_of
-from treejit.kernels.runtime import Buffer, Bytes, Floats, Ints, inline, kernel
+from treejit.kernels.runtime import Buffer, Bytes, Floats, Ints, Ints32, inline, kernel
 from treejit.kernels.runtime.intrinsics import add_vector, greater, lesser
 
 SQUARED_ERROR, POISSON, GINI, ENTROPY = range(4)
@@ -35,6 +35,7 @@ OFF_CENTRE = 1e-4  # Centre anew once the variance is less than this share of th
 class MeanCriterion(Criterion):
     kind: int
     target: Floats
+    labels: Ints32  # In its place for two classes, which saves a copy and half the cache misses.
     target_logs: Floats  # y·log(y), for Poisson.
 
     responses: Buffer[Floats]  # By slot: the target less `centre`.
@@ -70,11 +71,12 @@ class MeanCriterion(Criterion):
 
     @inline
     def sum_rows(self, members: Ints, n_slots: int, centre: float) -> tuple[float, float, float, float, float]:
-        target, weights, weighted = self.target, self.weights.span(), self.weighted
+        target, labels, weights, weighted = self.target, self.labels, self.weights.span(), self.weighted
         responses = self.responses.resize(n_slots)
         weight, total, squares, low, high = 0.0, 0.0, 0.0, math.inf, -math.inf
         for i in range(len(members)):
-            slot, y = slot_of(members[i]), read_ahead(target, members, i)
+            y = 1.0 * read_ahead(labels, members, i) if len(labels) else read_ahead(target, members, i)
+            slot = slot_of(members[i])
             w, response = weights[slot] if weighted else 1.0, y - centre
             responses[slot] = response
             weight, total, squares = weight + w, total + w * response, squares + w * response * response

@@ -6,16 +6,16 @@
 4. Only the rows that are still in question are sorted and scanned.
 """
 
-from treejit.kernels.binning import GROUP, MAX_BINS, MOST_LEVELS, Bins, bin_of
+from treejit.kernels.binning import GROUP, MAX_BINS, MOST_LEVELS, Bins
 from treejit.kernels.criteria.base import accumulate, clear
-from treejit.kernels.entries import payload_of, read_ahead
+from treejit.kernels.entries import LOOK_AHEAD, payload_of
 from treejit.kernels.growth.cart import CartGrower
 from treejit.kernels.growth.grower import LEFT, RIGHT, write_ranks
 from treejit.kernels.growth.records import NONE, Frame, Node
 from treejit.kernels.growth.zoom import CLOSED, OPEN, Zoom
-from treejit.kernels.keys import LARGEST, MISSING, float_key
+from treejit.kernels.keys import BLOCK, LARGEST, MISSING, float_key
 from treejit.kernels.runtime import Buffer, Bytes, Floats, Ints, entry, inline, kernel
-from treejit.kernels.runtime.intrinsics import greater, lesser
+from treejit.kernels.runtime.intrinsics import greater, lesser, prefetch
 
 CELLS_WORTH_HELP = 1_000_000
 FADED = 1e-6  # A histogram found by subtraction is too rough for a node with this share of its origin's sums.
@@ -31,6 +31,9 @@ class BinnedCartGrower(CartGrower):
     bounds: Buffer[Floats]  # For every bin of every column.
     candidates: Buffer[Ints]  # Columns, by falling bound.
     bin_sides: Buffer[Bytes]
+    row_bins: Buffer[Bytes]  # By slot, for two columns.
+    first_read: int  # Which those are, or NONE.
+    second_read: int
 
     @inline
     def histogram(self, from_top: int) -> Floats:
@@ -100,6 +103,7 @@ class BinnedCartGrower(CartGrower):
     def search_bins(self, frame: Frame, node: Node) -> None:
         job, bins, sorter, n_columns = self.job, self.bins, self.sorter, self.job.columns.n_columns
         self.bounds.resize(bins.offsets[n_columns])
+        self.first_read = self.second_read = NONE
         for column in range(n_columns):
             if job.n_levels[column] and not job.stop:
                 self.search_levels(frame, column)
@@ -163,13 +167,26 @@ class BinnedCartGrower(CartGrower):
         return top
 
     @kernel
+    def bins_of(self, members: Ints, column: int) -> Bytes:
+        """Each member's bin. Those in the best split's column are kept, since reading them mostly misses the cache."""
+        row_bins, size = self.row_bins.resize(2 * len(members)), len(members)
+        is_second = column == self.second_read or (column != self.first_read and self.first_read == self.column)
+        row_bins, (codes, stride) = row_bins[size * is_second : size * (1 + is_second)], self.bins.column_bytes(column)
+        for slot in range(size * (column != self.first_read) * (column != self.second_read)):
+            prefetch(codes, payload_of(members[lesser(slot + 2 * LOOK_AHEAD, size - 1)]) * stride)
+            row_bins[slot] = codes[payload_of(members[slot]) * stride]
+        self.first_read, self.second_read = (self.first_read, column) if is_second else (column, self.second_read)
+        return row_bins
+
+    @kernel
     def refine(self, frame: Frame, column: int) -> None:
         """Look for cuts inside the column's *live* bins: those whose bound reaches the best gain."""
         criterion, zoom, members = self.criterion, self.zoom, self.lane(frame, 0)
         cells, bounds, need = self.column_cells(column), self.column_bounds(column), self.need(column)
-        n_rows = zoom.find_rows(criterion, self.bins, column, members, cells, bounds, need)
+        n_rows = zoom.find_bins(criterion, cells, bounds, need)
         if n_rows == 0:
             return
+        zoom.find_rows(self.bins_of(members, column), n_rows)
         criterion.direction = self.job.directions[column]
         if zoom.subdivide(criterion, self.bins.column_edges(column), cells):
             zoom.fill(criterion, self.job.columns, column, members)
@@ -206,7 +223,7 @@ class BinnedCartGrower(CartGrower):
     @kernel
     def mark_bins(self, frame: Frame, node: Node) -> None:
         """Set `sides` by bin. Rows in the bins beside the cut are looked up, to find the keys that it separates."""
-        column, cut, criterion = self.column, self.cut, self.criterion
+        column, cut, criterion, width = self.column, self.cut, self.criterion, self.criterion.width
         edges, cells, bin_sides = (
             self.bins.column_edges(column),
             self.column_cells(column),
@@ -226,15 +243,21 @@ class BinnedCartGrower(CartGrower):
             high = edges[after]
         elif after:
             bin_sides[after] = BORDER
-        members, words, sides = self.lane(frame, 0), self.bins.column_words(column), self.sides.resize(frame.size)
-        n_left = 0
+        members, sides = self.lane(frame, 0), self.sides.resize(frame.size)
+        row_bins = self.bins_of(members, column)
+        n_beside = criterion.rows_in(cells[before * width :]) + criterion.rows_in(cells[after * width :])
+        border, n_border, n_left = self.zoom.slots.resize(int(n_beside) + 1), 0, 0
         for slot in range(len(members)):
-            side = bin_sides[bin_of(read_ahead(words, members, slot), column)]
-            if side == BORDER:
-                key = self.job.columns.key(column, payload_of(members[slot]))
-                side, low, high = (LEFT, greater(low, key), high) if key <= cut else (RIGHT, low, lesser(high, key))
-            sides[slot] = side
-            n_left += side & LEFT
+            sides[slot] = side = bin_sides[row_bins[slot]]
+            border[n_border], n_border, n_left = slot, n_border + (side == BORDER), n_left + (side & LEFT)
+        for first in range(0, n_border, BLOCK):
+            slots = border[first : lesser(first + BLOCK, n_border)]
+            keys = self.zoom.keys_at(self.job.columns, column, members, slots)
+            for i in range(len(slots)):
+                goes_left = keys[i] <= cut
+                sides[slots[i]], n_left = RIGHT - goes_left * (RIGHT - LEFT), n_left + goes_left
+                low = greater(low, keys[i] if goes_left else MISSING)
+                high = lesser(high, LARGEST if goes_left else keys[i])
         parts_missing = self.missing == 1 and n_left + criterion.rows_in(cells) == frame.size
         node.low, node.high, self.n_left = low, MISSING if parts_missing else high, n_left
 

@@ -9,9 +9,8 @@ node live, and one more counting pass rules out nearly all of their rows for far
 
 import math
 
-from treejit.kernels.binning import MAX_BINS, Bins, bin_of
+from treejit.kernels.binning import MAX_BINS
 from treejit.kernels.criteria.base import Criterion, accumulate, clear
-from treejit.kernels.entries import read_ahead
 from treejit.kernels.keys import BLOCK, Columns
 from treejit.kernels.runtime import Buffer, Bytes, Floats, Ints, Ints32, Struct, inline, kernel
 from treejit.kernels.runtime.intrinsics import bit_length, greater, lesser
@@ -36,25 +35,26 @@ class Zoom(Struct):
     edges: Buffer[Ints]
     bounds: Buffer[Floats]
 
-    @kernel
-    def find_rows(
-        self, criterion: Criterion, bins: Bins, column: int, members: Ints, cells: Floats, bounds: Floats, need: float
-    ) -> int:
-        live, n_live, n_rows = self.live.resize(MAX_BINS), 0, 0
+    @inline
+    def find_bins(self, criterion: Criterion, cells: Floats, bounds: Floats, need: float) -> int:
+        """Set `live`, and return the rows in those bins."""
+        live, self.n_live, n_rows = self.live.resize(MAX_BINS), 0, 0
         live[0] = 0
         for b in range(1, len(bounds)):
             live[b] = bounds[b] > need
             if live[b]:
-                n_live, n_rows = n_live + 1, n_rows + int(criterion.rows_in(cells[b * criterion.width :]))
-        slots, homes, words = self.slots.resize(n_rows + 1), self.homes.resize(n_rows + 1), bins.column_words(column)
-        n_found = 0
-        for slot in range(len(members) if n_rows else 0):
-            b = bin_of(read_ahead(words, members, slot), column)
-            slots[n_found], homes[n_found] = slot, b
-            n_found += live[b]
-        self.slots.resize(n_rows)
-        self.n_live = n_live
+                self.n_live, n_rows = self.n_live + 1, n_rows + int(criterion.rows_in(cells[b * criterion.width :]))
         return n_rows
+
+    @inline
+    def find_rows(self, row_bins: Bytes, n_rows: int) -> None:
+        live, slots, n_found = self.live.span(), self.slots.resize(n_rows + 1), 0
+        for slot in range(len(row_bins)):
+            slots[n_found] = slot
+            n_found += live[row_bins[slot]]
+        slots, homes = self.slots.resize(n_rows), self.homes.resize(n_rows)
+        for i in range(n_rows):
+            homes[i] = row_bins[slots[i]]
 
     @kernel
     def subdivide(self, criterion: Criterion, bin_edges: Ints, bin_cells: Floats) -> bool:
@@ -84,14 +84,19 @@ class Zoom(Struct):
         return True
 
     @kernel
+    def keys_at(self, columns: Columns, column: int, members: Ints, slots: Ints32) -> Ints:
+        keys = self.keys.resize(len(slots))
+        for i in range(len(slots)):
+            keys[i] = members[slots[i]]
+        columns.gather(column, keys, keys)
+        return keys
+
+    @kernel
     def fill(self, criterion: Criterion, columns: Columns, column: int, members: Ints) -> None:
         shifts, bases, cells, width = self.shifts.span(), self.bases.span(), self.cells.span(), criterion.width
         for first in range(0, len(self.slots), BLOCK):
             slots, homes = self.slots.span()[first : lesser(first + BLOCK, len(self.slots))], self.homes.span()[first:]
-            keys = self.keys.resize(len(slots))
-            for i in range(len(slots)):
-                keys[i] = members[slots[i]]
-            columns.gather(column, keys, keys)
+            keys = self.keys_at(columns, column, members, slots)
             for i in range(len(slots)):
                 homes[i] = (keys[i] >> shifts[homes[i]]) + bases[homes[i]]
                 criterion.add_row(cells[homes[i] * width :], slots[i])
