@@ -57,8 +57,8 @@ class SurveyGrower(BinnedCartGrower):
         self.refine(frame, column)
         if self.column != column:
             return
-        columns = self.job.columns
-        if frame.size == columns.n_rows and columns.places[3 * column + 1] <= 8 and not self.criterion.weighted:
+        is_whole = frame.size == self.job.columns.n_rows and self.root_in_place
+        if is_whole and self.job.columns.places[3 * column + 1] <= 8 and not self.criterion.weighted:
             self.measure_cut(frame, node)
         else:
             self.mark_bins(frame, node)

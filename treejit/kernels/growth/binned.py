@@ -166,27 +166,36 @@ class BinnedCartGrower(CartGrower):
                         need = self.need(column)
         return top
 
+    @inline
+    def members_to_read(self, frame: Frame) -> Ints:
+        """Empty if the list would only say that each slot is its row."""
+        return self.lane(frame, 0)[: 0 if frame.parent == NONE and self.root_in_place else frame.size]
+
     @kernel
-    def bins_of(self, members: Ints, column: int) -> Bytes:
+    def bins_of(self, frame: Frame, column: int) -> Bytes:
         """Each member's bin. Those in the best split's column are kept, since reading them mostly misses the cache."""
-        row_bins, size = self.row_bins.resize(2 * len(members)), len(members)
+        members, size, (codes, stride) = self.members_to_read(frame), frame.size, self.bins.column_bytes(column)
         is_second = column == self.second_read or (column != self.first_read and self.first_read == self.column)
-        row_bins, (codes, stride) = row_bins[size * is_second : size * (1 + is_second)], self.bins.column_bytes(column)
-        for slot in range(size * (column != self.first_read) * (column != self.second_read)):
+        row_bins = self.row_bins.resize(2 * size)[size * is_second : size * (1 + is_second)]
+        if column == self.first_read or column == self.second_read:
+            return row_bins
+        for slot in range(len(members)):
             prefetch(codes, payload_of(members[lesser(slot + 2 * LOOK_AHEAD, size - 1)]) * stride)
             row_bins[slot] = codes[payload_of(members[slot]) * stride]
+        for slot in range(size - len(members)):
+            row_bins[slot] = codes[slot * stride]
         self.first_read, self.second_read = (self.first_read, column) if is_second else (column, self.second_read)
         return row_bins
 
     @kernel
     def refine(self, frame: Frame, column: int) -> None:
         """Look for cuts inside the column's *live* bins: those whose bound reaches the best gain."""
-        criterion, zoom, members = self.criterion, self.zoom, self.lane(frame, 0)
+        criterion, zoom, members = self.criterion, self.zoom, self.members_to_read(frame)
         cells, bounds, need = self.column_cells(column), self.column_bounds(column), self.need(column)
         n_rows = zoom.find_bins(criterion, cells, bounds, need)
         if n_rows == 0:
             return
-        zoom.find_rows(self.bins_of(members, column), n_rows)
+        zoom.find_rows(self.bins_of(frame, column), n_rows)
         criterion.direction = self.job.directions[column]
         if zoom.subdivide(criterion, self.bins.column_edges(column), cells):
             zoom.fill(criterion, self.job.columns, column, members)
@@ -196,7 +205,7 @@ class BinnedCartGrower(CartGrower):
             n_rows = zoom.keep_live(need)
         keys, entries, slots = self.sorter.keys.resize(n_rows), self.sorter.items.resize(n_rows), zoom.slots.span()
         for i in range(n_rows):
-            keys[i], entries[i] = members[slots[i]], slots[i]
+            keys[i], entries[i] = members[slots[i]] if len(members) else slots[i], slots[i]
         self.job.columns.gather(column, keys, keys)
         self.sorter.sort(n_rows)
         write_ranks(keys, entries, entries)
@@ -243,11 +252,11 @@ class BinnedCartGrower(CartGrower):
             high = edges[after]
         elif after:
             bin_sides[after] = BORDER
-        members, sides = self.lane(frame, 0), self.sides.resize(frame.size)
-        row_bins = self.bins_of(members, column)
+        members, sides = self.members_to_read(frame), self.sides.resize(frame.size)
+        row_bins = self.bins_of(frame, column)
         n_beside = criterion.rows_in(cells[before * width :]) + criterion.rows_in(cells[after * width :])
         border, n_border, n_left = self.zoom.slots.resize(int(n_beside) + 1), 0, 0
-        for slot in range(len(members)):
+        for slot in range(frame.size):
             sides[slot] = side = bin_sides[row_bins[slot]]
             border[n_border], n_border, n_left = slot, n_border + (side == BORDER), n_left + (side & LEFT)
         for first in range(0, n_border, BLOCK):

@@ -36,6 +36,7 @@ class Grower(Struct):
     levels: Levels
     worker: int
     member_lane: int
+    root_in_place: bool  # Each of the root's slots is its row.
     first_list: int  # The number of lanes before the sorted lists.
 
     frames: Buffer[Records[Frame]]
@@ -194,10 +195,12 @@ def write_ranks(keys: Ints, slots: Ints, entries: Ints) -> None:
 @entry
 def plant(grower: Grower, rows: Ints, size: int) -> None:
     """Start a tree on `rows` or, if there are none, on the first `size`."""
-    lanes = grower.plant(size, 0)
+    lanes, in_place = grower.plant(size, 0), True
     for i in range(size):
         lanes[i] = float_bits(1.0)  # The fractions, if there is such a lane.
-        lanes[grower.member_lane * size + i] = rows[i] if len(rows) else i
+        lanes[grower.member_lane * size + i] = row = rows[i] if len(rows) else i
+        in_place &= row == i
+    grower.root_in_place = in_place
 
 
 @entry

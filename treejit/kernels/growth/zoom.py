@@ -85,9 +85,10 @@ class Zoom(Struct):
 
     @kernel
     def keys_at(self, columns: Columns, column: int, members: Ints, slots: Ints32) -> Ints:
+        """With no `members`, slots are rows."""
         keys = self.keys.resize(len(slots))
         for i in range(len(slots)):
-            keys[i] = members[slots[i]]
+            keys[i] = members[slots[i]] if len(members) else slots[i]
         columns.gather(column, keys, keys)
         return keys
 
