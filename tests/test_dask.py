@@ -133,11 +133,31 @@ def test_joined_partitions_may_differ_in_dtype():
     assert_same_nodes(found.tree_, fit_on(CARTRegressor(max_depth=5), table, "number", "weight").tree_)
 
 
-def test_the_largest_tables_try_larger_leaves(monkeypatch):
+@pytest.mark.parametrize("prune", ["auto", "cv"])
+def test_the_largest_tables_try_larger_leaves(monkeypatch, prune):
     monkeypatch.setattr(cart, "MOST_LEAVES", 3_000)
-    found = fit_on(CARTRegressor(cv=2), cut_at(TABLE, 3_000), "number")
+    found = fit_on(CARTRegressor(cv=2, prune=prune), cut_at(TABLE, 3_000), "number")
     assert found.min_samples_leaf_ in (3, 15, 60)
     assert found.tree_.n_samples.min() >= found.min_samples_leaf_
+
+
+@pytest.mark.parametrize("alpha", [2e-3, 0.1])
+def test_splits_that_alpha_prunes_never_reach_the_client(monkeypatch, alpha):
+    sizes, grow = [], cart.SpreadCart.grow
+
+    def watched(*args):
+        sizes.append((tree := grow(*args)).node_count)
+        return tree
+
+    monkeypatch.setattr(cart.SpreadCart, "grow", watched)
+    assert_same_fit(CARTRegressor(ccp_alpha=alpha), cut_at(TABLE, *UNEVEN), "number")
+    assert 1 < sizes[0] < len(TABLE) / 10
+
+
+def test_a_tree_too_large_for_its_classes_is_refused(monkeypatch):
+    monkeypatch.setattr("treejit.models.room.MOST_IN_A_TREE", 100_000)
+    with pytest.raises(ValueError, match="300 classes"):
+        fit_on(CARTClassifier(), cut_at(TABLE, 999), "shop")
 
 
 def test_parquet_is_read_out_of_core(tmp_path, monkeypatch):

@@ -46,6 +46,13 @@ def test_a_lazy_result_stays_lazy_and_keeps_its_fit():
         binner.transform(spread[["normal"]])
 
 
+def test_fit_transform_stays_lazy_with_pandas_output():
+    spread, binner = cut_at(TABLE, 100), WOEBinner().set_output(transform="pandas")
+    found = binner.fit_transform(spread[FEATURES], spread.binary, sample_weight=spread.copies).compute()
+    expected = binner.fit_transform(TABLE[FEATURES], TABLE.binary, sample_weight=TABLE.copies)
+    pd.testing.assert_frame_equal(found, expected)
+
+
 def test_text_can_be_written_to_parquet(tmp_path):
     table = TABLE.assign(text=np.where(TABLE.binary, "no", "yes"))
     spread, model = cut_at(table, *UNEVEN)[FEATURES], fit_on(CARTClassifier(max_depth=2), table, "text")

@@ -15,14 +15,17 @@ from treejit.distributed.cells import Counting
 from treejit.distributed.table import BLOCKS_PER_THREAD, CHANGED, SpreadTable
 from treejit.distributed.tasks import Parcel, batches, compute, dask_module, each
 from treejit.kernels.growth.grower import DONE, grow, plant
+from treejit.kernels.growth.records import NONE
 from treejit.kernels.keys import KEY
 from treejit.kernels.runtime.threads import CELLS_PER_TASK
+from treejit.kernels.topology import weakest_links
 from treejit.tree.flat import offsets
 from treejit.tree.growth import Learner, Limits
 
 BYTES_GATHERED = 32 * 2**20  # The most rows that one task takes.
 GROWING_ROOM = 16  # A tree with a leaf for each row needs about this many times the rows' bytes while it grows.
 INHERITED = ("branch", "depth", "bottleneck", "centre", "lower", "upper", "seed")
+LEAF_RECORD = {"n_children": 0, "column": NONE, "gain": 0.0, "low": 0, "high": 0, "missing": NONE, "n_levels": 0}
 
 
 class Records(NamedTuple):
@@ -60,6 +63,7 @@ class Whole:
     weight: float
     make_learner: Callable[[Features, Target], Learner]
     limits: Limits
+    leaf_price: float  # The gain that a leaf must bring to outlast pruning.
     bottlenecks: np.ndarray
 
 
@@ -145,4 +149,22 @@ def _finish(group: Parcel, pieces: list[Piece], whole: Whole) -> Records:
             frame[name] = bud.frame[name]
         while grow(grower, CELLS_PER_TASK) != DONE:
             pass
-    return Records(grower.nodes.span().copy(), grower.values.span().copy(), grower.routes.span().copy())
+    records = Records(grower.nodes.span().copy(), grower.values.span().copy(), grower.routes.span().copy())
+    return _pruned(records, whole.leaf_price) if whole.leaf_price else records
+
+
+def _pruned(subtrees: Records, leaf_price: float) -> Records:
+    """Without the splits that do not pay. That depends only on what is below a split, so it can be done here."""
+    nodes, values, routes = subtrees
+    parent = nodes["parent"]
+    # They are pruned as one tree, under a root that always pays.
+    above, gain = np.append(-1, parent.clip(-1) + 1), np.append(np.inf, nodes["gain"])
+    n_added, price = np.append(1.0, nodes["n_children"] > 0), np.empty(len(above))
+    weakest_links(above, gain, n_added, price, np.full(3 * len(above), -1))
+    pays = price >= leaf_price
+    is_kept, is_split = pays[above[1:]], pays[1:]
+    routes = routes[is_split.repeat(nodes["n_levels"])]
+    for name, blank in LEAF_RECORD.items():
+        nodes[name][~is_split] = blank
+    nodes["parent"] = np.where(parent < 0, parent, is_kept.cumsum()[parent.clip(0)] - 1)
+    return Records(nodes[is_kept], values.reshape(len(nodes), -1)[is_kept].ravel(), routes)

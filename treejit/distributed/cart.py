@@ -67,19 +67,21 @@ class CartGrowth(Growth):
 class SpreadCart(Learner):
     """In place of lists of rows it takes draws."""
 
-    def __init__(self, table: SpreadTable, criterion: str) -> None:
+    def __init__(self, table: SpreadTable, criterion: str, search: Search) -> None:
         if criterion == "poisson":
             table.check_counts("criterion")
         sample = table.sample
         super().__init__(sample.features, sample.target, sample.order, criterion_maker(criterion, sample.target, False))
         self.table, self.criterion, self.binned = table, criterion, table.binned()
+        self.alpha = 0.0 if search.rule else search.least_alpha  # A rule reads the whole pruning path.
 
     def make_grower(self, **shared: Any) -> Grower:
         return BinnedCartGrower(first_list=1, bins=self.binned.edges.fill(self.columns, 1), zoom=Zoom(), **shared)
 
     def grow(self, limits: Limits, n_threads: int, rows: Any = None) -> Tree:
         counting = Counting(self.criterion, self.make_criterion().width, self.binned.edges.n_cells, rows or Draw())
-        return CartGrowth(self.table, self.binned, counting, self, limits, 0).run()
+        alpha = 0.0 if limits.max_leaf_nodes else self.alpha  # The best leaves are chosen before any is pruned.
+        return CartGrowth(self.table, self.binned, counting, self, limits, 0).run(alpha)
 
     def judge(self, tree: Tree, held: Draw, search: Search, n_threads: int) -> tuple[np.ndarray, float, int]:
         blocks = self.binned.blocks

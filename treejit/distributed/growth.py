@@ -25,6 +25,7 @@ from treejit.tree.growth import Learner, Limits, best_first
 from treejit.tree.harvest import tree_of
 
 MOST_CENTRINGS = 4
+SURELY_LESS = 1 - 1e-6
 
 
 @dataclass(kw_only=True)
@@ -41,6 +42,10 @@ class Shoot(Count):
     @property
     def n_rows(self) -> int:
         return int(self.record["n_rows"][0])
+
+    def may_gain(self, least: float) -> bool:
+        """No subtree gains more than all of the impurity."""
+        return not self.is_pure and self.record["impurity"][0] * self.record["weight"][0] >= least
 
 
 class Growth:
@@ -73,14 +78,15 @@ class Growth:
         self.grower: Any = self.learner.make_growers(self.limits, self.table.n_rows, weight, 1)[0]
         plant(self.grower, np.empty(0, np.int64), 0)
 
-    def run(self) -> Tree:
+    def run(self, alpha: float = 0.0) -> Tree:
+        """Leaves out splits that pruning at `alpha` would remove, so that the client need not hold them."""
         root = self.shoots[0]
         root.fills = self.needs_histogram(root)
         self.describe([root], [])
         self.set_grower(root.record["weight"][0])
-        level = [root]
+        level, leaf_price = [root], alpha * root.record["weight"][0] * SURELY_LESS
         while level:
-            open_shoots = [shoot for shoot in level if self.may_split(shoot) and not shoot.is_pure]
+            open_shoots = [shoot for shoot in level if self.may_split(shoot) and shoot.may_gain(leaf_price)]
             self.buds += [shoot for shoot in open_shoots if shoot.histogram is None]
             self.search([shoot for shoot in open_shoots if shoot.histogram is not None])
             families = [self.divide(shoot) for shoot in level if shoot.left is not None]
@@ -89,7 +95,7 @@ class Growth:
             if level:
                 self.counting = replace(self.counting, paths=self.paths())
                 self.describe(level, families)
-        return self.finish()
+        return self.finish(leaf_price)
 
     def may_split(self, shoot: Shoot) -> bool:
         return shoot.frame["depth"][0] < self.grower.job.max_depth and shoot.n_rows >= self.grower.job.min_split
@@ -191,7 +197,7 @@ class Growth:
         schema, order = self.table.schema, self.learner.order
         return Paths.of(tree_of(*self.records(), schema, order), schema, order)
 
-    def finish(self) -> Tree:
+    def finish(self, leaf_price: float) -> Tree:
         records = self.records()
         for shoot in self.shoots:
             if shoot.column != NONE:  # The keys on either side of its parent's cut.
@@ -210,6 +216,7 @@ class Growth:
                 weight=records.nodes["weight"][0],
                 make_learner=self.make_learner(),
                 limits=self.limits,
+                leaf_price=leaf_price,
                 bottlenecks=self.grower.bottlenecks.span().copy(),
             )
             records = grafted(records, buds, finish_buds(self.table, self.blocks, self.counting, whole, buds))

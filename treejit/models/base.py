@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 
+from treejit.data.features import Features
 from treejit.data.tables import Table, is_dask, read_table
 from treejit.data.targets import Target, read_weights
 from treejit.data.training import TrainingData, read_known_target, read_training_data
@@ -99,4 +100,7 @@ class Estimator(Saveable):
 
     def _read_dask(self, X: Any, y: Any, sample_weight: Any) -> SpreadTable:
         reading = Reading(hasattr(self, "class_weight"), getattr(self, "class_weight", None), self.categorical_features)
-        return SpreadTable(X, y, sample_weight, reading)
+        table = SpreadTable(X, y, sample_weight, reading)
+        if table.classes is not None and not hasattr(self, "learning_rate"):  # Boosting's scores stay on the workers.
+            check_room_for_classes(self, Features(table.schema, [], table.n_rows), len(table.classes))
+        return table

@@ -39,10 +39,14 @@ class Cart(SingleTree):
         check_choice("criterion", self.criterion, self.criteria)
         table = self._read_dask(X, y, sample_weight).encode()
         search = self._search(table.outline, self._limits(table.n_rows))
-        if search.rule and self.min_samples_leaf is None and self.prune == "auto":
+        if search.rule and not self._is_limited():
             search = with_bounded_trees(search, table.n_rows)
         folds = spread_folds(table.n_rows, self.cv if search.has_choices else None, draw_seed(self.random_state))
-        return self._fit_with(table.outline, search, SpreadCart(table, self.criterion), lambda: folds, SpreadCart.judge)
+        learner = SpreadCart(table, self.criterion, search)
+        return self._fit_with(table.outline, search, learner, lambda: folds, SpreadCart.judge)
+
+    def _is_limited(self) -> bool:
+        return any(getattr(self, name) is not None for name in SIZE_LIMITS)
 
     def _learner(self, data: TrainingData) -> Learner:
         check_choice("criterion", self.criterion, self.criteria)
@@ -67,8 +71,7 @@ class Cart(SingleTree):
         if limits.directions and self.shrinkage:
             raise ValueError("Shrinkage can undo a monotonic constraint. Give only one of shrinkage and monotonic_cst.")
         search, n_rows = super()._search(data, limits), data.features.n_rows
-        limited = any(getattr(self, name) is not None for name in SIZE_LIMITS)
-        if self.prune is None or (self.prune == "auto" and (limited or n_rows < FEWEST_TO_VALIDATE)):
+        if self.prune is None or (self.prune == "auto" and (self._is_limited() or n_rows < FEWEST_TO_VALIDATE)):
             return search
         sizes = LEAF_SIZES if self.min_samples_leaf is None else [limits.min_samples_leaf]
         tried = [replace(limits, min_samples_leaf=size, level_penalty=LEVEL_PENALTY) for size in sizes]

@@ -80,5 +80,13 @@ class WOEBinner(OneToOneFeatureMixin, TransformerMixin, BinnedEstimator):
         return result
 
 
-# Outside the wrapper that scikit-learn puts round `transform`, whose `set_output` would compute a Dask result.
+def _fit_transform(self: WOEBinner, X: Any, y: Any = None, **options: Any) -> Any:
+    """Find the bins, and return each value's WOE."""
+    if is_dask(X):
+        return self.fit(X, y, **options).transform(X)
+    return TransformerMixin.fit_transform(self, X, y, **options)
+
+
+# Outside the wrappers that scikit-learn puts round these two, whose `set_output` would compute a Dask result.
 WOEBinner.transform = by_partition(WOEBinner.transform)  # type: ignore[method-assign]
+WOEBinner.fit_transform = _fit_transform
