@@ -6,6 +6,7 @@ import dask.dataframe as dd
 import numpy as np
 import pytest
 
+import treejit
 from tests.spread import (
     FEATURES,
     TABLE,
@@ -139,3 +140,10 @@ def test_a_table_that_changes_between_passes_is_refused(monkeypatch):
     spread = cut_at(TABLE).map_partitions(lambda part: part.sample(frac=0.5, random_state=next(seeds)))
     with pytest.raises(ValueError, match="different rows"):
         fit_on(CARTRegressor(max_depth=4), spread, "number")
+
+
+@pytest.mark.parametrize("measure", [treejit.psi, treejit.information_gain, lambda _, y: treejit.gini(y)])
+def test_functions_of_columns_do_not_compute_them(measure):
+    spread = cut_at(TABLE, 100)
+    with pytest.raises(TypeError, match="needs its rows in memory"):
+        measure(spread.number, spread.binary)

@@ -29,15 +29,19 @@ def is_dask(X: Any) -> bool:
     return hasattr(type(X), "__dask_graph__")
 
 
+def refuse_dask(rows: Any, name: str) -> None:
+    if is_dask(rows):
+        raise TypeError(
+            f"{name} is a Dask collection, and this call needs its rows in memory. Pass a part that fits, "
+            "such as its .sample(frac=0.01).compute()."
+        )
+
+
 def read_table(X: Any) -> Table:
     if isinstance(X, pd.DataFrame):
         # The public accessors build a Series for each column, which costs more than predicting a row does.
         return Table(_names(X.columns), len(X.index), X._get_column_array, index=X.index)
-    if is_dask(X):
-        raise TypeError(
-            "X is a Dask collection, and this call needs its rows in memory. Pass a part that fits, "
-            "such as X.sample(frac=0.01).compute()."
-        )
+    refuse_dask(X, "X")
     if issparse(X):
         raise TypeError("X is a sparse matrix, and sparse input is not supported. Pass X.toarray().")
     if type(X).__name__ == "LazyFrame":

@@ -21,11 +21,12 @@ from treejit.kernels.boosting.records import Problem
 from treejit.kernels.boosting.team import Team
 from treejit.kernels.spread.boosting import SummedBooster, SummedShard, replay
 from treejit.kernels.spread.rows import scrambled
-from treejit.tree.boosting import BoostingFit, Settings, check_size, make_objective
+from treejit.tree.boosting import BoostingFit, Settings, check_size
 from treejit.tree.ensemble import Ensemble
 from treejit.tree.flat import Tree
 from treejit.tree.growth import Layout
 from treejit.tree.harvest import harvest
+from treejit.tree.objectives import make_objective
 from treejit.tree.progress import Progress
 
 BYTES_GATHERED = 512 * 2**20
@@ -131,7 +132,7 @@ class SpreadBoosting(BoostingFit):
             target = Target(np.array([*weighed.least, *weighed.most, y_sums / totals[0]]), np.array([0.0, 0.0, 1.0]))
         else:
             target = Target(np.arange(len(y_sums)), y_sums, table.classes)
-        objective, are_rows = make_objective(settings, target), table.weights_are_rows
+        objective, are_rows = make_objective(settings.loss, settings.quantile, target), table.weights_are_rows
         rules = self._rules(objective, table.n_rows, round(table.weight) if are_rows else table.n_rows)
         unit = 1.0 if are_rows else table.weight / table.n_rows
         return RowSide(rules, objective, self._start(objective), held, are_rows, unit)

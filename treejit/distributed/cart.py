@@ -27,7 +27,7 @@ from treejit.tree.growth import Learner, Limits
 from treejit.tree.selection import Search, held_out_losses
 
 BYTES_REFINED = 128 * 2**20  # Of finer cells on the client. A whole level's would grow with the table.
-MOST_LEAVES = 2_000_000  # Of a tree that is grown only to be pruned. The client holds it.
+MOST_LEAVES = 250_000  # Of a tree that is grown only to be pruned. The client holds it.
 
 
 class CartGrowth(Growth):

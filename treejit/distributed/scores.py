@@ -17,8 +17,8 @@ from treejit.kernels.boosting.records import BLOCK, Leaf, Problem
 from treejit.kernels.boosting.shard import Shard
 from treejit.kernels.boosting.team import Team
 from treejit.kernels.spread.boosting import evaluate, fill_rows, measure, start_rows
-from treejit.tree.boosting import Objective
 from treejit.tree.flat import Tree
+from treejit.tree.objectives import Objective
 
 
 class Gradients(NamedTuple):

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import entr
 
-from treejit.data.tables import Table
+from treejit.data.tables import Table, refuse_dask
 from treejit.data.training import read_target
 from treejit.data.values import as_levels, read_values
 from treejit.models.parameters import check_choice
@@ -69,6 +69,7 @@ def variance_reduction(x: Any, y: Any, *, threshold: Any = None, sample_weight: 
 
 def _rows(x: Any, y: Any, threshold: Any, sample_weight: Any, classify: bool = True) -> pd.DataFrame:
     """Each row's branch (-1 if missing), target and weight."""
+    refuse_dask(x, "The column")
     if getattr(x, "ndim", 1) != 1:
         raise TypeError(f"The measures take one column at a time, such as X['age'], not an array of shape {x.shape}.")
     column = pd.Series(x)

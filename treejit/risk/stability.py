@@ -10,7 +10,7 @@ import pandas as pd
 from treejit.data.columns import CategoryColumn
 from treejit.data.features import encode_features
 from treejit.data.schema import Schema
-from treejit.data.tables import Table, read_table
+from treejit.data.tables import Table, read_table, refuse_dask
 from treejit.kernels.keys import Stored
 from treejit.kernels.runtime.threads import thread_count
 from treejit.models.parameters import check_integer, check_number
@@ -39,6 +39,8 @@ def psi(
     cuts. Each level has a bin, as do the unseen levels together and the missing values. With `detail`, the result is a
     table with a row for each bin.
     """
+    refuse_dask(expected, "expected")
+    refuse_dask(actual, "actual")
     is_single = _is_single(expected)
     if is_single != _is_single(actual):
         raise ValueError("expected and actual must both be tables, or both be single columns.")

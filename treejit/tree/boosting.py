@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy.special import logit
 
 from treejit.data.features import Features
 from treejit.data.tables import Table
@@ -13,20 +12,19 @@ from treejit.kernels.binning import MAX_BINS, MOST_LEVELS, code_columns
 from treejit.kernels.boosting import losses, records
 from treejit.kernels.boosting.booster import Booster, boost
 from treejit.kernels.boosting.finder import Finder
-from treejit.kernels.boosting.quantiles import quantile_of
 from treejit.kernels.boosting.search import Scanner
 from treejit.kernels.boosting.shard import Shard
 from treejit.kernels.boosting.team import Team
-from treejit.kernels.keys import BLOCK, KEY, MISSING, UNSEEN, Columns, column_keys, floats_to_keys
+from treejit.kernels.keys import BLOCK, KEY, MISSING, UNSEEN, Columns, column_keys
 from treejit.kernels.runtime.threads import run_ranges, run_tasks
 from treejit.kernels.sorting import Sorter
-from treejit.tree.criteria import check_counts
 from treejit.tree.edges import MOST_ROWS, quantile_bins, repeats_of
 from treejit.tree.ensemble import Ensemble
 from treejit.tree.flat import Tree
 from treejit.tree.folds import content_order, shuffled_by_class
 from treejit.tree.growth import Layout
 from treejit.tree.harvest import harvest
+from treejit.tree.objectives import Objective, make_objective
 from treejit.tree.progress import Progress
 
 POLICIES = {"depthwise": records.DEPTHWISE, "leafwise": records.LEAFWISE, "symmetric": records.SYMMETRIC}
@@ -58,46 +56,6 @@ class Settings:
     seed: int
 
 
-@dataclass
-class Objective:
-    """The loss on a target that is centred and scaled, so that its units change nothing."""
-
-    kind: int
-    link: str
-    base: np.ndarray
-    centre: float = 0.0
-    unit: float = 1.0  # Of the target.
-    step_unit: float = 1.0
-    loss_unit: float = 1.0
-
-
-def make_objective(settings: Settings, target: Target) -> Objective:
-    y, weights = target.values, target.weights
-    if target.classes is not None:
-        shares = np.bincount(y, weights, len(target.classes))
-        shares = np.clip(shares / shares.sum(), 1e-15, 1 - 1e-15)
-        if len(shares) == 1:
-            return Objective(losses.SQUARED, "identity", np.ones(1))
-        if len(shares) == 2:
-            return Objective(losses.LOGISTIC, "logistic", logit(shares[1:]))
-        return Objective(losses.SOFTMAX, "softmax", np.log(shares))
-    mean = float(np.clip(np.average(y, weights=weights), y.min(), y.max()))
-    if settings.loss == "poisson":
-        check_counts(y, "loss")
-        return Objective(losses.POISSON, "exp", np.log([mean]), 0.0, mean, 1.0, mean)
-    if settings.loss == "squared_error":
-        unit = float(np.abs(y - mean).max()) or 1.0
-        return Objective(losses.SQUARED, "identity", np.array([mean]), mean, unit, unit, unit * unit)
-    order = np.argsort(y)
-    centre = quantile_of(
-        floats_to_keys(y[order]), order, np.empty(0) if weights is None else weights, settings.quantile
-    )
-    gaps = np.abs(y - centre)
-    unit = float(np.median(gaps[gaps > 0])) if gaps.any() else 1.0
-    loss_unit = unit * (2 if settings.loss == "absolute_error" else 1)
-    return Objective(losses.QUANTILE, "identity", np.array([centre]), centre, unit, unit, loss_unit)
-
-
 def check_size(n_rows: int) -> None:
     if n_rows > MOST_ROWS:
         raise ValueError(f"X has {n_rows:,} rows, and boosting's limit is {MOST_ROWS:,}. Fit on a sample.")
@@ -124,7 +82,7 @@ class BoostingFit(Layout):
         The validation columns are in the layout's order."""
         settings, held = self.settings, self._held_rows(validation)
         training = self.target.take(np.flatnonzero(held[: self.features.n_rows] == 0)) if len(held) else self.target
-        objective = make_objective(settings, training)
+        objective = make_objective(settings.loss, settings.quantile, training)
         problem = self._problem(objective, held, validation)
         boosters = self._boosters(problem)
         self._drive(problem, boosters, len(objective.base))
@@ -177,10 +135,8 @@ class BoostingFit(Layout):
     ) -> records.Problem:
         settings, bins, n_columns, repeats = self.settings, self.bins, len(self.order), repeats_of(self.target.weights)
         tables, targets = zip((self.columns, self.target), *([validation] if validation else []), strict=True)
-        n_rows, n_counted = (
-            sum(table.n_rows for table in tables),
-            self.features.n_rows if repeats is None else repeats.sum(),
-        )
+        n_rows = sum(table.n_rows for table in tables)
+        n_counted = self.features.n_rows if repeats is None else repeats.sum()
         ranks = np.zeros(n_rows * (settings.subsample < 1), np.int32)
         if len(ranks):
             ranks[self._draw_order()] = np.arange(self.features.n_rows)
@@ -204,6 +160,7 @@ class BoostingFit(Layout):
         settings, bins, n_columns = self.settings, self.bins, len(self.order)
         is_wide = self.n_levels > MOST_LEVELS
         sizes = np.where(is_wide, self.n_levels + 1, bins.n_bins[:n_columns])
+        min_leaf = min(settings.min_leaf or _leaf_size(n_counted), n_counted)
         return dict(  # noqa: C408
             count_bits=int(n_counted).bit_length(),
             n_columns=n_columns,
@@ -215,9 +172,7 @@ class BoostingFit(Layout):
             policy=POLICIES[settings.policy],
             max_depth=min(settings.max_depth or n_rows, n_rows),
             max_leaves=min(settings.max_leaves or 0, n_rows + 1),
-            min_leaf=1
-            if settings.policy == "symmetric"
-            else min(settings.min_leaf or _leaf_size(n_counted), n_counted),
+            min_leaf=1 if settings.policy == "symmetric" else min_leaf,
             l2=settings.l2,
             learning_rate=settings.learning_rate,
             max_step=MOST_STEP.get(objective.kind, np.inf),
@@ -302,10 +257,8 @@ class BoostingFit(Layout):
         return boosters
 
     def _drive(self, problem: Any, boosters: list[Booster], n_outputs: int) -> None:
-        n_rounds, cells = (
-            self.settings.n_rounds,
-            n_outputs * (problem.n_rows * problem.n_columns + 50 * problem.sizes.sum()),
-        )
+        n_rounds = self.settings.n_rounds
+        cells = n_outputs * (problem.n_rows * problem.n_columns + 50 * problem.sizes.sum())
         stride = max(1, CELLS_PER_CALL // cells)
         # Signals reach the main thread only between kernels, so a long job leaves that thread waiting.
         abort = problem.team.stop if len(boosters) > 1 or cells * n_rounds > CELLS_UNINTERRUPTED else None
