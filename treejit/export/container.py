@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 MAGIC = b"\x89treejit"
-VERSION = 1
+VERSION = 2  # Version 1 lacks only fields that have defaults, so it is read as it is.
 HEAD = struct.Struct("<8sIQQ")  # Magic, version, bytes of JSON, bytes of arrays.
 CHECKSUM_BYTES = 32
 MOST_JSON_BYTES = 2**28
@@ -72,7 +72,7 @@ def read(path: FilePath) -> tuple[Any, memoryview]:
         if len(head) < HEAD.size or not head.startswith(MAGIC):
             raise DamagedFile("it is not a treejit model file, or it is cut short")
         _, version, json_bytes, array_bytes = HEAD.unpack(head)
-        if version != VERSION:
+        if not 1 <= version <= VERSION:
             raise DamagedFile(
                 f"it has format version {version}, and this treejit reads up to {VERSION}. Upgrade treejit"
             )

@@ -16,14 +16,14 @@ from treejit.tree.criteria import criterion_maker
 from treejit.tree.edges import quantile_bins, repeats_of
 from treejit.tree.ensemble import Ensemble
 from treejit.tree.folds import content_order
-from treejit.tree.growth import Learner, Limits, best_first
+from treejit.tree.growth import CELLS_UNINTERRUPTED, Learner, Limits, best_first
 from treejit.tree.harvest import harvest
 from treejit.tree.joining import Joiner
 from treejit.tree.progress import Progress
 from treejit.tree.selection import LEVEL_PENALTY
 
 RESAMPLED_PENALTY = 0.8  # Of the 1 that theory gives. More costs real columns with few rows to a level.
-ROWS_PER_BATCH = 100_000  # Small trees are harvested together, which spreads Python's overhead.
+BYTES_PER_BATCH = 2**22  # Of nodes. Small trees are harvested together, which spreads Python's overhead.
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,10 @@ class ForestLearner(Learner):
         """Returns the forest and, if asked, a bit for each tree and row that says whether the row was drawn."""
         n_rows, n_trees, weights = self.features.n_rows, self.sampling.n_trees, self.target.weights
         weight = self.urn.n_draws or (n_rows if weights is None else weights.sum())
-        size = 1 if limits.max_leaf_nodes else max(1, min(ROWS_PER_BATCH // n_rows, -(-n_trees // n_threads)))
+        cells = n_trees * n_rows * len(self.order)
+        n_threads = max(1, min(n_threads, cells // CELLS_UNINTERRUPTED))
+        size = min(BYTES_PER_BATCH // (n_rows * (100 + 8 * self.make_criterion().n_values)), -(-n_trees // n_threads))
+        size = 1 if limits.max_leaf_nodes else max(1, size)
         bags = np.empty((n_trees * keep_bags, (n_rows + 7) // 8), np.uint8)
         growers: dict[int, Any] = {}  # By thread, so that their buffers serve every tree.
         stopped, lock, joiner = threading.Event(), threading.Lock(), Joiner(-(-n_trees // size))
@@ -103,6 +106,6 @@ class ForestLearner(Learner):
                 grower.job.stop = True
 
         with Progress(n_trees, "tree") as progress:
-            run_tasks(grow_batch, range(0, n_trees, size), n_threads, stop)
+            run_tasks(grow_batch, range(0, n_trees, size), n_threads, stop if cells > CELLS_UNINTERRUPTED else None)
         nodes = joiner.finish()
         return Ensemble.of([nodes], np.zeros(nodes.value.shape[1]), 1 / n_trees), bags
