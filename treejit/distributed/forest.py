@@ -19,7 +19,6 @@ from treejit.distributed.table import SpreadTable
 from treejit.kernels.binning import TILE
 from treejit.kernels.growth.forest import ForestGrower
 from treejit.kernels.growth.grower import Grower
-from treejit.kernels.growth.lanes import Lanes
 from treejit.kernels.runtime.threads import run_tasks
 from treejit.kernels.spread.rows import scrambled
 from treejit.kernels.spread.search import SummedForestGrower, search_drawn
@@ -50,8 +49,7 @@ class DrawnLearner(Learner):
 
     def make_grower(self, **shared: Any) -> Grower:
         shared["criterion"].counts_rows = self.recipe.counts_rows
-        max_features = self.recipe.max_features
-        return self.kind(first_list=1, bins=self.bins, max_features=max_features, lanes=Lanes.blank(), **shared)
+        return self.kind.of(self.bins, self.recipe.max_features, **shared)
 
 
 class ForestGrowth(Growth):

@@ -10,7 +10,6 @@ from treejit.data.features import Features
 from treejit.data.targets import Target
 from treejit.kernels.growth.forest import ForestGrower, Urn, sow
 from treejit.kernels.growth.grower import DONE, Grower, grow
-from treejit.kernels.growth.lanes import Lanes
 from treejit.kernels.runtime.threads import CELLS_PER_TASK, run_tasks
 from treejit.tree.criteria import criterion_maker
 from treejit.tree.edges import quantile_bins, repeats_of
@@ -65,9 +64,7 @@ class ForestLearner(Learner):
         criterion.counts_rows = self.counts_rows
         if self.sampling.bootstrap:
             criterion.sample_weight = np.empty(self.features.n_rows)
-        return ForestGrower(
-            first_list=1, bins=self.bins, max_features=self.sampling.max_features, lanes=Lanes.blank(), **shared
-        )
+        return ForestGrower.of(self.bins, self.sampling.max_features, **shared)
 
     def grow_forest(self, limits: Limits, n_threads: int, keep_bags: bool) -> tuple[Ensemble, np.ndarray]:
         """Returns the forest and, if asked, a bit for each tree and row that says whether the row was drawn."""

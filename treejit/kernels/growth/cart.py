@@ -149,6 +149,8 @@ class CartGrower(Grower):
             return
         self.criterion.direction = 0
         penalty = self.price_of(len(present))
+        if penalty and levels.most_gain(self.criterion) < self.need(column) + penalty - self.criterion.tolerance:
+            return
         gain = levels.best_subset(self.criterion, self.sorter, self.need(column) + penalty)
         if self.offer(gain - penalty, column, NONE, 0):
             subset, self.penalty = self.subset.resize(len(present)), penalty

@@ -1,21 +1,25 @@
 """A forest's policy: CART's split among a few random columns, at bin edges.
 
 Each node looks at other columns than its parent did, so there is nothing to subtract, and a column is summed when
-it is drawn. `Lanes` gives its best cut or, for levels, constraints and criteria with logarithms, a bound on it.
-Where that leaves the question open, the criterion scans the column's histogram or, in a small node, its sorted rows.
+it is drawn. `Lanes` or `TinyNode` gives its best cut or, for levels, constraints and criteria with logarithms, a bound
+on it. Where that leaves the question open, the criterion scans the column's histogram or a small node's sorted rows.
 """
+
+from typing import Any
 
 from treejit.kernels.binning import MAX_BINS, MOST_LEVELS, Bins
 from treejit.kernels.criteria.base import accumulate, clear
 from treejit.kernels.entries import MISSING_RANK, pack, payload_of
 from treejit.kernels.growth.cart import CartGrower
 from treejit.kernels.growth.grower import LEFT, RIGHT
-from treejit.kernels.growth.lanes import FEW_ROWS, NO_GAIN, SLOTS, Lanes
+from treejit.kernels.growth.lanes import SLOTS, Lanes
 from treejit.kernels.growth.records import NONE, Frame, Node
+from treejit.kernels.growth.tiny import TINY_ROWS, TinyNode
 from treejit.kernels.keys import MISSING
 from treejit.kernels.random import draw_next, scramble, uniform
 from treejit.kernels.runtime import Buffer, Bytes, Floats, Ints, Ints32, Struct, entry, inline, kernel
 from treejit.kernels.runtime.intrinsics import greater, lesser
+from treejit.kernels.runtime.vectors import LANES, highest
 
 FIELDS_PER_SORTED_ROW = 24  # Sorting and scanning a row takes as long as scanning this many numbers of a histogram.
 
@@ -23,12 +27,18 @@ FIELDS_PER_SORTED_ROW = 24  # Sorting and scanning a row takes as long as scanni
 class ForestGrower(CartGrower):
     bins: Bins
     lanes: Lanes
+    tiny: TinyNode
     max_features: int
 
     drawn: Buffer[Ints]
     batch: Buffer[Ints]  # Those in hand.
     n_useful: int  # Drawn columns that are not constant.
     cells: Buffer[Floats]  # One column's histogram.
+
+    @classmethod
+    def of(cls, bins: Bins, max_features: int, **shared: Any) -> "ForestGrower":
+        scratch = {"lanes": Lanes.blank(), "tiny": TinyNode.blank()}
+        return cls(first_list=1, bins=bins, max_features=max_features, **scratch, **shared)
 
     @inline
     def need(self, column: int) -> float:
@@ -45,15 +55,17 @@ class ForestGrower(CartGrower):
         drawn, place, self.n_useful = self.drawn.resize(self.job.columns.n_columns), 0, 0
         for column in range(len(drawn)):
             drawn[column] = column
-        in_lanes, batch = frame.size > 0 and self.lanes.open(self.criterion), self.batch.resize(SLOTS)
-        most_at_once = SLOTS if in_lanes and frame.size > FEW_ROWS else 1
+        in_lanes, batch = frame.size > 0 and self.lanes.open(self.criterion), self.batch.resize(LANES)
+        most_at_once = (LANES if frame.size <= TINY_ROWS else SLOTS) if in_lanes else 1
         while place < len(drawn) and (self.n_useful < self.max_features or self.column == len(drawn)):
             n_wanted, count = lesser(greater(self.max_features - self.n_useful, 1), most_at_once), 0
             while count < n_wanted and place < len(drawn):
                 batch[count] = draw_next(drawn, place, frame.seed)
                 count, place = count + (frame.constant & bit_of(batch[count]) == 0), place + 1
-            if count and in_lanes:
-                self.search_in_lanes(frame, batch[:count])
+            if count and in_lanes and frame.size <= TINY_ROWS:
+                self.search_tiny(frame, batch[:count])
+            elif count and in_lanes:
+                self.search_histograms(frame, batch[:count])
             elif count:
                 self.note_column(frame, batch[0], self.search_column(frame, batch[0]))
             if self.is_unbeatable():
@@ -68,38 +80,65 @@ class ForestGrower(CartGrower):
         frame.constant |= 0 if varies else bit_of(column)
 
     @inline
-    def search_in_lanes(self, frame: Frame, columns: Ints) -> None:
-        lanes, bins, members, n_levels = self.lanes, self.bins, self.lane(frame, 0), self.job.n_levels
-        has_histograms = frame.size > FEW_ROWS or n_levels[columns[0]] > 0
-        if has_histograms:
-            lanes.fill(bins, columns, members)
+    def search_tiny(self, frame: Frame, columns: Ints) -> None:
+        tiny, n_levels, best_lane = self.tiny, self.job.n_levels, 0
+        tiny.score(self.lanes, self.bins, columns, n_levels, self.lane(frame, 0), self.criterion.min_leaf)
+        for lane in range(len(columns)):
+            column, varies, has_missing = columns[lane], tiny.low[lane] < tiny.high[lane], int(tiny.low[lane] == 0)
+            is_open = n_levels[column] > 0 and self.levels_may_win(column, tiny.apart[lane], int(tiny.n_present[lane]))
+            for missing in range(1, -has_missing if varies and not n_levels[column] else 1, -1):
+                gain = tiny.tops[LANES * missing + lane]
+                if not self.is_exact(column):
+                    is_open |= self.may_win(column, gain)
+                elif self.offer(gain, column, missing if has_missing else NONE, 0):
+                    best_lane = lane
+            self.note_column(frame, column, self.search_column(frame, column) if is_open else varies)
+            if self.is_unbeatable():
+                break
+        if self.column == columns[best_lane] and self.is_exact(self.column) and not n_levels[self.column]:
+            least = self.score - self.criterion.tolerance
+            self.cut = tiny.first_cut(best_lane, frame.size, int(self.missing != 0), least)
+
+    @inline
+    def search_histograms(self, frame: Frame, columns: Ints) -> None:
+        lanes, bins, members = self.lanes, self.bins, self.lane(frame, 0)
+        lanes.fill(bins, columns, members)
         for slot in range(len(columns)):
             column = columns[slot]
-            if n_levels[column]:
-                most, n_present = lanes.part_levels(slot, bins.n_bins[column])
-                varies, is_open = n_present > 1, most * (1 + 1e-9) - self.price_of(n_present) > self.need(column)
-                is_open = (varies and is_open) or n_levels[column] > MOST_LEVELS  # Those have no bins.
+            if self.job.n_levels[column]:
+                apart, n_present = lanes.part_levels(slot, bins.n_bins[column])
+                varies, is_open = n_present > 1, self.levels_may_win(column, apart, n_present)
             else:
-                if has_histograms:
-                    codes, stride = bins.column_bytes(column)
-                    varies = lanes.sum_bins(slot, bins.n_bins[column], codes[payload_of(members[0]) * stride])
-                else:
-                    varies = lanes.sum_rows(bins, column, members)
-                is_open = varies and not self.offer_lanes(column)
+                codes, stride = bins.column_bytes(column)
+                varies = lanes.sum_bins(slot, bins.n_bins[column], codes[payload_of(members[0]) * stride])
+                is_open = varies and self.offer_bins(column)
             self.note_column(frame, column, self.search_column(frame, column) if is_open else varies)
 
     @inline
-    def offer_lanes(self, column: int) -> bool:
-        """Returns False if the lanes could only bound the column's gain, and it may be the best."""
+    def offer_bins(self, column: int) -> bool:
+        """Returns True if the lanes could only bound the column's gain, and it may be the best."""
         lanes, criterion, has_missing = self.lanes, self.criterion, int(self.lanes.missing[0] > 0)
-        is_exact = criterion.is_quadratic() and not self.job.directions[column]
         for missing in range(1, -has_missing, -1):
-            gain = lanes.best_gain(criterion.min_leaf, missing)
-            if gain > NO_GAIN and gain > self.need(column) - (0.0 if is_exact else criterion.tolerance):
-                if not is_exact:
-                    return False
+            gain = highest(lanes.score_cuts(criterion.min_leaf, missing, lanes.gains))
+            if self.may_win(column, gain):
+                if not self.is_exact(column):
+                    return True
                 self.offer(gain, column, missing if has_missing else NONE, lanes.first_cut(gain - criterion.tolerance))
-        return True
+        return False
+
+    @inline
+    def is_exact(self, column: int) -> bool:
+        """Whether the lanes give an ordered column's gain, and not just a bound on it."""
+        return self.criterion.is_quadratic() and not self.job.directions[column]
+
+    @inline
+    def may_win(self, column: int, bound: float) -> bool:
+        return bound > self.need(column) - self.criterion.tolerance / 2
+
+    @inline
+    def levels_may_win(self, column: int, apart: float, n_present: int) -> bool:
+        has_no_bins = self.job.n_levels[column] > MOST_LEVELS
+        return has_no_bins or (n_present > 1 and self.may_win(column, apart - self.price_of(n_present)))
 
     @kernel
     def search_column(self, frame: Frame, column: int) -> bool:

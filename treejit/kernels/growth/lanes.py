@@ -15,7 +15,7 @@ from treejit.kernels.binning import MAX_BINS, Bins
 from treejit.kernels.criteria.base import Criterion
 from treejit.kernels.entries import LOOK_AHEAD, payload_of
 from treejit.kernels.runtime import Buffer, Floats, Ints, Struct, inline, kernel
-from treejit.kernels.runtime.intrinsics import add_vector, as_bytes, greater, lesser, prefetch
+from treejit.kernels.runtime.intrinsics import add_vector, as_bytes, lesser, prefetch
 from treejit.kernels.runtime.memory import on_cache_line
 from treejit.kernels.runtime.vectors import (
     LANES,
@@ -36,7 +36,6 @@ HEAVIEST = ROW / 4  # Up to this weight, a node's load is exact.
 MOST_CHANNELS = 8
 NO_GAIN = -math.inf
 
-FEW_ROWS = 24  # Up to here, comparing all rows with each other is quicker than a histogram.
 SLOTS = 4  # Columns whose histograms are filled in one pass over the rows.
 SLOT_SIZE = MOST_CHANNELS * MAX_BINS + LANES  # The slots should not share cache sets.
 # With few bins, each addition would wait for the last one. So rows take turns among copies of the histogram.
@@ -48,7 +47,6 @@ class Lanes(Struct):
     histograms: Floats  # By slot, pair and bin. All zero between nodes.
     sums: Floats  # By channel and cut.
     gains: Floats
-    row_bins: Floats
     all_bins: Floats  # 0, 1, 2, ...
 
     # The node in hand.
@@ -60,13 +58,12 @@ class Lanes(Struct):
 
     # The column in hand.
     n_cuts: int
-    cut_bins: Floats  # The last bin on the left of each cut.
     missing: Floats  # By channel.
 
     @classmethod
     def blank(cls) -> "Lanes":
         sizes = {"histograms": SLOTS * SLOT_SIZE, "sums": MOST_CHANNELS * MAX_BINS}
-        sizes |= dict.fromkeys(("gains", "row_bins", "all_bins", "scales", "missing"), MAX_BINS)
+        sizes |= dict.fromkeys(("gains", "all_bins", "scales", "missing"), MAX_BINS)
         lanes = cls(**{name: on_cache_line(np.zeros(size + LANES)) for name, size in sizes.items()})
         lanes.all_bins[:MAX_BINS] = np.arange(MAX_BINS)
         return lanes
@@ -127,35 +124,8 @@ class Lanes(Struct):
                 store(sums, b, firsts + first)
                 store(sums, MAX_BINS + b, seconds + second)
                 firsts, seconds = firsts + last_lane(first), seconds + last_lane(second)
-        self.cut_bins, self.n_cuts = self.all_bins, n_bins
+        self.n_cuts = n_bins
         return varies
-
-    @inline
-    def sum_rows(self, bins: Bins, column: int, members: Ints) -> bool:
-        """The same with no histogram, for a cut after each row's bin."""
-        n_rows, row_bins, zeros, low, high = self.n_rows, self.row_bins, splat(0.0), MAX_BINS, 0
-        codes, stride = bins.column_bytes(column)
-        for row in range(n_rows):
-            row_bins[row] = b = codes[payload_of(members[row]) * stride]
-            low, high = lesser(low, b), greater(high, b)
-        if low == high:
-            return False
-        for channel in range(0, self.n_channels, 2):
-            pairs, sums = self.pairs.span()[channel * n_rows :], self.sums[channel * MAX_BINS :]
-            for start in range(0, n_rows, LANES):
-                cuts, first, second = load(row_bins, start), zeros, zeros
-                for row in range(n_rows):
-                    is_left = cuts >= row_bins[row]
-                    first = where(is_left, first + pairs[2 * row], first)
-                    second = where(is_left, second + pairs[2 * row + 1], second)
-                store(sums, start, first)
-                store(sums, MAX_BINS + start, second)
-            self.missing[channel] = self.missing[channel + 1] = 0.0
-            for row in range(n_rows if low == 0 else 0):
-                is_missing = 1.0 * (row_bins[row] == 0)
-                add_vector(self.missing, channel, (pairs[2 * row] * is_missing, pairs[2 * row + 1] * is_missing))
-        self.cut_bins, self.n_cuts = row_bins, n_rows
-        return True
 
     @inline
     def squares_at(self, cut: int, missing_right: int) -> Any:
@@ -168,10 +138,10 @@ class Lanes(Struct):
         return squares + total * total * self.scales[0]
 
     @inline
-    def best_gain(self, min_leaf: int, missing_right: int) -> float:
-        """Set `gains`, and return the highest. It is NO_GAIN if the size of leaves allows no cut."""
+    def score_cuts(self, min_leaf: int, missing_right: int, gains: Floats) -> Any:
+        """Set `gains`, and return each lane's highest. It is NO_GAIN where the size of leaves allows no cut."""
         least, most, top = min_leaf * ROW, (self.n_rows - min_leaf + 1) * ROW, splat(NO_GAIN)
-        weight, n_cuts, gains = self.weight, self.n_cuts, self.gains
+        weight, n_cuts = self.weight, self.n_cuts
         for cut in range(0, n_cuts, LANES):
             loads = load(self.sums, cut) - missing_right * self.missing[0]
             allowed = (loads >= least) & (most > loads) & (n_cuts > load(self.all_bins, cut))
@@ -179,14 +149,14 @@ class Lanes(Struct):
             gain = where(allowed, self.squares_at(cut, missing_right) * weight / (left * (weight - left)), NO_GAIN)
             store(gains, cut, gain)
             top = where(gain > top, gain, top)
-        return highest(top)
+        return top
 
     @inline
     def first_cut(self, gain: float) -> int:
         """The lowest bin whose cut reaches the gain."""
         lowest = splat(NO_GAIN)
         for cut in range(0, self.n_cuts, LANES):
-            negated = where(load(self.gains, cut) >= gain, 0.0 - load(self.cut_bins, cut), NO_GAIN)
+            negated = where(load(self.gains, cut) >= gain, 0.0 - load(self.all_bins, cut), NO_GAIN)
             lowest = where(negated > lowest, negated, lowest)
         return int(-highest(lowest))
 

@@ -63,6 +63,14 @@ class Levels(Struct):
             n_present += criterion.rows_in(cells[index * criterion.width :]) > 0
         self.present.resize(n_present)
 
+    @inline
+    def most_gain(self, criterion: Criterion) -> float:
+        """No division gains more than setting each level apart from the rest does, in sum. It takes no sort."""
+        total = 0.0
+        for i in range(len(self.present)):
+            total += criterion.gain(self.cell(i, criterion.width), math.inf)
+        return total
+
     @kernel
     def best_subset(self, criterion: Criterion, sorter: Sorter, need: float) -> float:
         """Returns the best gain and sets `goes_right`, or returns at most `need`."""
