@@ -4,10 +4,12 @@
 Python calls: it is compiled on first use, once for each variant of its struct arguments, and cached on disk.
 """
 
+import contextlib
 import functools
+import gc
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar, cast, get_type_hints
 
 from numba import njit, types
@@ -116,9 +118,22 @@ def _load_or_compile(function: Callable[..., Any], signature: tuple[Any, ...]) -
     result = cache.load(function, signature)
     if result is None:
         _announce()
-        result = njit(signature, **OPTIONS)(function).overloads[signature]
+        with _collector_paused():
+            result = njit(signature, **OPTIONS)(function).overloads[signature]
         cache.save(function, signature, result)
     return result
+
+
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """The compiler makes so many objects that looking for garbage among them takes a tenth of its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 @functools.cache
