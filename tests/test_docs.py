@@ -26,21 +26,24 @@ def test_examples_run(page, tmp_path, monkeypatch):
 
 @every_page
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:|#)([\w./-]+)", page.read_text(encoding="utf-8"))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for path, anchor in re.findall(r"\]\((?!https?:)([\w./-]*)#?([\w-]*)\)", page.read_text(encoding="utf-8")):
+        target = page.parent / path if path else page
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
 
 
 def test_the_reference_names_every_parameter_and_method():
     words = set(re.findall(r"\w+", (ROOT / "docs" / "api.md").read_text(encoding="utf-8")))
     names = set(treejit.__all__)
-    for kind in filter(inspect.isclass, map(vars(treejit).get, treejit.__all__)):
-        names |= set(inspect.signature(kind).parameters)
-        members = {name: getattr(kind, name) for name in dir(kind) if not name.startswith("_")}
-        names |= {
-            name
-            for name, member in members.items()
-            if getattr(getattr(member, "fget", member), "__module__", "").startswith("treejit")
-        }
+    for public in map(vars(treejit).get, treejit.__all__):
+        names |= set(inspect.signature(public).parameters)
+        # Only the package's own classes: the others come from scikit-learn, which also adds the set_ methods.
+        owners = [kind for kind in getattr(public, "__mro__", ()) if kind.__module__.startswith("treejit")]
+        for name, member in (pair for kind in owners for pair in vars(kind).items()):
+            if not name.startswith(("_", "set_")) and (inspect.isfunction(member) or isinstance(member, property)):
+                names |= {name, *list(inspect.signature(getattr(member, "fget", member)).parameters)[1:]}
     assert names - words == set()
 
 
