@@ -93,6 +93,8 @@ class Finder(Struct):
         """The best one split for all of `leaves`, whose sums are in `whole`."""
         problem, scanner, split = self.problem, self.scanner, self.proposals.span()[which]
         split.gain, split.column = 1e-12 * scanner.noise, -1
+        if scanner.rows_in(whole.hessian) < 2 * problem.min_leaf:
+            return
         eligible, together = self.draw_columns(whole.seed), len(leaves) > 1
         for column in range(self.first_column, self.stop_column):
             if not eligible[column]:
