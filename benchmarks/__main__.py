@@ -21,6 +21,7 @@ SECTIONS = {
     "shap": attribution.shap_values,
     "woe": risk.woe,
     "wide": wide.sweep,
+    "growth": wide.growth,
 }
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__.splitlines()[0])
@@ -31,6 +32,6 @@ if unknown := set(chosen) - set(SECTIONS):
 warnings.simplefilter("ignore")
 for section in chosen:
     print(f"\n### {section}\n")
-    if section != "wide":
+    if SECTIONS[section].__module__ != wide.__name__:  # Those have columns of their own.
         heading()
     SECTIONS[section]()
