@@ -10,7 +10,7 @@ from treejit.kernels.runtime import Ints, inline
 from treejit.kernels.runtime.intrinsics import lesser, prefetch
 
 MISSING_RANK = 2**32 - 1
-LOOK_AHEAD = 32
+LOOK_AHEAD = 64
 
 
 @inline

@@ -128,6 +128,21 @@ def widen_ranges(columns: Columns, start: int, stop: int, block: Ints, low: Ints
             low[column], high[column] = least, most
 
 
+@entry
+def find_runs(columns: Columns, block: Ints, starts: Ints) -> tuple[int, int, int]:
+    """Of one sorted column, with its missing rows at either end. Lists the rank of each distinct key but the first
+    among the known ones. Returns the first known row, and the numbers of known rows and of ranks."""
+    n_before, n_known, n_starts, previous = 0, 0, 0, MISSING
+    for first in range(0, columns.n_rows, len(block)):
+        keys = block[: lesser(len(block), columns.n_rows - first)]
+        columns.load(0, first, keys)
+        for i in range(len(keys)):
+            is_known, starts[n_starts] = keys[i] != MISSING, n_known
+            n_starts += is_known & (keys[i] != previous) & (n_known > 0)
+            n_before, n_known, previous = n_before + (n_known + is_known == 0), n_known + is_known, keys[i]
+    return n_before, n_known, n_starts
+
+
 def keys_to_floats(keys: Ints) -> np.ndarray:
     return np.asarray(mirror(keys)).view(np.float64)  # type: ignore[arg-type]
 

@@ -1,9 +1,11 @@
 """The bin edges at which ensembles cut: exact quantiles, so that the order of the rows plays no part."""
 
+import threading
+
 import numpy as np
 
 from treejit.kernels.binning import MAX_BINS, Bins, fill_words, finish_bins, level_bins, tile_for
-from treejit.kernels.keys import MISSING, column_keys
+from treejit.kernels.keys import BLOCK, Columns, column_keys, find_runs
 from treejit.kernels.runtime.threads import CELLS_PER_THREAD, run_tasks
 from treejit.tree.growth import Layout
 from treejit.tree.harvest import by_kind
@@ -27,15 +29,19 @@ def repeats_of(weights: np.ndarray | None) -> np.ndarray | None:
 def quantile_bins(layout: Layout, max_bins: int, n_threads: int) -> Bins:
     """Up to `max_bins` bins for each column's known values, with each edge halfway between two of them."""
     repeats, ordered = repeats_of(layout.target.weights), np.flatnonzero(layout.n_levels == 0)
+    n_rows, per_thread = layout.features.n_rows if repeats is None else int(repeats.sum()), threading.local()
 
     def neighbours(column: int) -> tuple[np.ndarray, np.ndarray]:
-        keys = column_keys(layout.columns, column)
-        keys = keys if repeats is None else keys.repeat(repeats)
-        keys.sort()
-        keys = keys[keys.searchsorted(MISSING, side="right") :]
-        starts = np.flatnonzero(keys[1:] != keys[:-1]) + 1  # Of each distinct value but the first.
-        starts = starts[edge_places(starts, len(keys), max_bins)]
-        return keys[starts - 1], keys[starts]
+        if not hasattr(per_thread, "memory"):  # New memory for each column would cost as much as sorting it.
+            per_thread.memory = np.empty((2, n_rows), np.int64)
+        (array, storage), (room, starts) = layout.columns.stored[column], per_thread.memory
+        values = room.view(array.dtype)[:n_rows]
+        values[:] = array if repeats is None else array.repeat(repeats)
+        values.sort()
+        first, n_known, n_starts = find_runs(Columns.of([(values, storage)], n_rows), np.empty(BLOCK, np.int64), starts)
+        after = first + starts[edge_places(starts[:n_starts], n_known, max_bins)]
+        keys = column_keys(Columns.of([(values[np.append(after - 1, after)], storage)], 2 * len(after)), 0)
+        return keys[: len(after)], keys[len(after) :]
 
     costly = 8 * layout.features.n_rows >= CELLS_PER_THREAD
     bins = bins_between(layout, run_tasks(neighbours, ordered.tolist(), n_threads if costly else 1))
@@ -45,6 +51,10 @@ def quantile_bins(layout: Layout, max_bins: int, n_threads: int) -> Bins:
 
 def quantile_places(starts: np.ndarray, n_keys: int, max_bins: int) -> tuple[np.ndarray, float]:
     """The value that each quantile falls in, and the rows in a bin."""
+    share = n_keys / max_bins
+    places = starts.searchsorted(np.ceil(np.arange(1, max_bins) * share).astype(starts.dtype))
+    if (places[1:] > places[:-1]).all() and places[0] > 0 and places[-1] < len(starts):  # No value spans two.
+        return places, share
     below, share = _without_crowds(starts, n_keys, max_bins)
     return below.searchsorted(np.arange(1, max_bins) * share), share
 
@@ -78,8 +88,6 @@ def _without_crowds(starts: np.ndarray, n_rows: int, max_bins: int) -> tuple[np.
     """The rows below each start and the rows in a bin, where no value counts for more than two bins.
     Otherwise a column that is mostly 0 would have only a few bins left for all its other values."""
     share, n_crowds = n_rows / max_bins, 0
-    if n_rows - len(starts) <= 2 * share:
-        return starts, share
     counts = np.diff(starts, prepend=0, append=n_rows)
     while len(crowds := counts[counts > 2 * share]) > n_crowds:
         n_crowds, share = len(crowds), (n_rows - crowds.sum()) / (max_bins - 2 * len(crowds))

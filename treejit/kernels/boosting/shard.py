@@ -185,7 +185,7 @@ def add_rows(
 def divide(rows: Ints32, codes: Ints32 | Bytes, sides: Bytes, spare: Ints32) -> int:
     n_right = 0
     for i in range(len(rows)):
-        prefetch(codes, rows[lesser(i + 2 * LOOK_AHEAD, len(rows) - 1)])
+        prefetch(codes, rows[lesser(i + LOOK_AHEAD, len(rows) - 1)])
         row = rows[i]
         side = sides[codes[row]] & 1
         rows[i - n_right] = spare[n_right] = row

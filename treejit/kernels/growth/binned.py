@@ -180,7 +180,7 @@ class BinnedCartGrower(CartGrower):
         if column == self.first_read or column == self.second_read:
             return row_bins
         for slot in range(len(members)):
-            prefetch(codes, payload_of(members[lesser(slot + 2 * LOOK_AHEAD, size - 1)]) * stride)
+            prefetch(codes, payload_of(members[lesser(slot + LOOK_AHEAD, size - 1)]) * stride)
             row_bins[slot] = codes[payload_of(members[slot]) * stride]
         for slot in range(size - len(members)):
             row_bins[slot] = codes[slot * stride]

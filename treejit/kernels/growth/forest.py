@@ -9,7 +9,7 @@ from typing import Any
 
 from treejit.kernels.binning import MAX_BINS, MOST_LEVELS, Bins
 from treejit.kernels.criteria.base import accumulate, clear
-from treejit.kernels.entries import MISSING_RANK, pack, payload_of
+from treejit.kernels.entries import LOOK_AHEAD, MISSING_RANK, pack, payload_of
 from treejit.kernels.growth.cart import CartGrower
 from treejit.kernels.growth.grower import LEFT, RIGHT
 from treejit.kernels.growth.lanes import SLOTS, Lanes
@@ -18,9 +18,10 @@ from treejit.kernels.growth.tiny import TINY_ROWS, TinyNode
 from treejit.kernels.keys import MISSING
 from treejit.kernels.random import draw_next, scramble, uniform
 from treejit.kernels.runtime import Buffer, Bytes, Floats, Ints, Ints32, Struct, entry, inline, kernel
-from treejit.kernels.runtime.intrinsics import greater, lesser
+from treejit.kernels.runtime.intrinsics import greater, lesser, prefetch
 from treejit.kernels.runtime.vectors import LANES, highest
 
+DRAWS_AT_ONCE = 256
 FIELDS_PER_SORTED_ROW = 24  # Sorting and scanning a row takes as long as scanning this many numbers of a histogram.
 
 
@@ -196,6 +197,7 @@ class ForestGrower(CartGrower):
         lowest = int(self.missing != 0)  # Taking 1 off makes the missing bin the last.
         first_right = self.cut + 1 - lowest
         for slot in range(len(members)):
+            prefetch(codes, payload_of(members[lesser(slot + LOOK_AHEAD, len(members) - 1)]) * stride)
             past = ((codes[payload_of(members[slot]) * stride] - lowest) & 255) - first_right
             sides[slot], n_left = RIGHT - (past < 0) * (RIGHT - LEFT), n_left + (past < 0)
             gap = lesser(gap, past & 1023)
@@ -225,13 +227,13 @@ class Urn(Struct):
     guide: Ints32  # Where to start looking, for each of as many equal parts of the whole weight.
 
     @inline
-    def draw(self, share: float) -> int:
+    def place_of(self, share: float) -> int:
         place = int(share * len(self.rows))
         if len(self.ends):
             place, weight = self.guide[place], share * self.ends[len(self.ends) - 1]
             while self.ends[place] <= weight and place < len(self.ends) - 1:
                 place += 1
-        return self.rows[place]
+        return place
 
 
 @entry
@@ -242,8 +244,16 @@ def sow(grower: ForestGrower, urn: Urn, seed: int) -> None:
     grower.bottlenecks.resize(0)
     if urn.n_draws:
         clear(weights)
-    for i in range(urn.n_draws):
-        weights[urn.draw(uniform(seed, i))] += 1.0
+    for first in range(0, urn.n_draws, DRAWS_AT_ONCE):  # Each step misses the cache, so each has a loop of its own.
+        drawn = grower.drawn.resize(lesser(DRAWS_AT_ONCE, urn.n_draws - first))
+        for i in range(len(drawn)):
+            drawn[i] = urn.place_of(uniform(seed, first + i))
+            prefetch(urn.rows, drawn[i])
+        for i in range(len(drawn)):
+            drawn[i] = urn.rows[drawn[i]]
+            prefetch(weights, drawn[i])
+        for i in range(len(drawn)):
+            weights[drawn[i]] += 1.0
     for row in range(n_rows):
         rows[size] = row
         size += urn.n_draws == 0 or weights[row] > 0
