@@ -12,7 +12,7 @@ from treejit.kernels.criteria.base import accumulate, clear
 from treejit.kernels.entries import LOOK_AHEAD, MISSING_RANK, pack, payload_of
 from treejit.kernels.growth.cart import CartGrower
 from treejit.kernels.growth.grower import LEFT, RIGHT
-from treejit.kernels.growth.lanes import SLOTS, Lanes
+from treejit.kernels.growth.lanes import Lanes
 from treejit.kernels.growth.records import NONE, Frame, Node
 from treejit.kernels.growth.tiny import TINY_ROWS, TinyNode
 from treejit.kernels.keys import MISSING
@@ -57,7 +57,7 @@ class ForestGrower(CartGrower):
         for column in range(len(drawn)):
             drawn[column] = column
         in_lanes, batch = frame.size > 0 and self.lanes.open(self.criterion), self.batch.resize(LANES)
-        most_at_once = (LANES if frame.size <= TINY_ROWS else SLOTS) if in_lanes else 1
+        most_at_once = LANES if in_lanes else 1
         while place < len(drawn) and (self.n_useful < self.max_features or self.column == len(drawn)):
             n_wanted, count = lesser(greater(self.max_features - self.n_useful, 1), most_at_once), 0
             while count < n_wanted and place < len(drawn):

@@ -36,7 +36,9 @@ HEAVIEST = ROW / 4  # Up to this weight, a node's load is exact.
 MOST_CHANNELS = 8
 NO_GAIN = -math.inf
 
-SLOTS = 4  # Columns whose histograms are filled in one pass over the rows.
+SLOTS = LANES  # Columns whose histograms are filled in one pass over the rows,
+RUN = 2048  # in runs of rows that stay in cache
+TOGETHER = 4  # while this many columns at a time take them.
 SLOT_SIZE = MOST_CHANNELS * MAX_BINS + LANES  # The slots should not share cache sets.
 # With few bins, each addition would wait for the last one. So rows take turns among copies of the histogram.
 COPIES = 4
@@ -86,9 +88,20 @@ class Lanes(Struct):
                 own[2 * row + 1] = weight * criterion.residual(second, row)
         return True
 
-    @kernel
+    @inline
     def fill(self, bins: Bins, columns: Ints, members: Ints) -> None:
         """Give each of up to SLOTS columns its histogram."""
+        is_large = self.n_rows > COPY_SIZE
+        for start in range(0, len(members), RUN):
+            for slot in range(0, len(columns), TOGETHER):
+                self.add_run(bins, columns[slot : lesser(slot + TOGETHER, len(columns))], slot, members, start)
+        for slot in range(len(columns) if is_large else 0):
+            n_bins = bins.n_bins[columns[slot]]
+            for channel in range(0, self.n_channels if turns_of(n_bins, is_large) else 0, 2):
+                fold_copies(self.histograms[slot * SLOT_SIZE + channel * MAX_BINS :], n_bins)
+
+    @kernel
+    def add_run(self, bins: Bins, columns: Ints, slot: int, members: Ints, start: int) -> None:
         last, is_large = len(columns) - 1, self.n_rows > COPY_SIZE
         first, second, third, fourth = columns[0], columns[lesser(1, last)], columns[lesser(2, last)], columns[last]
         places = bins.place_of(first), bins.place_of(second), bins.place_of(third), bins.place_of(fourth)
@@ -97,18 +110,16 @@ class Lanes(Struct):
             turns_of(bins.n_bins[third], is_large), turns_of(bins.n_bins[fourth], is_large),
         )  # fmt: skip
         for channel in range(0, self.n_channels, 2):
-            cells, pairs = self.histograms[channel * MAX_BINS :], self.pairs.span()[channel * self.n_rows :]
+            cells = self.histograms[slot * SLOT_SIZE + channel * MAX_BINS :]
+            pairs = self.pairs.span()[channel * self.n_rows + 2 * start :]
             if last == 0:
-                add_pairs(cells, pairs, bins, places[:1], turns, members)
+                add_pairs(cells, pairs, bins, places[:1], turns, members[start:])
             elif last == 1:
-                add_pairs(cells, pairs, bins, places[:2], turns, members)
+                add_pairs(cells, pairs, bins, places[:2], turns, members[start:])
             elif last == 2:
-                add_pairs(cells, pairs, bins, places[:3], turns, members)
+                add_pairs(cells, pairs, bins, places[:3], turns, members[start:])
             else:
-                add_pairs(cells, pairs, bins, places, turns, members)
-            for slot in range(len(columns) if is_large else 0):
-                if turns[slot]:
-                    fold_copies(cells[slot * SLOT_SIZE :], bins.n_bins[columns[slot]])
+                add_pairs(cells, pairs, bins, places, turns, members[start:])
 
     @inline
     def sum_bins(self, slot: int, n_bins: int, any_bin: int) -> bool:
@@ -199,7 +210,7 @@ def turns_of(n_bins: int, is_large: bool) -> int:
 @inline
 def add_pairs(cells: Floats, pairs: Floats, bins: Bins, places: Any, turns: Any, members: Ints) -> None:
     codes, stride, last = as_bytes(bins.words), 8 * bins.tile, len(members) - 1
-    for i in range(len(members)):
+    for i in range(lesser(len(members), RUN)):
         prefetch(codes, places[0] + payload_of(members[lesser(i + LOOK_AHEAD, last)]) * stride)
         row, pair = codes[payload_of(members[i]) * stride :], (pairs[2 * i], pairs[2 * i + 1])
         for slot in range(len(places)):
