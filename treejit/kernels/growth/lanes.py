@@ -211,9 +211,10 @@ def turns_of(n_bins: int, is_large: bool) -> int:
 def add_pairs(cells: Floats, pairs: Floats, bins: Bins, places: Any, turns: Any, members: Ints) -> None:
     codes, stride, last = as_bytes(bins.words), 8 * bins.tile, len(members) - 1
     for i in range(lesser(len(members), RUN)):
-        prefetch(codes, places[0] + payload_of(members[lesser(i + LOOK_AHEAD, last)]) * stride)
+        later = codes[payload_of(members[lesser(i + LOOK_AHEAD, last)]) * stride :]
         row, pair = codes[payload_of(members[i]) * stride :], (pairs[2 * i], pairs[2 * i + 1])
         for slot in range(len(places)):
+            prefetch(later, places[slot])
             add_vector(cells, slot * SLOT_SIZE + (i * COPY_SIZE & turns[slot]) + 2 * row[places[slot]], pair)
 
 
