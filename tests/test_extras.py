@@ -17,6 +17,8 @@ X, Y = [[1.0], [2.0], [3.0], [4.0]], [0, 0, 1, 1]
         (treejit.CARTClassifier, "plot_importances", [], "matplotlib.pyplot", "plot"),
         (treejit.CARTClassifier, "to_sql", [], "sqlglot", "sql"),
         (treejit.CARTClassifier, "to_onnx", [], "onnx", "onnx"),
+        (treejit.RandomForestClassifier, "plot_importances", [], "matplotlib.pyplot", "plot"),
+        (treejit.GradientBoostingClassifier, "plot_importances", [], "matplotlib.pyplot", "plot"),
         (treejit.C50Classifier, "to_sql", [], "sqlglot", "sql"),
         (treejit.C50Classifier, "to_onnx", [], "onnx", "onnx"),
         (treejit.Scorecard, "to_sql", [], "sqlglot", "sql"),
