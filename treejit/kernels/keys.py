@@ -160,3 +160,14 @@ def column_keys(columns: Columns, column: int) -> Ints:
     keys = np.empty(columns.n_rows, np.int64)
     _load_column(columns, column, keys)
     return keys
+
+
+@entry
+def _gather(columns: Columns, column: int, rows: Ints, keys: Ints) -> None:
+    columns.gather(column, rows, keys)
+
+
+def keys_at(columns: Columns, column: int, rows: Ints) -> Ints:
+    keys = np.empty(len(rows), np.int64)
+    _gather(columns, column, rows, keys)
+    return keys

@@ -5,7 +5,7 @@ import threading
 import numpy as np
 
 from treejit.kernels.binning import MAX_BINS, Bins, fill_words, finish_bins, level_bins, tile_for
-from treejit.kernels.keys import BLOCK, Columns, column_keys, find_runs
+from treejit.kernels.keys import BLOCK, Columns, find_runs, keys_at
 from treejit.kernels.runtime.threads import CELLS_PER_THREAD, run_tasks
 from treejit.tree.growth import Layout
 from treejit.tree.harvest import by_kind
@@ -38,10 +38,10 @@ def quantile_bins(layout: Layout, max_bins: int, n_threads: int) -> Bins:
         values = room.view(array.dtype)[:n_rows]
         values[:] = array if repeats is None else array.repeat(repeats)
         values.sort()
-        first, n_known, n_starts = find_runs(Columns.of([(values, storage)], n_rows), np.empty(BLOCK, np.int64), starts)
+        in_order = Columns.of([(values, storage)], n_rows)
+        first, n_known, n_starts = find_runs(in_order, np.empty(BLOCK, np.int64), starts)
         after = first + starts[edge_places(starts[:n_starts], n_known, max_bins)]
-        keys = column_keys(Columns.of([(values[np.append(after - 1, after)], storage)], 2 * len(after)), 0)
-        return keys[: len(after)], keys[len(after) :]
+        return keys_at(in_order, 0, after - 1), keys_at(in_order, 0, after)
 
     costly = 8 * layout.features.n_rows >= CELLS_PER_THREAD
     bins = bins_between(layout, run_tasks(neighbours, ordered.tolist(), n_threads if costly else 1))
@@ -64,8 +64,10 @@ def edge_places(starts: np.ndarray, n_keys: int, max_bins: int) -> np.ndarray:
     if len(starts) < max_bins:
         return np.arange(len(starts))
     places = quantile_places(starts, n_keys, max_bins)[0]
-    # A value that spans several quantiles gets an edge below it as well.
-    places[1:] -= places[1:] == places[:-1]
+    is_repeat = places[1:] == places[:-1]
+    if not is_repeat.any() and places[-1] < len(starts):
+        return places
+    places[1:] -= is_repeat  # A value that spans several quantiles gets an edge below it as well.
     return np.unique(places.clip(0, len(starts) - 1))
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from treejit.data.columns import CategoryColumn
 from treejit.data.schema import Schema
-from treejit.kernels.keys import MISSING, UNSEEN, Columns, Stored, column_keys
+from treejit.kernels.keys import MISSING, UNSEEN, Columns, Stored, keys_at
 from treejit.tree.flat import NO_BRANCH, Tree, spans
 
 LEAST_FRACTION = 1e-200  # As in growth, a part of a row never rounds to nothing.
@@ -36,7 +36,7 @@ class Flow:
 
 
 def keys_of(stored: Stored, rows: np.ndarray) -> np.ndarray:
-    return column_keys(Columns.of([(stored[0][rows], stored[1])], len(rows)), 0)
+    return keys_at(Columns.of([stored], len(stored[0])), 0, rows)
 
 
 def level_places(tree: Tree) -> np.ndarray:
