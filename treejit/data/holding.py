@@ -34,6 +34,8 @@ USUAL, SINGLE = Holding(), Holding(FLOAT32)
 
 def number_holding(array: Any) -> Holding:
     dtype = getattr(array, "dtype", None)
+    if isinstance(dtype, pd.ArrowDtype) and dtype.kind == "O":  # Decimals: pandas 2.2.0 makes no float of their nulls.
+        return Holding(OBJECTS)
     if not isinstance(dtype, np.dtype):
         return Holding(ARROW_INTEGERS if isinstance(dtype, pd.ArrowDtype) and dtype.kind in "iub" else NUMBERS)
     if dtype in NATIVE_NUMBERS:
