@@ -108,7 +108,7 @@ class Growth:
 
     def add_shoot(self, frame: np.ndarray, centre: float, column: int, n_rows: int) -> Shoot:
         record, value = np.zeros(1, np.dtype(Node.layout)), np.zeros(self.grower.criterion.n_values)
-        for name in ("parent", "branch", "depth"):
+        for name in ("parent", "branch"):
             record[name] = frame[name]
         record["column"], record["missing"], record["n_rows"], record["weight"] = NONE, NONE, n_rows, n_rows
         self.shoots.append(Shoot(len(self.shoots), centre, column, False, frame=frame, record=record, value=value))

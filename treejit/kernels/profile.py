@@ -5,7 +5,7 @@ from treejit.kernels.keys import MISSING
 from treejit.kernels.runtime import Floats, Ints, Struct, entry
 from treejit.kernels.runtime.intrinsics import greater, lesser
 
-TIE = 1e-9  # A later cut must beat an earlier one by this share, so that rounding picks none.
+CUT_MARGIN = 1e-9  # A later cut must beat an earlier one by this share, so that rounding picks none.
 LEAST_GAIN = 1e-12  # As a share of all weight. Less is rounding too.
 STRETCH = 32
 
@@ -45,7 +45,7 @@ def best_cut(profile: Profile, before: int, last: int, low: int, high: int) -> i
     rate, found, bar = (bad[last] - bad[before]) / weight, -1, LEAST_GAIN * reached[len(reached) - 1]
     for i in range(low, high, STRETCH):  # A first look sets a bar that most stretches cannot reach.
         left = reached[i] - origin
-        bar = greater(bar, (1 - 1000 * TIE) * (bad[i] - bad[before] - rate * left) ** 2 / balance(left, weight))
+        bar = greater(bar, (1 - 1000 * CUT_MARGIN) * (bad[i] - bad[before] - rate * left) ** 2 / balance(left, weight))
     for first in range(low, high, STRETCH):
         final = lesser(first + STRETCH, high) - 1
         left, inside, bad_inside = reached[first] - origin, reached[final] - reached[first], bad[final] - bad[first]
@@ -56,6 +56,6 @@ def best_cut(profile: Profile, before: int, last: int, low: int, high: int) -> i
                 left = reached[i] - origin
                 gain = (bad[i] - bad[before] - rate * left) ** 2 / balance(left, weight)
                 if gain > bar:
-                    found, bar = i, gain * (1 + TIE)
+                    found, bar = i, gain * (1 + CUT_MARGIN)
     profile.gain = bar
     return found

@@ -18,8 +18,8 @@ from treejit.kernels.entries import pack, payload_of, slot_of
 from treejit.kernels.keys import MISSING, Columns
 from treejit.kernels.runtime import Buffer, Floats, Ints, Ints32, Records, Struct, entry, inline, kernel
 from treejit.kernels.runtime.intrinsics import as_floats, greater, lesser
-from treejit.kernels.shap_vectors import VECTOR, load, store, where
-from treejit.kernels.walk import BY_LEVEL, Walker
+from treejit.kernels.runtime.vectors import LANES, load, splat, store, where
+from treejit.kernels.walk import BY_LEVEL, Walker, column_in, first_child_in
 
 # In place of a branch:
 BLEND = -1  # The row takes every branch, by its share.
@@ -48,7 +48,7 @@ class Split(Struct):
     missing: float  # The branch for a missing value.
     by_level: bool
     n_children: int
-    table: int  # Where its part of `Plan.tables` starts.
+    table: int  # Where its part of `ShapPlan.tables` starts.
     output: int  # The first that its tree adds to.
     level: int  # 1 for a root. Level 0 stands for a split above it that sends everything its way.
     earlier: int  # The level of the nearest split above it on the same column, or 0.
@@ -56,7 +56,7 @@ class Split(Struct):
     share: float
 
 
-class Plan(Struct):
+class ShapPlan(Struct):
     """Some trees' splits, depth first, so that a pass reads memory in order."""
 
     walker: Walker  # `missing` may be BLEND, and `default` STOP.
@@ -73,9 +73,9 @@ class Plan(Struct):
 
 
 @kernel
-def add_split(plan: Plan, nodes: Nodes, node: int, first_child: int) -> Split:
+def add_split(plan: ShapPlan, nodes: Nodes, node: int, first_child: int) -> Split:
     split, step = plan.splits.extend(1)[0], plan.walker.steps[2 * node : 2 * node + 2]
-    split.node, split.column, split.cut, split.by_level = node, (step[1] & 0xFFFFFFFF) >> 2, step[0], step[1] & BY_LEVEL
+    split.node, split.column, split.cut, split.by_level = node, column_in(step[1]), step[0], step[1] & BY_LEVEL
     split.missing, split.share = plan.walker.missing[node], nodes.shares[node]
     split.n_children, split.table = nodes.n_children[node], len(plan.tables)
     for field in range(plan.width):
@@ -91,7 +91,7 @@ def add_split(plan: Plan, nodes: Nodes, node: int, first_child: int) -> Split:
 
 @entry
 def add_tree(
-    plan: Plan, nodes: Nodes, root: int, output: int, latest: Ints, path: Ints, reach: Floats, means: Floats
+    plan: ShapPlan, nodes: Nodes, root: int, output: int, latest: Ints, path: Ints, reach: Floats, means: Floats
 ) -> None:
     """List a tree's splits, and add its mean to `means`. `latest` has a zero for each column. For each level, `path`
     has room for two words, its split and the next branch, and `reach` for one."""
@@ -102,7 +102,7 @@ def add_tree(
             level += 1
             path[2 * level], path[2 * level + 1] = len(plan.splits), 0
             reach[level] = reach[level - 1] * nodes.shares[node]
-            split = add_split(plan, nodes, node, root + (steps[2 * node + 1] >> 32))
+            split = add_split(plan, nodes, node, root + first_child_in(steps[2 * node + 1]))
             split.output, split.level, split.branch = output, level, branch
             split.earlier, latest[split.column] = latest[split.column], level
             n_columns += split.earlier == 0
@@ -113,7 +113,7 @@ def add_tree(
         while level:
             split, branch = plan.splits.span()[path[2 * level]], path[2 * level + 1]
             if branch < split.n_children:
-                node, path[2 * level + 1] = root + (steps[2 * split.node + 1] >> 32) + branch, branch + 1
+                node, path[2 * level + 1] = root + first_child_in(steps[2 * split.node + 1]) + branch, branch + 1
                 break
             latest[split.column] = split.earlier
             n_columns -= split.earlier == 0
@@ -152,8 +152,8 @@ def arrive(split: Split, earlier_share: float, keys: Ints, levels: Floats, size:
     branch, share, cut, missing = split.branch, split.share, split.cut, split.missing
     here, above = levels[split.level * size :], levels[(split.level - 1) * size :]
     earlier = levels[split.earlier * size :]
-    for vector in range(n // VECTOR):
-        i = vector * VECTOR
+    for vector in range(n // LANES):
+        i = vector * LANES
         key, chosen, known = load(keys, i), load(above, BRANCH * n + i), load(above, KNOWN * n + i)
         taken = where(chosen == branch, 1.0, where(chosen == 1.0 * BLEND, share, 0.0))
         store(here, BRANCH * n + i, where(key == MISSING, missing, where(key > cut, 1.0, 0.0)))
@@ -168,12 +168,12 @@ def arrive(split: Split, earlier_share: float, keys: Ints, levels: Floats, size:
 def start_sums(table: Floats, branches: Floats, sums: Floats, n: int) -> None:
     """Set a split's two sums to what its leaves give."""
     own, blend, first, second = table[0], table[1], table[2], table[3]
-    for vector in range(n // VECTOR):
-        i = vector * VECTOR
+    for vector in range(n // LANES):
+        i = vector * LANES
         chosen = load(branches, i)
         no_branch = where(chosen == 1.0 * BLEND, blend, own)
         store(sums, i, where(chosen == 0.0, first, where(chosen == 1.0, second, no_branch)))
-        store(sums, n + i, blend)
+        store(sums, n + i, splat(blend))
     if len(table) > 4:
         for lane in range(n):
             sums[lane] = table[int(branches[lane]) - STOP]
@@ -183,8 +183,8 @@ def start_sums(table: Floats, branches: Floats, sums: Floats, n: int) -> None:
 def leave(split: Split, here: Floats, sums: Floats, above: Floats, gain: Floats, n: int) -> None:
     """Credit a split whose sums are complete to its column's `gain`, and add its expected value to the sums above."""
     share = split.share
-    for vector in range(n // VECTOR):
-        i = vector * VECTOR
+    for vector in range(n // LANES):
+        i = vector * LANES
         known, if_hidden = load(here, KNOWN * n + i), load(sums, n + i)
         added = known * (load(sums, i) - if_hidden)
         store(gain, i, load(gain, i) + load(here, REACH * n + i) * (1.0 - known) * added)
@@ -193,7 +193,9 @@ def leave(split: Split, here: Floats, sums: Floats, above: Floats, gain: Floats,
 
 
 @inline
-def sweep(plan: Plan, keys: Ints, levels: Floats, gains: Floats, path: Ints, by_code: Ints, width: int, n: int) -> None:
+def sweep(
+    plan: ShapPlan, keys: Ints, levels: Floats, gains: Floats, path: Ints, by_code: Ints, width: int, n: int
+) -> None:
     """Add every split's part to `gains`, which has `n` lanes for each column and output."""
     splits, tables, n_outputs = plan.splits.span(), plan.tables.span(), plan.n_outputs
     size, level = (SUMS + 2 * width) * n, 0
@@ -216,7 +218,7 @@ def sweep(plan: Plan, keys: Ints, levels: Floats, gains: Floats, path: Ints, by_
 
 @entry
 def attribute(
-    plan: Plan, columns: Columns, start: int, stop: int, block: int, scratch: Ints, by_code: Ints, out: Floats
+    plan: ShapPlan, columns: Columns, start: int, stop: int, block: int, scratch: Ints, by_code: Ints, out: Floats
 ) -> None:
     """Add the values of these rows to `out`, `block` lanes at a time. `by_code` starts as zeros.
     A row's points are summed in order, so the result does not depend on the blocks."""
@@ -224,7 +226,7 @@ def attribute(
     row_size, path = len(out) // columns.n_rows, scratch[len(scratch) - plan.n_levels :]
     for first in range(start * n_points, stop * n_points, block):
         n_used = lesser(block, stop * n_points - first)
-        n = (n_used + VECTOR - 1) // VECTOR * VECTOR
+        n = (n_used + LANES - 1) // LANES * LANES
         keys, floats = scratch[: n_columns * n], as_floats(scratch[n_columns * n :])
         gains, levels = clear(floats[: n_columns * n_outputs * n]), floats[n_columns * n_outputs * n :]
         clear(levels[: (SUMS + 2 * plan.width) * n])
@@ -234,8 +236,8 @@ def attribute(
             for column in range(n_columns):
                 place = column * n + lane
                 keys[place] = keys[place - 1] if point and lane else columns.key(column, row)
-        if n == VECTOR and plan.width == 1:  # A row or two. With constants, the short loops are compiled away.
-            sweep(plan, keys, levels, gains, path, by_code, 1, VECTOR)
+        if n == LANES and plan.width == 1:  # A row or two. With constants, the short loops are compiled away.
+            sweep(plan, keys, levels, gains, path, by_code, 1, LANES)
         else:
             sweep(plan, keys, levels, gains, path, by_code, plan.width, n)
         for lane in range(n_used):

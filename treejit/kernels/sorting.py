@@ -4,7 +4,7 @@ from treejit.kernels.keys import LARGEST, MISSING, Columns
 from treejit.kernels.runtime import Buffer, Bytes, Ints, Struct, entry, kernel
 from treejit.kernels.runtime.intrinsics import bit_length, greater, lesser
 
-SMALL = 12  # A bucket up to this size is left to the insertion sort.
+SMALL_BUCKET = 12  # One up to this size is left to the insertion sort.
 MOST_BITS = 12
 
 
@@ -21,7 +21,7 @@ class Sorter(Struct):
     def sort(self, length: int) -> None:
         """Spread the keys over buckets of equal width, again within each large bucket, then finish by insertion."""
         keys, items = self.keys.span(), self.items.span()
-        if length > SMALL:
+        if length > SMALL_BUCKET:
             pending = self.pending.resize(length)  # (start, stop) of large buckets, which cannot overlap.
             pending[0], pending[1], top = 0, length, 2
             while top:
@@ -30,7 +30,7 @@ class Sorter(Struct):
                 ends = self.spread(keys[start:stop], items[start:stop])
                 previous = 0
                 for bucket in range(len(ends)):
-                    if ends[bucket] - previous > SMALL:
+                    if ends[bucket] - previous > SMALL_BUCKET:
                         pending[top], pending[top + 1] = start + previous, start + ends[bucket]
                         top += 2
                     previous = ends[bucket]
@@ -72,7 +72,7 @@ class Sorter(Struct):
             place = ends[bucket]
             ends[bucket] = place + 1
             keys[place], items[place] = key, spare[2 * i + 1]
-        return ends if shift and fullest > SMALL else ends[:0]
+        return ends if shift and fullest > SMALL_BUCKET else ends[:0]
 
 
 @entry

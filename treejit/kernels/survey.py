@@ -90,7 +90,4 @@ class SurveyGrower(BinnedCartGrower):
     def add_node(self, parent: int, branch: int, n_rows: int, weight: float) -> None:
         """It has sizes, but no value or impurity of its own."""
         self.criterion.write_value(self.values.extend(self.criterion.n_values))
-        node = self.nodes.extend(1)[0]
-        node.parent, node.branch, node.n_rows, node.weight, node.impurity = parent, branch, n_rows, weight, 0.0
-        node.n_children, node.column, node.gain, node.n_levels = 0, NONE, 0.0, 0
-        node.low, node.high, node.missing = 0, 0, NONE
+        self.nodes.extend(1)[0].start_as_leaf(parent, branch, n_rows, weight)

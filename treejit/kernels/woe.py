@@ -17,7 +17,8 @@ from treejit.kernels.runtime.intrinsics import greater
 from treejit.kernels.sorting import Sorter
 
 RISING, FREE, FALLING = 1, 0, -1
-TIE = 1e-12  # IVs closer than this, times one plus their size, are equal. The fewest bins and the earliest cuts win.
+# IVs closer than this, times one plus their size, are equal. The fewest bins and the earliest cuts win.
+IV_TIE = 1e-12
 RISK_STEPS = 2.0**30  # For each unit of WOE, in the integers that are sorted.
 
 
@@ -146,7 +147,7 @@ def trace_back(merger: Merger, track: int, opens: Ints) -> float:
         if iv[run_of(start, stop)] > -math.inf:
             for k in range(merger.max_bins):
                 top = greater(top, merger.value(run_of(start, stop), track, k))
-    slack, later, k, start = TIE * (1 + top), -1, 0, 0
+    slack, later, k, start = IV_TIE * (1 + top), -1, 0, 0
     need = top - slack
     # The last bin may be any number k; each earlier one is the number before.
     while stop and 0 <= k < merger.max_bins:

@@ -8,7 +8,7 @@ import numpy as np
 from treejit.data.columns import CategoryColumn
 from treejit.export.checks import require
 from treejit.kernels.sorting import Sorter
-from treejit.kernels.woe import FALLING, FREE, RISING, TIE, Merger, fill_states, trace_back, weight_of_evidence
+from treejit.kernels.woe import FALLING, FREE, IV_TIE, RISING, Merger, fill_states, trace_back, weight_of_evidence
 from treejit.risk.binning import NO_GROUP, Binning
 from treejit.risk.pooling import pooled_levels
 from treejit.risk.prebins import ROUNDING, quantile_ends
@@ -165,4 +165,4 @@ class Search:
         if trend == "auto":  # Noise alone gives a turn some gain, since a peak or valley may also be monotonic.
             plain, noise = ivs[:2].max(), self.chance_iv(all_good, all_bad)
             ivs[2:] *= ivs[2:] - plain > max(TURN_SHARE * plain, TURN_CHI_SQUARE * noise)
-        return opens[np.argmax(ivs >= ivs.max() - TIE * (1 + ivs.max()))].cumsum() - 1
+        return opens[np.argmax(ivs >= ivs.max() - IV_TIE * (1 + ivs.max()))].cumsum() - 1

@@ -10,7 +10,7 @@ from treejit.data.columns import Column
 from treejit.data.features import Features
 from treejit.data.targets import Target
 from treejit.kernels.growth.grower import Grower, plant
-from treejit.kernels.growth.levels import Levels
+from treejit.kernels.growth.levels import NodeLevels
 from treejit.kernels.growth.records import Job
 from treejit.kernels.sorting import Sorter
 from treejit.tree.criteria import CriterionMaker
@@ -87,7 +87,11 @@ class Learner(Layout):
         min_leaf = min(limits.min_samples_leaf, n_rows)
         return [
             self.make_grower(
-                job=job, criterion=self.make_criterion(min_leaf=min_leaf), sorter=Sorter(), levels=Levels(), worker=i
+                job=job,
+                criterion=self.make_criterion(min_leaf=min_leaf),
+                sorter=Sorter(),
+                levels=NodeLevels(),
+                worker=i,
             )
             for i in range(n_workers)
         ]

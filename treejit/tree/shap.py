@@ -9,8 +9,8 @@ import numpy as np
 from treejit.data.schema import Schema
 from treejit.kernels.keys import Columns
 from treejit.kernels.runtime.threads import run_ranges
-from treejit.kernels.shap import STOP, SUMS, Nodes, Plan, add_tree, attribute
-from treejit.kernels.shap_vectors import VECTOR
+from treejit.kernels.runtime.vectors import LANES
+from treejit.kernels.shap import STOP, SUMS, Nodes, ShapPlan, add_tree, attribute
 from treejit.kernels.walk import Walker
 from treejit.tree.ensemble import Ensemble
 from treejit.tree.flat import Tree, offsets
@@ -52,14 +52,14 @@ class Explainer:
             np.subtract(0.0, flat[1::2], out=flat[::2])
         return out
 
-    def _add_rows(self, plan: Plan, columns: Columns, out: np.ndarray, start: int, stop: int) -> None:
+    def _add_rows(self, plan: ShapPlan, columns: Columns, out: np.ndarray, start: int, stop: int) -> None:
         per_lane = columns.n_columns * (1 + plan.n_outputs) + plan.n_levels * (SUMS + 2 * plan.width)
-        block = min(BLOCK_LANES, max(1, SCRATCH_WORDS // per_lane // VECTOR) * VECTOR)
-        scratch = np.empty(per_lane * block + plan.n_levels + VECTOR, np.int64)
-        aligned = scratch[-scratch.ctypes.data // 8 % VECTOR :]  # So that no vector straddles two cache lines.
+        block = min(BLOCK_LANES, max(1, SCRATCH_WORDS // per_lane // LANES) * LANES)
+        scratch = np.empty(per_lane * block + plan.n_levels + LANES, np.int64)
+        aligned = scratch[-scratch.ctypes.data // 8 % LANES :]  # So that no vector straddles two cache lines.
         attribute(plan, columns, start, stop, block, aligned, np.zeros(self.n_codes + 1, np.int64), out)
 
-    def _plan(self, ensemble: Ensemble, members: range, means: np.ndarray) -> Plan:
+    def _plan(self, ensemble: Ensemble, members: range, means: np.ndarray) -> ShapPlan:
         """The plan of these trees. Adds their means to `means`."""
         trees = [ensemble.tree(member) for member in members]
         parts = [self._node_arrays(tree) for tree in trees]
@@ -67,7 +67,7 @@ class Explainer:
         width = joined["values"].shape[1]
         nodes = Nodes(**{name: joined.pop(name) for name in Nodes.fields})
         walker = Walker(level_start=offsets(joined.pop("n_levels")), **joined)
-        plan = Plan(walker=walker, width=width, n_outputs=self.n_outputs - self.mirrored, places=self.places)
+        plan = ShapPlan(walker=walker, width=width, n_outputs=self.n_outputs - self.mirrored, places=self.places)
         latest, n_levels = np.zeros(len(self.features), np.int64), max(tree.max_depth for tree in trees) + 1
         path, reach = np.empty(2 * n_levels, np.int64), np.empty(n_levels)
         for member in members:

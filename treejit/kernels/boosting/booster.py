@@ -7,7 +7,7 @@ from treejit.kernels.boosting.finder import Finder
 from treejit.kernels.boosting.losses import QUANTILE
 from treejit.kernels.boosting.quantiles import weighted_quantile
 from treejit.kernels.boosting.records import LEAFWISE, SYMMETRIC, UNLISTED, Leaf, Problem
-from treejit.kernels.boosting.search import TIE
+from treejit.kernels.boosting.search import TIE_RATIO
 from treejit.kernels.boosting.shard import Shard
 from treejit.kernels.entries import pack
 from treejit.kernels.growth.records import NONE, Node
@@ -106,7 +106,7 @@ class Booster(Struct):
             best = self.peer(0).finder
             for worker in range(1, team.size):
                 other = self.peer(worker).finder
-                if other.proposals.span()[which].gain > best.proposals.span()[which].gain * TIE:
+                if other.proposals.span()[which].gain > best.proposals.span()[which].gain * TIE_RATIO:
                     best = other
             self.adopt(leaves[first + which : first + which + size], best, which)
 
@@ -115,23 +115,16 @@ class Booster(Struct):
         split, start, surplus = finder.proposals.span()[which], len(self.sides), 0
         for i in range(len(group)):
             leaf = group[i]
-            leaf.gain, leaf.column, leaf.cut, leaf.missing, leaf.sides = (
-                split.gain,
-                split.column,
-                split.cut,
-                split.missing,
-                start,
-            )
+            leaf.gain, leaf.column, leaf.cut, leaf.missing = split.gain, split.column, split.cut, split.missing
+            leaf.sides = start
             if split.column >= 0:
                 leaf.left_gradient = finder.left_sums.span()[2 * (which + i)]
                 leaf.left_hessian = finder.left_sums.span()[2 * (which + i) + 1]
                 surplus += finder.scanner.rows_in(leaf.hessian) - 2 * finder.scanner.rows_in(leaf.left_hessian)
         if split.column < 0:
             return
-        sides, proposed = (
-            self.sides.extend(finder.table_size(split.column)),
-            finder.proposed_sides.span()[which * finder.widest :],
-        )
+        sides = self.sides.extend(finder.table_size(split.column))
+        proposed = finder.proposed_sides.span()[which * finder.widest :]
         for b in range(len(sides)):
             sides[b] = proposed[b]
         if len(group) > 1 and sides[0] == UNLISTED:  # A level must send missing values one way.
@@ -143,15 +136,9 @@ class Booster(Struct):
     def record(self, leaf: Leaf) -> Node:
         scanner, node = self.finder.scanner, self.nodes.extend(1)[0]
         leaf.node, self.values.extend(1)[0] = len(self.nodes) - 1, 0.0
-        node.parent, node.branch, node.depth, node.n_rows = (
-            leaf.parent,
-            leaf.branch,
-            leaf.depth,
-            scanner.rows_in(leaf.hessian),
-        )
-        node.weight, node.impurity, node.gain = node.n_rows, 0.0, 0.0
-        node.n_children, node.column, node.n_levels, node.low, node.high, node.missing = 0, NONE, 0, 0, 0, NONE
-        if node.n_rows:  # An empty leaf of a symmetric tree keeps its parent's step.
+        n_rows = scanner.rows_in(leaf.hessian)
+        node.start_as_leaf(leaf.parent, leaf.branch, n_rows, 1.0 * n_rows)
+        if n_rows:  # An empty leaf of a symmetric tree keeps its parent's step.
             leaf.value = scanner.step(leaf.gradient, leaf.hessian, -math.inf, math.inf)
         leaf.value = lesser(greater(leaf.value, leaf.lower), leaf.upper)
         return node
@@ -199,10 +186,8 @@ class Booster(Struct):
     @kernel
     def part_histogram(self, left: Leaf, right: Leaf) -> None:
         """Both come with the parent's histogram."""
-        scanner = self.finder.scanner
-        small, large = (
-            (left, right) if scanner.rows_in(left.hessian) < scanner.rows_in(right.hessian) else (right, left)
-        )
+        left_is_small = self.finder.scanner.rows_in(left.hessian) < self.finder.scanner.rows_in(right.hessian)
+        small, large = (left, right) if left_is_small else (right, left)
         small.histogram = self.finder.acquire()
         self.gather(small)
         self.subtract(large, small)
@@ -213,10 +198,8 @@ class Booster(Struct):
 
     @inline
     def may_split(self, leaf: Leaf) -> bool:
-        return (
-            leaf.depth < self.problem.max_depth
-            and self.finder.scanner.rows_in(leaf.hessian) >= 2 * self.problem.min_leaf
-        )
+        n_rows = self.finder.scanner.rows_in(leaf.hessian)
+        return leaf.depth < self.problem.max_depth and n_rows >= 2 * self.problem.min_leaf
 
     @inline
     def next_leaf(self) -> int:
@@ -226,7 +209,7 @@ class Booster(Struct):
         for i in range(1, len(leaves) if self.problem.max_leaves else 0):
             if self.problem.policy != LEAFWISE and leaves[i].depth != leaves[best].depth:
                 best = i if leaves[i].depth < leaves[best].depth else best
-            elif leaves[i].gain > leaves[best].gain * TIE:
+            elif leaves[i].gain > leaves[best].gain * TIE_RATIO:
                 best = i
         return best
 
@@ -242,9 +225,8 @@ class Booster(Struct):
             left, right = leaves[last], leaves[last + 1]
             if left.column >= 0:
                 self.split(left, right)
-                if (self.may_split(left) or self.may_split(right)) and len(leaves) + len(
-                    self.closed
-                ) != problem.max_leaves:
+                has_room = len(leaves) + len(self.closed) != problem.max_leaves
+                if has_room and (self.may_split(left) or self.may_split(right)):
                     self.part_histogram(left, right)
                     self.choose(last)
                     continue
@@ -271,23 +253,17 @@ class Booster(Struct):
     @kernel
     def refit_quantiles(self) -> None:
         """The gradients only say on which side a row is, so a leaf's step is the quantile of its residuals."""
-        team, loss, sorter, closed = (
-            self.problem.team,
-            self.problem.loss,
-            self.finder.scanner.sorter,
-            self.closed.span(),
-        )
+        team, loss = self.problem.team, self.problem.loss
+        sorter, closed = self.finder.scanner.sorter, self.closed.span()
         team.barrier()
         for i in range(self.shard.worker, len(closed), team.size):
             sorter.keys.resize(0)
             sorter.items.resize(0)
             for worker in range(team.size):
                 leaf = self.peer(worker).closed.span()[i]
-                rows, keys, items = (
-                    self.peer(worker).shard.rows.span()[leaf.start :],
-                    sorter.keys.extend(leaf.size),
-                    sorter.items.extend(leaf.size),
-                )
+                rows = self.peer(worker).shard.rows.span()[leaf.start :]
+                keys = sorter.keys.extend(leaf.size)
+                items = sorter.items.extend(leaf.size)
                 for j in range(leaf.size):
                     keys[j], items[j] = float_key(loss.targets[rows[j]] - loss.scores[rows[j]]), rows[j]
             keys, items = sorter.keys.span(), sorter.items.span()
@@ -319,15 +295,13 @@ class Booster(Struct):
         nodes, values = self.nodes.span(), self.values.span()
         for i in range(len(self.closed)):
             leaf = self.closed.span()[i]
-            values[leaf.node] = value = lesser(
-                greater(problem.learning_rate * leaf.value, -problem.max_step), problem.max_step
-            )
+            value = lesser(greater(problem.learning_rate * leaf.value, -problem.max_step), problem.max_step)
+            values[leaf.node] = value
             shard.advance(output, leaf.start, leaf.size, value)
             shard.advance(output, leaf.rest_start, leaf.rest_size, value)
         for node in range(len(nodes) - 1, root, -1):  # A split shows the mean of its leaves.
-            values[nodes[node].parent] += (
-                values[node] * nodes[node].n_rows / greater(nodes[nodes[node].parent].n_rows, 1)
-            )
+            parent = nodes[node].parent
+            values[parent] += values[node] * nodes[node].n_rows / greater(nodes[parent].n_rows, 1)
 
     @kernel
     def note_losses(self) -> None:
@@ -335,10 +309,8 @@ class Booster(Struct):
         self.shard.evaluate()
         problem.team.barrier()
         for block in range(len(problem.block_losses) >> 1):
-            training, validation = (
-                training + problem.block_losses[2 * block],
-                validation + problem.block_losses[2 * block + 1],
-            )
+            training += problem.block_losses[2 * block]
+            validation += problem.block_losses[2 * block + 1]
         curve = self.curve.resize(len(self.curve) + 2)
         curve[len(curve) - 2], curve[len(curve) - 1] = training, validation
         if validation < curve[2 * self.best_round + 1] - problem.tolerance * curve[1]:

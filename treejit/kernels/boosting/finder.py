@@ -2,7 +2,7 @@
 
 from treejit.kernels.binning import MAX_BINS
 from treejit.kernels.boosting.records import Leaf, Problem
-from treejit.kernels.boosting.search import TIE, Scanner
+from treejit.kernels.boosting.search import TIE_RATIO, Scanner
 from treejit.kernels.random import draw_next
 from treejit.kernels.runtime import Buffer, Bytes, Ints, Records, Struct, inline, kernel
 from treejit.kernels.runtime.intrinsics import greater
@@ -117,7 +117,7 @@ class Finder(Struct):
                     scanner.clear_gains(has_missing and not by_level)
                 scanner.add_gains(leaves[i], own[0], own[1], problem.directions[column])
             gain = scanner.best_gain()
-            if gain - penalty > split.gain * TIE:
+            if gain - penalty > split.gain * TIE_RATIO:
                 split.gain, sides = gain - penalty, self.proposed_sides.span()[which * self.widest :]
                 scanner.take(split, gain, column, has_missing, sides[: self.table_size(column)])
         for i in range(len(leaves) if split.column >= 0 else 0):

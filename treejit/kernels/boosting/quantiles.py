@@ -1,6 +1,6 @@
 """Weighted quantiles, for the absolute and quantile losses."""
 
-from treejit.kernels.boosting.search import TIE
+from treejit.kernels.boosting.search import TIE_RATIO
 from treejit.kernels.keys import mirror
 from treejit.kernels.runtime import Floats, Ints, entry, kernel
 from treejit.kernels.runtime.intrinsics import bits_float, lesser
@@ -14,9 +14,9 @@ def weighted_quantile(keys: Ints, rows: Ints, weights: Floats, quantile: float) 
         total += weights[rows[i]] if len(weights) else 1.0
     for place in range(len(keys)):
         below += weights[rows[place]] if len(weights) else 1.0
-        if below * TIE >= quantile * total:
+        if below * TIE_RATIO >= quantile * total:
             break
-    following = lesser(place + (below <= quantile * total * TIE), len(keys) - 1)
+    following = lesser(place + (below <= quantile * total * TIE_RATIO), len(keys) - 1)
     return bits_float(mirror(keys[place])) / 2 + bits_float(mirror(keys[following])) / 2
 
 

@@ -7,7 +7,7 @@ from treejit.kernels.runtime import Buffer, Bytes, Floats, Ints, Struct, inline,
 from treejit.kernels.runtime.intrinsics import bits_float, float_bits, greater, lesser
 from treejit.kernels.sorting import Sorter
 
-TIE = 1 + 1e-9
+TIE_RATIO = 1 + 1e-9  # Figures within this ratio are equal, so that rounding decides nothing.
 LEAST_HESSIAN = 1e-3  # Added to the L2 term, so that a step stays finite.
 SMOOTHING = 10.0  # Rows' worth of hessian that pull a level's mean toward the node's when levels are ordered.
 
@@ -46,11 +46,9 @@ class Scanner(Struct):
     def sum_bins(self, cells: Ints, skip_empty: bool) -> None:
         """Sum an ordered column's known values."""
         n_bins = len(cells) >> 1
-        order, gradients, hessians = (
-            self.order.resize(n_bins),
-            self.gradients.resize(n_bins),
-            self.hessians.resize(n_bins),
-        )
+        order = self.order.resize(n_bins)
+        gradients = self.gradients.resize(n_bins)
+        hessians = self.hessians.resize(n_bins)
         gradient, hessian, n_listed = 0, 0, 0
         for b in range(1, n_bins):
             gradient, hessian = gradient + cells[2 * b], hessian + cells[2 * b + 1]
@@ -104,22 +102,16 @@ class Scanner(Struct):
     @kernel
     def add_gains(self, leaf: Leaf, missing_gradient: int, missing_hessian: int, direction: int) -> None:
         """Add the gain of each cut to `gains`, where the cut is allowed."""
-        problem, n_cuts, gradients, hessians = (
-            self.problem,
-            len(self.order),
-            self.gradients.span(),
-            self.hessians.span(),
-        )
+        problem, n_cuts = self.problem, len(self.order)
+        gradients, hessians = self.gradients.span(), self.hessians.span()
         bits, gradient_unit, hessian_unit = problem.count_bits, self.gradient_unit, self.hessian_unit
         mask, l2, least = (1 << bits) - 1, problem.l2 + LEAST_HESSIAN, problem.min_leaf
         total_gradient, total_hessian, lower, upper = leaf.gradient, leaf.hessian, leaf.lower, leaf.upper
-        base, bounded = self.saving(leaf) * TIE, direction != 0 or lower > -math.inf or upper < math.inf
+        base, bounded = self.saving(leaf) * TIE_RATIO, direction != 0 or lower > -math.inf or upper < math.inf
         for way in range(len(self.gains) // greater(n_cuts, 1)):
-            gains, more_gradient, more_hessian = (
-                self.gains.span()[way * n_cuts :],
-                way * missing_gradient,
-                way * missing_hessian,
-            )
+            gains = self.gains.span()[way * n_cuts :]
+            more_gradient = way * missing_gradient
+            more_hessian = way * missing_hessian
             for i in range(n_cuts):
                 left, right = hessians[i] + more_hessian, total_hessian - hessians[i] - more_hessian
                 g_left = (gradients[i] + more_gradient) * gradient_unit
@@ -146,7 +138,7 @@ class Scanner(Struct):
     def take(self, split: Leaf, gain: float, column: int, has_missing: bool, sides: Bytes) -> None:
         """Make the first cut that reaches `gain` the split, with its table of `sides` by bin."""
         order, place = self.order.span(), 0
-        while self.gains.span()[place] * TIE < gain:
+        while self.gains.span()[place] * TIE_RATIO < gain:
             place += 1
         way, place = place // len(order), place % len(order)
         split.column, split.missing = column, 1 - way if has_missing else -1

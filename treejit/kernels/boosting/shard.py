@@ -49,10 +49,8 @@ class Shard(Struct):
                 losses[i] *= 1 - problem.held[start + i]
             for i in range(stop - start):
                 training += losses[i]
-            problem.block_losses[2 * (start // BLOCK)], problem.block_losses[2 * (start // BLOCK) + 1] = (
-                training,
-                validation,
-            )
+            problem.block_losses[2 * (start // BLOCK)] = training
+            problem.block_losses[2 * (start // BLOCK) + 1] = validation
 
     @inline
     def differentiate(self, output: int, start: int) -> tuple[Floats, Floats]:
@@ -66,10 +64,8 @@ class Shard(Struct):
         for start in range(self.worker * BLOCK, self.problem.bins.n_rows, self.stride()):
             gradients, hessians = self.differentiate(output, start)
             for i in range(len(gradients)):
-                gradient, hessian = (
-                    greater(gradient, float_bits(abs(gradients[i]))),
-                    greater(hessian, float_bits(hessians[i])),
-                )
+                gradient = greater(gradient, float_bits(abs(gradients[i])))
+                hessian = greater(hessian, float_bits(hessians[i]))
         self.largest_gradient, self.largest_hessian = gradient, hessian
 
     @kernel
@@ -132,23 +128,20 @@ class Shard(Struct):
         problem, bins, partial, pairs = self.problem, self.problem.bins, self.partial, self.problem.pairs
         chunk, last, tile = self.chunk.resize(2 * CHUNK), leaf.start + leaf.size - 1, bins.tile
         for first in range(leaf.start, last + 1, CHUNK):
-            rows, ahead = (
-                self.rows.span()[first : lesser(first + CHUNK, last + 1)],
-                self.rows.span()[lesser(first + CHUNK, last) :],
-            )
-            n_ahead = lesser(CHUNK, last - first - CHUNK)
+            rows = self.rows.span()[first : lesser(first + CHUNK, last + 1)]
+            ahead = self.rows.span()[lesser(first + CHUNK, last) :]
+            n_ahead = greater(lesser(CHUNK, last - first - CHUNK), 0)
             for i in range(len(rows)):
                 chunk[2 * i], chunk[2 * i + 1] = pairs[2 * rows[i]], pairs[2 * rows[i] + 1]
             for column in range(0, problem.n_columns, GROUP):
                 words, group = bins.column_words(column), group_cells(partial, bins.offsets[column:], 2)
                 # The first groups of a tile fetch what the next chunk will need.
-                wanted, step, n_wanted = (
-                    (pairs, 2, n_ahead) if column == GROUP else (words, tile, n_ahead * (column % (GROUP * tile) == 0))
-                )
+                wanted, step = (pairs, 2) if column == GROUP else (words, tile)
+                fetched = ahead[: n_ahead * ((column == GROUP) | (column % (GROUP * tile) == 0))]
                 if problem.n_columns - column <= GROUP // 2:
-                    add_rows(group[:4], words, tile, rows, chunk, wanted, step, ahead[: greater(n_wanted, 0)])
+                    add_rows(group[:4], words, tile, rows, chunk, wanted, step, fetched)
                 else:
-                    add_rows(group, words, tile, rows, chunk, wanted, step, ahead[: greater(n_wanted, 0)])
+                    add_rows(group, words, tile, rows, chunk, wanted, step, fetched)
             for column in range(problem.n_columns if len(problem.wide_codes) else 0):
                 if problem.wide_index[column] >= 0:
                     codes = problem.wide_codes[problem.wide_index[column] * problem.n_rows :]

@@ -219,10 +219,8 @@ class BinnedCartGrower(CartGrower):
                 accumulate(clear(left), below, 1.0)
                 accumulate(left, cells, 1.0 - missing)
                 n_left = int(criterion.rows_in(left))
-                first, stop = (
-                    criterion.min_leaf - 1 - n_left,
-                    lesser(size - 1, frame.size - criterion.min_leaf - n_left),
-                )
+                first = criterion.min_leaf - 1 - n_left
+                stop = lesser(size - 1, frame.size - criterion.min_leaf - n_left)
                 gain, position = criterion.scan_rows(entries[start:], first, stop, left, self.need(column))
                 if position >= 0:
                     self.offer(gain, column, missing if n_missing else NONE, keys[start + position])
@@ -233,11 +231,9 @@ class BinnedCartGrower(CartGrower):
     def mark_bins(self, frame: Frame, node: Node) -> None:
         """Set `sides` by bin. Rows in the bins beside the cut are looked up, to find the keys that it separates."""
         column, cut, criterion, width = self.column, self.cut, self.criterion, self.criterion.width
-        edges, cells, bin_sides = (
-            self.bins.column_edges(column),
-            self.column_cells(column),
-            self.bin_sides.resize(MAX_BINS),
-        )
+        edges = self.bins.column_edges(column)
+        cells = self.column_cells(column)
+        bin_sides = self.bin_sides.resize(MAX_BINS)
         bin_sides[0] = LEFT if self.missing == 0 else RIGHT
         low, high, before, after = MISSING, LARGEST, 0, 0
         for b in range(1, len(edges)):

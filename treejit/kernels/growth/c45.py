@@ -164,11 +164,9 @@ class C45Grower(MultiwayGrower):
         divides the table's classes perfectly."""
         if frame.depth:
             return False
-        criterion, members, branches = (
-            self.criterion,
-            self.lane(frame, self.member_lane),
-            self.lane(frame, self.member_lane + 1),
-        )
+        criterion = self.criterion
+        members = self.lane(frame, self.member_lane)
+        branches = self.lane(frame, self.member_lane + 1)
         for column in range(self.job.columns.n_columns):
             absent = clear(self.absent.span())
             self.job.columns.gather(column, members, branches)
@@ -178,13 +176,10 @@ class C45Grower(MultiwayGrower):
                 if is_missing:
                     criterion.add_row(absent, slot_of(members[i]))
             unknown = criterion.weight_in(absent)
-            gain, parting = (
-                criterion.gain(absent, 0.0),
-                criterion.xlogx(criterion.weight) - criterion.both_sides(unknown, criterion.weight),
-            )
-            if lesser(unknown, criterion.weight - unknown) >= self.min_weight and gain > greater(
-                parting - SMALL, self.job.min_gain
-            ):
+            gain = criterion.gain(absent, 0.0)
+            parting = criterion.xlogx(criterion.weight) - criterion.both_sides(unknown, criterion.weight)
+            has_two_sides = lesser(unknown, criterion.weight - unknown) >= self.min_weight
+            if has_two_sides and gain > greater(parting - SMALL, self.job.min_gain):
                 node.column, node.gain, node.n_children, node.missing, node.high = column, gain, 2, 1, MISSING
                 for code in range(self.job.n_levels[column]):
                     self.routes.extend(1)[0] = pack(code, 0)

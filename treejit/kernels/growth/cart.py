@@ -133,10 +133,8 @@ class CartGrower(Grower):
 
     @inline
     def read_levels(self, frame: Frame, column: int) -> None:
-        job = self.job
-        self.levels.read_rows(
-            self.criterion, self.sorter, job.columns, column, job.n_levels[column], self.lane(frame, self.member_lane)
-        )
+        job, members = self.job, self.lane(frame, self.member_lane)
+        self.levels.read_rows(self.criterion, self.sorter, job.columns, column, job.n_levels[column], members)
 
     @inline
     def price_of(self, n_levels: int) -> float:
@@ -182,11 +180,9 @@ class CartGrower(Grower):
                 node.n_levels += 1
             else:
                 node.missing = branch
-        members, sides, codes = (
-            self.lane(frame, 0),
-            self.sides.resize(frame.n_slots),
-            self.sorter.keys.resize(frame.size),
-        )
+        members = self.lane(frame, 0)
+        sides = self.sides.resize(frame.n_slots)
+        codes = self.sorter.keys.resize(frame.size)
         self.job.columns.gather(self.column, members, codes)
         n_left = 0
         for i in range(len(members)):

@@ -14,7 +14,7 @@ import math
 
 from treejit.kernels.criteria.base import Criterion
 from treejit.kernels.entries import MISSING_RANK, pack, payload_of, slot_of
-from treejit.kernels.growth.levels import Levels
+from treejit.kernels.growth.levels import NodeLevels
 from treejit.kernels.growth.records import NONE, Frame, Job, Node
 from treejit.kernels.keys import MISSING
 from treejit.kernels.random import scramble
@@ -33,7 +33,7 @@ class Grower(Struct):
     job: Job
     criterion: Criterion
     sorter: Sorter
-    levels: Levels
+    levels: NodeLevels
     worker: int
     member_lane: int
     root_in_place: bool  # Each of the root's slots is its row.
@@ -106,10 +106,8 @@ class Grower(Struct):
         criterion.describe(members, frame.n_slots, frame.centre)
         criterion.write_value(self.values.extend(criterion.n_values))
         node = self.nodes.extend(1)[0]
-        node.parent, node.branch, node.depth, node.n_rows = frame.parent, frame.branch, frame.depth, frame.size
-        node.weight, node.impurity = criterion.weight, criterion.impurity / criterion.weight
-        node.n_children, node.column, node.gain, node.n_levels = 0, NONE, 0.0, 0
-        node.low, node.high, node.missing = 0, 0, NONE
+        node.start_as_leaf(frame.parent, frame.branch, frame.size, criterion.weight)
+        node.impurity = criterion.impurity / criterion.weight
 
     @kernel
     def sort_lanes(self, frame: Frame) -> None:

@@ -17,7 +17,7 @@ CLIMBS = 4
 RESOLUTION = 2.0**40  # Of an ordering. Coarser than rounding, so that equal means stay in the order of their codes.
 
 
-class Levels(Struct):
+class NodeLevels(Struct):
     present: Buffer[Ints]  # Indexes, ascending.
     cells: Floats  # By index: `table`, or part of a histogram.
     goes_right: Buffer[Bytes]  # The best division, in the order of `present`.

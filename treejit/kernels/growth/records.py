@@ -1,7 +1,7 @@
 """The plain data that a grower reads and writes."""
 
 from treejit.kernels.keys import Columns
-from treejit.kernels.runtime import Ints, Struct
+from treejit.kernels.runtime import Ints, Struct, inline
 
 NONE = -1
 
@@ -29,7 +29,6 @@ class Node(Struct):
 
     parent: int
     branch: int  # Which of the parent's children this is.
-    depth: int
     n_rows: int
     weight: float
     impurity: float
@@ -40,6 +39,12 @@ class Node(Struct):
     high: int
     missing: int  # The branch that missing rows took, or NONE if there were none.
     n_levels: int  # Its share of the grower's `routes`.
+
+    @inline
+    def start_as_leaf(self, parent: int, branch: int, n_rows: int, weight: float) -> None:
+        self.parent, self.branch, self.n_rows, self.weight, self.impurity = parent, branch, n_rows, weight, 0.0
+        self.n_children, self.column, self.gain, self.n_levels = 0, NONE, 0.0, 0
+        self.low, self.high, self.missing = 0, 0, NONE
 
 
 class Frame(Struct):

@@ -1,8 +1,11 @@
 """64 bytes as one value, for loops that the compiler does not vectorise by itself. For kernels only.
 
-A vector holds eight floats or 64 unsigned bytes, as does the span that it was loaded from. Operators work lane by
-lane, and a number stands for a vector of its copies. Comparisons give masks, which combine with `&`. A processor with
-narrower registers takes several instructions for each step.
+A vector holds eight floats, eight int64 or 64 unsigned bytes, as does the span that it was loaded from. Operators work
+lane by lane, and a number stands for a vector of its copies. Comparisons give masks, which combine with `&`. A
+processor with narrower registers takes several instructions for each step.
+
+They also suit very short loops: LLVM vectorises a plain one only behind tests of its length and of overlapping memory,
+which cost more than a few items do.
 """
 
 import operator
@@ -37,6 +40,7 @@ class VectorModel(models.PrimitiveModel):
 
 
 FLOATS = VectorType(types.float64, ir.DoubleType(), LANES)
+INTS = VectorType(types.int64, WORD, LANES)
 BYTES = VectorType(types.uint8, ir.IntType(8), BYTE_LANES)
 
 
@@ -76,7 +80,8 @@ def _define(function: Any, for_floats: str | None, for_integers: str | None) -> 
         kind = _kind_of(*signature.args)
         name, vectors = for_floats if kind == FLOATS else for_integers, [_spread(builder, kind, arg) for arg in args]
         if compares:
-            return (builder.fcmp_ordered if kind == FLOATS else builder.icmp_unsigned)(name, *vectors)
+            compare = {FLOATS: builder.fcmp_ordered, INTS: builder.icmp_signed, BYTES: builder.icmp_unsigned}[kind]
+            return compare(name, *vectors)
         return getattr(builder, str(name))(*vectors)
 
     for operands in ((VectorType, VectorType), (VectorType, types.Number), (types.Number, VectorType)):
@@ -104,6 +109,7 @@ def splat(typing: Any, value: Any) -> Any:
 
 @intrinsic
 def where(typing: Any, mask: Any, first: Any, second: Any) -> Any:
+    """Picks among floats or, with a mask over bytes, among bytes."""
     kind = FLOATS if mask == FLOATS.mask else BYTES
 
     def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -119,7 +125,7 @@ def bits_of(typing: Any, mask: Any) -> Any:
 
 
 def _kind_in(span: Any) -> VectorType:
-    return {types.float64: FLOATS, types.uint8: BYTES}[span.item]
+    return {types.float64: FLOATS, types.int64: INTS, types.uint8: BYTES}[span.item]
 
 
 def _pointer(context: Any, builder: Any, signature: Any, args: Any) -> Any:

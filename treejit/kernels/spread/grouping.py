@@ -45,9 +45,8 @@ def follow_splits(grouping: Grouping, walker: Walker, is_followed: Bytes, group_
         if not grouping.groups.span()[group_of[node]].first_child:
             children = grouping.groups.extend(2)
             group, left, right = grouping.groups.span()[group_of[node]], children[0], children[1]
-            left.stop = right.start = group.start + grouping.divide(
-                grouping.rows[group.start : group.stop], walker, node
-            )
+            n_left = grouping.divide(grouping.rows[group.start : group.stop], walker, node)
+            left.stop = right.start = group.start + n_left
             left.start, right.stop, left.first_child, right.first_child = group.start, group.stop, 0, 0
             group.first_child = len(grouping.groups) - 2
         for branch in range(2):
