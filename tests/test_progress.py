@@ -19,7 +19,7 @@ import numpy as np
 import treejit
 from treejit.tree import boosting, forest, progress
 
-boosting.CELLS_PER_CALL = forest.ROWS_PER_BATCH = 1
+boosting.CELLS_PER_CALL = forest.BYTES_PER_BATCH = 1
 X = np.random.default_rng(0).normal(size=(200, 2))
 for progress.QUIET_SECONDS in (float("inf"), -1):
     treejit.GradientBoostingRegressor(n_estimators=7).fit(X, X[:, 0])
