@@ -23,9 +23,8 @@ SHAPES = {  # Rows, partitions, trees and depth.
     "one tree, 1M": (1_000_000, 4, 1, DEPTH),
     "one tree, 4M": (4_000_000, 4, 1, DEPTH),
     "one tree, 4M in 40 partitions": (4_000_000, 40, 1, DEPTH),
-    "one tree, 16M": (16_000_000, 16, 1, DEPTH),
+    "one tree, 12M": (12_000_000, 12, 1, DEPTH),
     "boosting, 1M": (1_000_000, 4, 20, 6),
-    "boosting, 3M": (3_000_000, 4, 20, 6),
     "boosting, 8M": (8_000_000, 8, 20, 6),
 }
 N_RUNS = 2  # The quicker counts, so that both sides are warm.

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from distributed import Client, LocalCluster
+from distributed.system import MEMORY_LIMIT
 from sklearn.base import clone
 
 from tests.spread import (
@@ -99,7 +100,7 @@ def test_one_worker_boosts_a_small_table_to_the_same_trees(client, monkeypatch, 
     model = GradientBoostingClassifier(n_estimators=2, max_depth=3, subsample=0.6, early_stopping=True)
     with dask.config.set(scheduler="sync"):
         expected = fit_on(clone(model), cut_at(TABLE, 999), target, weight)
-    monkeypatch.setattr(boosting, "BYTES_GATHERED", 2**30)
+    monkeypatch.setattr("treejit.distributed.table.BYTES_GATHERED", 2**30)
     monkeypatch.setattr(boosting, "SpreadBoosting", None)
     found = fit_on(model, cut_at(TABLE, *UNEVEN), target, weight)
     assert_same_nodes(found.ensemble_.nodes, expected.ensemble_.nodes)
@@ -136,6 +137,25 @@ def test_spilled_blocks_change_nothing(client, monkeypatch):
 
     monkeypatch.setattr(cells, "total", total)
     assert_same_fit(CARTClassifier(max_depth=4), cut_at(TABLE, *UNEVEN), "label")
+
+
+@pytest.mark.parametrize(
+    "model", [CARTRegressor(max_depth=6), CARTRegressor(ccp_alpha=1e-3), CARTRegressor(cv=2, shrinkage="cv")], ids=repr
+)
+def test_one_worker_grows_the_same_tree_on_a_small_table(client, monkeypatch, model):
+    table, spread = awkward()
+    with dask.config.set(scheduler="sync"):
+        expected = fit_on(clone(model), cut_at(table, 999), "number", "weight")
+    monkeypatch.setattr("treejit.distributed.table.BYTES_GATHERED", 2**30)
+    monkeypatch.setattr("treejit.distributed.cart.CartGrowth", None)
+    assert_same_nodes(fit_on(clone(model), spread, "number", "weight").tree_, expected.tree_)
+
+
+def test_workers_with_no_limit_share_their_machines_memory(client, monkeypatch):
+    info = client.scheduler_info(n_workers=-1)
+    workers = {address: own | {"memory_limit": 0} for address, own in info["workers"].items()}
+    monkeypatch.setattr(client, "scheduler_info", lambda n_workers: {"workers": workers})
+    assert tasks.memory_for_rows(tasks.cluster_workers()) == pytest.approx(tasks.SHARE_KEPT * MEMORY_LIMIT)
 
 
 def test_a_cluster_predicts_with_one_copy_of_the_model(client):

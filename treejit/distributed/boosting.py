@@ -6,15 +6,14 @@ from typing import Any
 import numpy as np
 
 from treejit.data.features import Features
-from treejit.data.schema import Schema
 from treejit.data.targets import Target
-from treejit.distributed.blocks import Block, Ticket, joined
+from treejit.distributed.blocks import Block, Ticket
 from treejit.distributed.draws import Draw, Share
 from treejit.distributed.grouping import ROOT_ALONE, Paths
 from treejit.distributed.quantiles import quantile_bins
 from treejit.distributed.scores import Gradients, RowSide, advance, fill, report, weigh
 from treejit.distributed.table import SpreadTable
-from treejit.distributed.tasks import BYTES_PER_PASS, Sums, batches, compute, each, persist, total
+from treejit.distributed.tasks import BYTES_PER_PASS, Sums, batches, each, persist, total
 from treejit.kernels.binning import TILE
 from treejit.kernels.boosting.losses import Loss
 from treejit.kernels.boosting.records import Problem
@@ -29,7 +28,6 @@ from treejit.tree.harvest import harvest
 from treejit.tree.objectives import make_objective
 from treejit.tree.progress import Progress
 
-BYTES_GATHERED = 512 * 2**20
 HELD_RUN = 100  # Rows over which the validation share is exact.
 
 
@@ -74,26 +72,18 @@ class GatheredBoosting(BoostingFit):
         return np.arange(self.features.n_rows)
 
 
-def _boost_gathered(
-    blocks: list[Block], schema: Schema, settings: Settings, n_threads: int
-) -> tuple[Ensemble, np.ndarray]:
-    whole = joined(blocks)
-    return GatheredBoosting(Features(schema, whole.stored, whole.n_rows), whole.target, settings, n_threads).run(None)
+def _boost_gathered(block: Block, features: Features, n_threads: int, settings: Settings) -> Any:
+    return GatheredBoosting(features, block.target, settings, n_threads).run(None)
 
 
 def boost_table(table: SpreadTable, settings: Settings) -> tuple[Ensemble, np.ndarray]:
-    """One worker grows a small table's tree in less time than a cluster takes for the tree's round trips."""
     check_size(table.n_rows)
     if settings.loss == "poisson":
         table.check_counts("loss")
     held, weighed = _held_rows(table, settings)
-    room = min((worker.memory_for_rows for worker in table.workers), default=0)
-    if table.survey.n_bytes > min(BYTES_GATHERED, room / 3):
-        return SpreadBoosting(table, settings, held, weighed).run()
-    n_threads = min(worker.n_threads for worker in table.workers)
-    return compute(each(_boost_gathered, [table.blocks], schema=table.schema, settings=settings, n_threads=n_threads))[
-        0
-    ]
+    if table.is_gathered:
+        return table.on_its_worker(_boost_gathered, settings=settings)
+    return SpreadBoosting(table, settings, held, weighed).run()
 
 
 class SpreadBoosting(BoostingFit):

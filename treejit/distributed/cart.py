@@ -2,18 +2,19 @@
 
 from collections import deque
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
+from treejit.data.features import Features
 from treejit.data.schema import Schema
 from treejit.distributed.blocks import Block
 from treejit.distributed.cells import Cells, Counting, Question, refine
 from treejit.distributed.draws import Draw, Share
 from treejit.distributed.growth import Growth, Shoot
-from treejit.distributed.table import SpreadTable
+from treejit.distributed.table import Binned, SpreadTable
 from treejit.distributed.tasks import Parcel, Sums, each, shared, total
 from treejit.kernels.growth.binned import BinnedCartGrower
 from treejit.kernels.growth.grower import Grower
@@ -24,6 +25,7 @@ from treejit.tree.criteria import criterion_maker
 from treejit.tree.flat import Tree
 from treejit.tree.folds import fold_counts
 from treejit.tree.growth import Learner, Limits
+from treejit.tree.pruning import Path
 from treejit.tree.selection import Search, held_out_losses
 
 BYTES_REFINED = 128 * 2**20  # Of finer cells on the client. A whole level's would grow with the table.
@@ -72,21 +74,35 @@ class SpreadCart(Learner):
             table.check_counts("criterion")
         sample = table.sample
         super().__init__(sample.features, sample.target, sample.order, criterion_maker(criterion, sample.target, False))
-        self.table, self.criterion, self.binned = table, criterion, table.binned()
+        self.table, self.criterion = table, criterion
         self.alpha = 0.0 if search.rule else search.least_alpha  # A rule reads the whole pruning path.
+
+    @cached_property
+    def binned(self) -> Binned:
+        return self.table.binned()
 
     def make_grower(self, **shared: Any) -> Grower:
         return BinnedCartGrower(first_list=1, bins=self.binned.edges.fill(self.columns, 1), zoom=Zoom(), **shared)
 
     def grow(self, limits: Limits, n_threads: int, rows: Any = None) -> Tree:
-        counting = Counting(self.criterion, self.make_criterion().width, self.binned.edges.n_cells, rows or Draw())
         alpha = 0.0 if limits.max_leaf_nodes else self.alpha  # The best leaves are chosen before any is pruned.
+        if self.table.is_gathered:
+            return self.table.on_its_worker(_grow, criterion=self.criterion, limits=limits, draw=rows, alpha=alpha)
+        counting = Counting(self.criterion, self.make_criterion().width, self.binned.edges.n_cells, rows or Draw())
         return CartGrowth(self.table, self.binned, counting, self, limits, 0).run(alpha)
 
     def judge(self, tree: Tree, held: Draw, search: Search, n_threads: int) -> tuple[np.ndarray, float, int]:
-        blocks = self.binned.blocks
+        blocks = self.table.blocks
         trees = [shared(tree)] * len(blocks)  # A full tree is too large to go with each task.
         return tuple(total(each(_judge, blocks, trees, schema=self.table.schema, held=held, search=search)).added)
+
+
+def _grow(
+    block: Block, features: Features, n_threads: int, criterion: str, limits: Limits, draw: Draw | None, alpha: float
+) -> Tree:
+    learner = CartLearner(features, block.target, criterion, n_threads)
+    tree = learner.grow(limits, n_threads, draw.rows(block)[0] if draw else None)
+    return Path(tree).at_alpha(alpha) if alpha else tree
 
 
 def _judge(block: Block, parcel: Parcel, schema: Schema, held: Draw, search: Search) -> Sums:

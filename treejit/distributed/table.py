@@ -1,6 +1,8 @@
 """A Dask table as encoded blocks of rows, and what the client knows about the whole."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -14,7 +16,7 @@ from treejit.data.training import TrainingData
 from treejit.distributed.blocks import Block, Edges, joined, with_bins
 from treejit.distributed.partitions import Part, paired_partitions
 from treejit.distributed.survey import Reading, survey_part
-from treejit.distributed.tasks import Sums, cluster_workers, each, memory_for_rows, persist, total
+from treejit.distributed.tasks import Sums, cluster_workers, compute, each, memory_for_rows, persist, total
 from treejit.kernels.binning import MAX_BINS, SAMPLES_PER_BIN, Bins, bin_columns
 from treejit.kernels.keys import BLOCK, KEY, LARGEST, MISSING, Columns, widen_ranges
 from treejit.kernels.runtime.threads import thread_count
@@ -22,6 +24,7 @@ from treejit.tree.edges import may_be_copies
 from treejit.tree.flat import offsets
 from treejit.tree.growth import Layout
 
+BYTES_GATHERED = 2**30
 BYTES_JOINED = 256 * 2**20
 BLOCKS_PER_THREAD = 2
 SCATTER = 2654435761  # A large prime. It varies where in its stride a row is sampled, in case the rows have a period.
@@ -60,6 +63,10 @@ def _sample(block: Block, share: float) -> Sums:
     return Sums(added=sums, least=[low, y.min()], most=[high, y.max()], listed=[block.keys(rows).T])
 
 
+def _fit_gathered(block: Block, job: Callable[..., Any], schema: Schema) -> Any:
+    return job(block, Features(schema, block.stored, block.n_rows))
+
+
 class SpreadTable:
     """`outline` stands in for the training data wherever only its size, schema, classes and mean weight are read."""
 
@@ -78,14 +85,19 @@ class SpreadTable:
         self.is_weighted = sample_weight is not None or self.by_class is not None
         self.schema = Schema(tuple(map(summaries.learn_column, survey.names, survey.columns)), survey.named)
 
-    def encode(self, schema: Schema | None = None) -> "SpreadTable":
-        """Blocks stay on the workers if they fit. Otherwise every pass reads and encodes X again."""
+    def encode(self, schema: Schema | None = None, may_gather: bool = False) -> "SpreadTable":
+        """Blocks stay on the workers if they fit. Otherwise every pass reads and encodes X again.
+
+        With `may_gather`, a small table becomes one block. One worker then fits it in less time than the cluster
+        would take for its round trips."""
+        room = min((worker.memory_for_rows for worker in self.workers), default=0)
+        self.is_gathered = may_gather and self.survey.n_bytes <= min(BYTES_GATHERED, room / 3)
         self.schema, sizes = schema or self.schema, np.array(self.survey.sizes)
         filled = np.flatnonzero(sizes)
         parts, firsts, sizes = [self.parts[i] for i in filled], offsets(sizes)[filled], sizes[filled]
         common = {"reading": self.reading, "schema": self.schema, "classes": self.classes, "by_class": self.by_class}
         blocks = each(_encode, parts, firsts.tolist(), sizes.tolist(), **common)
-        self.blocks = self._in_larger_blocks(blocks, firsts + sizes / 2)
+        self.blocks = each(joined, [blocks]) if self.is_gathered else self._in_larger_blocks(blocks, firsts + sizes / 2)
         if self._fits_in_memory:
             self.blocks = persist(self.blocks)
         self._draw_sample()
@@ -111,6 +123,12 @@ class SpreadTable:
         if self._fits_in_memory:  # They replace the plain ones, whose arrays Dask would count twice, and spill.
             self.blocks = blocks = persist(blocks)
         return Binned(edges, blocks)
+
+    def on_its_worker(self, function: Callable[..., Any], **common: Any) -> Any:
+        """`function(block, features, n_threads, **common)`, for a gathered table."""
+        n_threads = min(worker.n_threads for worker in self.workers)
+        job = partial(function, n_threads=n_threads, **common)
+        return compute(each(_fit_gathered, self.blocks, job=job, schema=self.schema))[0]
 
     def check_counts(self, parameter: str) -> None:
         if self.y_low < 0 or self.y_high == 0:

@@ -1,6 +1,7 @@
 """The few shapes of graph that a fit needs: a task for each partition, and their sum."""
 
 import uuid
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
@@ -14,7 +15,7 @@ FAN_IN = 4  # Results merged by one task. The client merges the last few.
 FEW_TASKS = 16  # These get a copy each of what they share, which saves the scheduler a step.
 BYTES_PER_PASS = 32 * 2**20  # The most that one task should return. More takes several passes.
 SHARE_KEPT = 0.3  # Of the workers' memory, for rows that stay there between tasks.
-BYTES_KEPT = 2**30  # The same with no cluster, or for a worker with no limit.
+BYTES_KEPT = 2**30  # The same with no cluster.
 
 
 def dask_module(name: str = "dask") -> Any:
@@ -93,10 +94,22 @@ class Worker:
 
 
 def cluster_workers() -> list[Worker]:
-    """Empty if Dask runs tasks in this process."""
+    """Empty if Dask runs tasks in this process. Workers with no memory limit share their machine's."""
     client: Any = getattr(dask_module("dask.base").get_scheduler(), "__self__", None)
-    workers = client.scheduler_info(n_workers=-1)["workers"].values() if hasattr(client, "scheduler_info") else ()
-    return [Worker(SHARE_KEPT * (own["memory_limit"] or 0) or BYTES_KEPT, own["nthreads"]) for own in workers]
+    if not hasattr(client, "scheduler_info"):
+        return []
+    workers = client.scheduler_info(n_workers=-1)["workers"]
+    unlimited = [address for address, own in workers.items() if not own["memory_limit"]]
+    of_host = client.run(_host_memory, workers=unlimited, on_error="ignore") if unlimited else {}
+    n_on_host = Counter(own["host"] for own in workers.values())
+    return [
+        Worker(SHARE_KEPT * (own["memory_limit"] or of_host.get(address, 0) / n_on_host[own["host"]]), own["nthreads"])
+        for address, own in workers.items()
+    ]
+
+
+def _host_memory() -> int:
+    return dask_module("distributed.system").MEMORY_LIMIT
 
 
 def memory_for_rows(workers: list[Worker]) -> float:

@@ -93,7 +93,7 @@ class Boosting(FittedEnsemble):
                 f"loss={self.loss!r} needs each leaf's rows in one place, so it cannot fit on a Dask table. "
                 "Use loss='squared_error', or pass a part that fits in memory."
             )
-        table = self._read_dask(X, y, sample_weight).encode()
+        table = self._read_dask(X, y, sample_weight).encode(may_gather=True)
         return self._keep(table.outline, *boost_table(table, self._settings(table.outline, False)))
 
     def _keep(self, data: TrainingData, ensemble: Ensemble, losses: np.ndarray) -> Self:

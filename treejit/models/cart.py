@@ -37,7 +37,7 @@ class Cart(SingleTree):
         if not is_dask(X):
             return super().fit(X, y, sample_weight)
         check_choice("criterion", self.criterion, self.criteria)
-        table = self._read_dask(X, y, sample_weight).encode()
+        table = self._read_dask(X, y, sample_weight).encode(may_gather=True)
         search = self._search(table.outline, self._limits(table.n_rows))
         if search.rule and not self._is_limited():
             search = with_bounded_trees(search, table.n_rows)
