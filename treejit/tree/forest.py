@@ -1,5 +1,6 @@
 """Grows a forest: each thread takes whole trees, a batch at a time."""
 
+import math
 import threading
 from dataclasses import dataclass
 from typing import Any
@@ -72,11 +73,12 @@ class ForestLearner(Learner):
         weight = self.urn.n_draws or (n_rows if weights is None else weights.sum())
         cells = n_trees * n_rows * len(self.order)
         n_threads = max(1, min(n_threads, cells // CELLS_UNINTERRUPTED))
-        size = min(BYTES_PER_BATCH // (n_rows * (100 + 8 * self.make_criterion().n_values)), -(-n_trees // n_threads))
-        size = 1 if limits.max_leaf_nodes else max(1, size)
+        most = max(1, BYTES_PER_BATCH // (n_rows * (100 + 8 * self.make_criterion().n_values)))
+        n_batches = n_threads * math.ceil(n_trees / (most * n_threads))  # As many for each thread.
+        size = 1 if limits.max_leaf_nodes else math.ceil(n_trees / n_batches)
         bags = np.empty((n_trees * keep_bags, (n_rows + 7) // 8), np.uint8)
         growers: dict[int, Any] = {}  # By thread, so that their buffers serve every tree.
-        stopped, lock, joiner = threading.Event(), threading.Lock(), Joiner(-(-n_trees // size))
+        stopped, lock, joiner = threading.Event(), threading.Lock(), Joiner(math.ceil(n_trees / size))
 
         def grow_batch(first: int) -> None:
             if threading.get_ident() not in growers:

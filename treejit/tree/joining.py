@@ -19,13 +19,19 @@ class Joiner:
         self.lengths: dict[str, int] = {}
 
     def add(self, place: int, part: Tree) -> None:
-        """Threads may call this, in any order of places."""
+        """Threads may call this, in any order of places. None waits while another copies."""
         self.waiting[place] = part
-        with self.lock:
-            while self.n_laid in self.waiting:
-                for name, array in self.waiting.pop(self.n_laid).arrays().items():
-                    self._append(name, array)
-                self.n_laid += 1
+        if self.lock.acquire(blocking=False):
+            try:
+                self._lay_waiting()
+            finally:
+                self.lock.release()
+
+    def _lay_waiting(self) -> None:
+        while self.n_laid in self.waiting:
+            for name, array in self.waiting.pop(self.n_laid).arrays().items():
+                self._append(name, array)
+            self.n_laid += 1
 
     def _append(self, name: str, part: np.ndarray) -> None:
         start = self.lengths.get(name, 0)
@@ -38,6 +44,7 @@ class Joiner:
         self.arrays[name][start:stop] = part
 
     def finish(self) -> Tree:
+        self._lay_waiting()
         for name, array in self.arrays.items():
             array.resize((self.lengths[name], *array.shape[1:]), refcheck=False)
         return Tree(**self.arrays)
