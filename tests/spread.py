@@ -46,15 +46,16 @@ def make_table(n_rows, seed=0):
 FEATURES = ["normal", "single", "gaps", "count", "flag", "huge", "day", "colour", "shop", "size"]
 TABLE = make_table(8_000)
 UNEVEN = (0, 10, 3_000, 3_000, 6_500)
-CHANCE = pytest.mark.filterwarnings("ignore:Too many levels for these rows in 'shop'")
 
 
+@pytest.fixture(autouse=True)
 def small_budgets(monkeypatch):
     """So that a small table takes every way that a large one does: histograms, finer cells, listed keys and buds."""
     monkeypatch.setattr(buds, "BYTES_GATHERED", 50_000)
     monkeypatch.setattr(cells, "KEYS_PER_PASS", 500)
-    monkeypatch.setattr("treejit.distributed.table.BYTES_GATHERED", 0)
-    return dask.config.set({"scheduler": "sync", "dataframe.convert-string": False})
+    monkeypatch.setattr("treejit.distributed.table.BYTES_ON_ONE_WORKER", 0)
+    with dask.config.set({"scheduler": "sync", "dataframe.convert-string": False}):
+        yield
 
 
 def from_parts(parts):

@@ -12,7 +12,6 @@ from sklearn.base import clone
 
 import treejit
 from tests.spread import (
-    CHANCE,
     FEATURES,
     TABLE,
     UNEVEN,
@@ -22,7 +21,7 @@ from tests.spread import (
     fit_on,
     from_parts,
     make_table,
-    small_budgets,
+    small_budgets,  # noqa: F401
 )
 from treejit import (
     CARTClassifier,
@@ -34,14 +33,6 @@ from treejit import (
     WOEBinner,
 )
 from treejit.distributed import buds, cart, cells, tasks
-
-pytestmark = CHANCE
-
-
-@pytest.fixture(autouse=True)
-def _small_budgets(monkeypatch):
-    with small_budgets(monkeypatch):
-        yield
 
 
 @pytest.mark.parametrize(

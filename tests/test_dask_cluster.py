@@ -16,7 +16,6 @@ from distributed.system import MEMORY_LIMIT
 from sklearn.base import clone
 
 from tests.spread import (
-    CHANCE,
     FEATURES,
     TABLE,
     UNEVEN,
@@ -25,7 +24,7 @@ from tests.spread import (
     cut_at,
     fit_on,
     from_parts,
-    small_budgets,
+    small_budgets,  # noqa: F401
 )
 from treejit import (
     CARTClassifier,
@@ -36,14 +35,6 @@ from treejit import (
     WOEBinner,
 )
 from treejit.distributed import boosting, cells, tasks
-
-pytestmark = CHANCE
-
-
-@pytest.fixture(autouse=True)
-def _small_budgets(monkeypatch):
-    with small_budgets(monkeypatch):
-        yield
 
 
 @pytest.fixture(scope="module")
@@ -59,7 +50,7 @@ def workers():
 
 
 @pytest.fixture
-def client(workers, _small_budgets):
+def client(workers):
     with dask.config.set(scheduler="distributed"):
         yield workers
 
@@ -100,7 +91,7 @@ def test_one_worker_boosts_a_small_table_to_the_same_trees(client, monkeypatch, 
     model = GradientBoostingClassifier(n_estimators=2, max_depth=3, subsample=0.6, early_stopping=True)
     with dask.config.set(scheduler="sync"):
         expected = fit_on(clone(model), cut_at(TABLE, 999), target, weight)
-    monkeypatch.setattr("treejit.distributed.table.BYTES_GATHERED", 2**30)
+    monkeypatch.setattr("treejit.distributed.table.BYTES_ON_ONE_WORKER", 2**30)
     monkeypatch.setattr(boosting, "SpreadBoosting", None)
     found = fit_on(model, cut_at(TABLE, *UNEVEN), target, weight)
     assert_same_nodes(found.ensemble_.nodes, expected.ensemble_.nodes)
@@ -146,7 +137,7 @@ def test_one_worker_grows_the_same_tree_on_a_small_table(client, monkeypatch, mo
     table, spread = awkward()
     with dask.config.set(scheduler="sync"):
         expected = fit_on(clone(model), cut_at(table, 999), "number", "weight")
-    monkeypatch.setattr("treejit.distributed.table.BYTES_GATHERED", 2**30)
+    monkeypatch.setattr("treejit.distributed.table.BYTES_ON_ONE_WORKER", 2**30)
     monkeypatch.setattr("treejit.distributed.cart.CartGrowth", None)
     assert_same_nodes(fit_on(clone(model), spread, "number", "weight").tree_, expected.tree_)
 
@@ -165,6 +156,28 @@ def test_a_cluster_predicts_with_one_copy_of_the_model(client):
     np.testing.assert_array_equal(lazy.compute(), model.predict_proba(TABLE))
 
 
+def kill_the_fullest_worker(client):
+    held = client.has_what()
+    worker = max(held, key=lambda address: len(held[address]))
+    os.kill(client.run(os.getpid, workers=[worker])[worker], signal.SIGTERM)
+    return worker
+
+
+def test_killing_the_worker_that_holds_a_small_table_changes_nothing(client, monkeypatch):
+    client.wait_for_workers(2, timeout=60)
+    killed = []
+
+    def compute(parts):
+        parts = client.persist(parts)
+        killed.append(kill_the_fullest_worker(client))
+        return tasks.compute(parts)
+
+    monkeypatch.setattr("treejit.distributed.table.BYTES_ON_ONE_WORKER", 2**30)
+    monkeypatch.setattr("treejit.distributed.table.compute", compute)
+    assert_same_fit(CARTClassifier(max_depth=6), cut_at(TABLE, *UNEVEN), "binary")
+    assert killed[0] not in client.nthreads()
+
+
 @pytest.mark.parametrize(
     ("model", "module"),
     [(CARTClassifier(max_depth=6), cells), (GradientBoostingClassifier(n_estimators=3, max_depth=2), boosting)],
@@ -176,10 +189,9 @@ def test_a_killed_worker_changes_nothing(client, monkeypatch, model, module):
 
     def total(parts):
         passes.append(None)
-        if len(passes) == 6:  # The worker that holds the most, with this pass under way.
-            parts, held = client.persist(parts), client.has_what()
-            killed.append(max(held, key=lambda worker: len(held[worker])))
-            os.kill(client.run(os.getpid, workers=killed)[killed[0]], signal.SIGTERM)
+        if len(passes) == 6:  # With this pass under way.
+            parts = client.persist(parts)
+            killed.append(kill_the_fullest_worker(client))
         return tasks.total(parts)
 
     monkeypatch.setattr(module, "total", total)

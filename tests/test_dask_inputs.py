@@ -16,7 +16,7 @@ from tests.spread import (
     cut_at,
     fit_on,
     from_parts,
-    small_budgets,
+    small_budgets,  # noqa: F401
 )
 from treejit import (
     CARTClassifier,
@@ -26,12 +26,6 @@ from treejit.data import summaries
 from treejit.distributed import tasks
 
 FEW = ["normal", "single", "gaps"]
-
-
-@pytest.fixture(autouse=True)
-def _small_budgets(monkeypatch):
-    with small_budgets(monkeypatch):
-        yield
 
 
 @pytest.fixture(scope="module")

@@ -6,19 +6,11 @@ import pandas as pd
 import pytest
 
 import treejit
-from tests.spread import CHANCE, FEATURES, TABLE, UNEVEN, cut_at, fit_on, small_budgets
+from tests.spread import FEATURES, TABLE, UNEVEN, cut_at, fit_on, small_budgets  # noqa: F401
 from treejit import (
     CARTClassifier,
     WOEBinner,
 )
-
-pytestmark = CHANCE
-
-
-@pytest.fixture(autouse=True)
-def _small_budgets(monkeypatch):
-    with small_budgets(monkeypatch):
-        yield
 
 
 @pytest.mark.parametrize("kind", treejit.models.base.Estimator.saved_as.values())

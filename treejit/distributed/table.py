@@ -24,7 +24,7 @@ from treejit.tree.edges import may_be_copies
 from treejit.tree.flat import offsets
 from treejit.tree.growth import Layout
 
-BYTES_GATHERED = 2**30
+BYTES_ON_ONE_WORKER = 2**30
 BYTES_JOINED = 256 * 2**20
 BLOCKS_PER_THREAD = 2
 SCATTER = 2654435761  # A large prime. It varies where in its stride a row is sampled, in case the rows have a period.
@@ -91,7 +91,7 @@ class SpreadTable:
         With `may_gather`, a small table becomes one block. One worker then fits it in less time than the cluster
         would take for its round trips."""
         room = min((worker.memory_for_rows for worker in self.workers), default=0)
-        self.is_gathered = may_gather and self.survey.n_bytes <= min(BYTES_GATHERED, room / 3)
+        self.is_gathered = may_gather and self.survey.n_bytes <= min(BYTES_ON_ONE_WORKER, room / 3)
         self.schema, sizes = schema or self.schema, np.array(self.survey.sizes)
         filled = np.flatnonzero(sizes)
         parts, firsts, sizes = [self.parts[i] for i in filled], offsets(sizes)[filled], sizes[filled]
