@@ -63,6 +63,9 @@ def test_a_cache_that_is_damaged_outdated_or_cannot_be_written(tmp_path):
     kernel.write_bytes(content)
     assert compiles()
     assert not compiles()
+    with open(package / "kernels/woe.py", "a") as unrelated:
+        unrelated.write("# A later release.\n")
+    assert not compiles()
     with open(package / "kernels/keys.py", "a") as callee:
         callee.write("# A later release.\n")
     assert compiles()

@@ -1,8 +1,11 @@
 """Compiled entry points on disk.
 
 Numba's own cache misses changes to a callee in another file, shares one index between racing processes, and
-runs damaged machine code. Here each variant has a file of its own, written atomically, with a checksum that
-covers every kernel source. A cache that cannot be read or written only costs time.
+runs damaged machine code. Here each variant has a file of its own, written atomically, with a checksum. A cache that
+cannot be read or written only costs time.
+
+A file is named `module.function-VARIANT-VERSION.kernel`. VARIANT stands for the argument types and the machine, and
+VERSION for the sources and the compiler.
 """
 
 import contextlib
@@ -20,53 +23,69 @@ import llvmlite
 import numba
 import numpy as np
 from numba.core import config, serialize
-from numba.core.caching import CompileResultCacheImpl
 from numba.core.compiler import CompileResult
 from numba.core.registry import cpu_target
+from numba.misc.appdirs import AppDirs
 
 CHECKSUM_BYTES = hashlib.sha256().digest_size
+TOOLCHAIN = (sys.version, numba.__version__, llvmlite.__version__, np.__version__)
+VERSIONS_KEPT = 8  # Of each variant, so that several environments or checkouts can share a folder.
 
 
-def load(function: Callable[..., Any], signature: tuple[Any, ...]) -> Any:
+def path_of(function: Callable[..., Any], signature: tuple[Any, ...], fingerprints: list[str]) -> Path:
+    machine = cpu_target.target_context.codegen().magic_tuple()
+    variant = _short_hash(function.__qualname__, signature, machine, bool(config.BOUNDSCHECK))
+    version = _short_hash(fingerprints, TOOLCHAIN)
+    return _folder(function) / f"{function.__module__}.{function.__name__}-{variant}-{version}.kernel"
+
+
+def load(path: Path) -> Any:
+    """The compiled entry, or None."""
     try:
-        stored = _path(function, signature).read_bytes()
+        stored = path.read_bytes()
     except OSError:
         return None
-    checksum, payload = stored[:CHECKSUM_BYTES], stored[CHECKSUM_BYTES:]
-    if checksum != _checksum(payload):
+    payload = stored[CHECKSUM_BYTES:]
+    if stored[:CHECKSUM_BYTES] != _checksum(path, payload):
         return None
+    with contextlib.suppress(OSError):
+        os.utime(path)  # Marks it as in use.
     return CompileResult._rebuild(cpu_target.target_context, *pickle.loads(payload))
 
 
-def save(function: Callable[..., Any], signature: tuple[Any, ...], result: Any) -> None:
+def save(path: Path, result: Any) -> None:
     payload = serialize.dumps(result._reduce())
     with contextlib.suppress(OSError):
-        path = _path(function, signature)
         with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-            draft = Path(folder, path.name)
-            draft.write_bytes(_checksum(payload) + payload)
+            draft = Path(folder, "draft")
+            draft.write_bytes(_checksum(path, payload) + payload)
             os.replace(draft, path)
+        _drop_old_versions(path)
 
 
-def _path(function: Callable[..., Any], signature: tuple[Any, ...]) -> Path:
-    machine = cpu_target.target_context.codegen().magic_tuple()
-    variant = repr((signature, machine, sys.implementation.cache_tag, bool(config.BOUNDSCHECK)))
-    name = f"{function.__module__}.{function.__name__}-{hashlib.sha256(variant.encode()).hexdigest()[:16]}.kernel"
-    try:
-        return Path(CompileResultCacheImpl(function).locator.get_cache_path(), name)
-    except RuntimeError:  # Numba found no writable folder. An image may have been warmed before it became read-only.
-        return Path(inspect.getfile(function)).with_name("__pycache__") / name
+def _drop_old_versions(path: Path) -> None:
+    variant = path.name.rpartition("-")[0]
+    versions = sorted(path.parent.glob(f"{variant}-*.kernel"), key=os.path.getmtime)
+    for old in versions[:-VERSIONS_KEPT]:
+        old.unlink()
 
 
-def _checksum(payload: bytes) -> bytes:
-    return hashlib.sha256(TOOLCHAIN + payload).digest()
+def _folder(function: Callable[..., Any]) -> Path:
+    beside_source = Path(inspect.getfile(function)).with_name("__pycache__")
+    folders = [beside_source, Path(AppDirs("numba", appauthor=False).user_cache_dir, "treejit")]
+    if config.CACHE_DIR:
+        folders.insert(0, Path(config.CACHE_DIR, "treejit"))
+    for folder in folders:
+        with contextlib.suppress(OSError):
+            folder.mkdir(parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=folder).close()
+            return folder
+    return beside_source  # An image may have been warmed before it became read-only.
 
 
-def _toolchain() -> bytes:
-    sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py")))
-    versions = sys.version, numba.__version__, llvmlite.__version__, np.__version__
-    return hashlib.sha256(sources + repr(versions).encode()).digest()
+def _short_hash(*parts: Any) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
 
 
-# Read on import: if an upgrade replaced the files later, old code would be saved under the checksum of the new.
-TOOLCHAIN = _toolchain()
+def _checksum(path: Path, payload: bytes) -> bytes:
+    return hashlib.sha256(path.name.encode() + payload).digest()

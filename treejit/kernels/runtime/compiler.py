@@ -20,7 +20,7 @@ from numba.core.registry import cpu_target
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin
 
-from treejit.kernels.runtime import cache
+from treejit.kernels.runtime import cache, sources
 from treejit.kernels.runtime.lowering import StructType, numba_type
 from treejit.kernels.runtime.memory import SCALARS, Struct, check_span, item_dtype
 
@@ -61,6 +61,8 @@ class _Part(JITCodeLibrary):
 
 
 def _register(function: F, forceinline: bool) -> F:
+    sources.fingerprint(function.__module__)  # Reads the source now, while it is the one that runs.
+
     @functools.cache
     def compile_part(args: tuple[Any, ...]) -> Any:
         flags, target = Flags(), cpu_target.target_context
@@ -91,6 +93,7 @@ def entry(function: F) -> F:
     structs = [position for position, hint in enumerate(hints) if isinstance(hint, type) and issubclass(hint, Struct)]
     spans = [(i, item_dtype(hint)) for i, hint in enumerate(hints) if i not in structs and hint not in SCALARS]
     records = [position for position, dtype in spans if dtype.names]
+    fingerprint = sources.fingerprint(function.__module__)
     compiled: dict[Any, Any] = {}
 
     @functools.wraps(function)
@@ -108,19 +111,24 @@ def entry(function: F) -> F:
             signature = [StructType(args[i].variant) if i in structs else numba_type(h) for i, h in enumerate(hints)]
             with global_compiler_lock:
                 if variants not in compiled:
-                    compiled[variants] = _load_or_compile(function, tuple(signature))
+                    compiled[variants] = _load_or_compile(function, tuple(signature), fingerprint)
         return compiled[variants].entry_point(*plain)
 
     return cast(F, call)
 
 
-def _load_or_compile(function: Callable[..., Any], signature: tuple[Any, ...]) -> Any:
-    result = cache.load(function, signature)
+def _load_or_compile(function: Callable[..., Any], signature: tuple[Any, ...], fingerprint: str) -> Any:
+    fingerprints = [fingerprint]
+    for argument in signature:
+        if isinstance(argument, StructType):
+            fingerprints += argument.source_fingerprints()
+    path = cache.path_of(function, signature, fingerprints)
+    result = cache.load(path)
     if result is None:
         _announce()
         with _collector_paused():
             result = njit(signature, **OPTIONS)(function).overloads[signature]
-        cache.save(function, signature, result)
+        cache.save(path, result)
     return result
 
 

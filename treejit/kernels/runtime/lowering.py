@@ -48,7 +48,16 @@ class StructType(types.Type):
     def __init__(self, variant: Any) -> None:
         self.cls, nested = variant
         self.nested = {name: StructType(inner) for name, inner in nested}
-        super().__init__("_".join([self.cls.__name__, *(inner.name for inner in self.nested.values())]))
+        # Numba tells types apart by their names, and two modules may each have a class of the same name.
+        members = ", ".join(f"{name}: {inner.name}" for name, inner in self.nested.items())
+        super().__init__(f"{self.cls.__module__}.{self.cls.__qualname__}[{members}]")
+
+    def source_fingerprints(self) -> list[str]:
+        """Of the class, and of those of the structs inside. An entry's module need not import any of them."""
+        fingerprints = [self.cls.source_fingerprint]
+        for inner in self.nested.values():
+            fingerprints += inner.source_fingerprints()
+        return fingerprints
 
     def field(self, name: str) -> Any:
         return self.nested.get(name) or numba_type(self.cls.fields[name])

@@ -15,6 +15,8 @@ from typing import Any, ClassVar, Generic, TypeVar, get_args, get_origin, get_ty
 import numpy as np
 from numpy.typing import NDArray
 
+from treejit.kernels.runtime import sources
+
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Ints32 = NDArray[np.int32]
@@ -93,9 +95,11 @@ class Struct:
 
     fields: ClassVar[dict[str, Any]]
     layout: ClassVar[Any]
+    source_fingerprint: ClassVar[str]
     _buffer_dtypes: ClassVar[dict[str, np.dtype]]
 
     def __init_subclass__(cls) -> None:
+        cls.source_fingerprint = sources.fingerprint(cls.__module__)
         cls.fields = {name: hint for name, hint in get_type_hints(cls).items() if get_origin(hint) is not ClassVar}
         members = [(name, _ctype(hint)) for name, hint in cls.fields.items()]
         cls.layout = type(cls.__name__, (ctypes.Structure,), {"_fields_": members})
