@@ -35,7 +35,7 @@ class Pictures(Segments):
         row : a dict, a Series or a table of one row
             Its path is highlighted.
         event : a class
-            Colour by the share of this class. With two classes, the default is the later one.
+            Colour by the share of this class. With two classes, the default is 1, True, "yes", "bad" or the rarer.
         node
             Start from this node.
         max_depth
@@ -45,7 +45,7 @@ class Pictures(Segments):
             with data.
         theme : "auto", "light" or "dark"
         """
-        model, classes = self._predictor(), vars(self).get("classes_")
+        model = self._predictor()
         check_choice("theme", theme, ("auto", "light", "dark"))
         root, max_depth = self._check_node(node), check_integer("max_depth", max_depth, 0, optional=True)
         max_nodes = check_integer("max_nodes", max_nodes, 1, optional=True) or (1_000 if X is None else 400)
@@ -55,7 +55,7 @@ class Pictures(Segments):
         if X is not None:
             table, target = (read_table(X), None) if y is None else self._read_known(X, y, sample_weight)
             data = Data.of(model, table, target, self._without_class_weight(table, y, sample_weight), self._threads())
-        code = 1 if event is None and classes is not None and len(classes) == 2 else self._class_code(event)
+        code = self._event_code(event)
         scene = Scene(model, data, None if row is None else self.explain(row), code, self._is_weighted())
         return Picture(Drawing(scene, root, max_depth, max_nodes, theme))
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from treejit.data.events import default_event
 from treejit.data.spelling import with_look_alikes
 from treejit.data.tables import read_table
 from treejit.data.values import as_level
@@ -24,18 +25,18 @@ class Segments(FittedTree):
         """A row for each leaf: its `rule`, a `query` for `DataFrame.query`, and its training figures.
 
         With X, the queries suit its dtypes and its rows are counted. With y too, the `holdout_` columns give the
-        rate or mean on those rows, with an interval. `rate` is the share of the class `event`: by default the later
-        of two, or among more, the one that the leaf predicts. With `class_weight`, shares and rates are weighted, and
-        `holdout_unweighted_rate` is the real one.
+        rate or mean on those rows, with an interval. `rate` is the share of the class `event`: by default 1, True,
+        "yes", "bad" or the rarer of two, and among more, the one that the leaf predicts. With `class_weight`, shares
+        and rates are weighted, and `holdout_unweighted_rate` is the real one.
         """
         model, confidence = self._predictor(), check_number("confidence", confidence, 1e-6, 1 - 1e-12)
         table, target = self._read_holdout(X, y, sample_weight)
         if table is None or target is None:
-            return marked(rule_table(model, self._class_code(event), None, None, None), self._is_weighted())
+            return marked(rule_table(model, self._event_code(event), None, None, None), self._is_weighted())
         leaves, unweighted = self.apply(table), self._without_class_weight(table, y, sample_weight)
         held = node_figures(self.tree_, leaves, target)
         real = None if unweighted is None else node_figures(self.tree_, leaves, unweighted)
-        rules = rule_table(model, self._class_code(event), table, held, None if y is None else confidence, real)
+        rules = rule_table(model, self._event_code(event), table, held, None if y is None else confidence, real)
         return marked(rules, self._is_weighted() or target.weights is not None)
 
     def explain(self, row: Any, *, event: Any = None) -> pd.DataFrame:
@@ -60,6 +61,13 @@ class Segments(FittedTree):
             "Brier score" if hasattr(self, "classes_") else "half Poisson deviance" if poisson else "mean squared error"
         )
         return plot_pruning(table, self.get_n_leaves(), loss, ax)
+
+    def _event_code(self, event: Any) -> int | None:
+        """The class whose rate is shown. Either of two says all, so if the choice is open, the later one serves."""
+        if event is not None or len(vars(self).get("classes_", ())) != 2:
+            return self._class_code(event)
+        code = default_event(self.classes_, self.tree_.observed[0])
+        return 1 if code is None else code
 
     def _class_code(self, event: Any) -> int | None:
         if event is None:

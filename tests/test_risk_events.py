@@ -1,0 +1,44 @@
+"""One rule picks the event, for scorecards, rules and pictures."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from treejit import CARTClassifier
+from treejit.data.events import default_event
+
+
+@pytest.mark.parametrize(
+    ("event", "other"),
+    [
+        (1, 0),
+        (1.0, -1.0),
+        (True, False),
+        ("Yes", "No "),
+        ("T", "F"),
+        ("bad", "good"),
+        ("Charged Off", "Fully Paid"),
+        ("default", "no default"),
+        ("not_paid", "paid"),
+        ("non-performing", "performing"),
+        ("fraud", "other"),
+    ],
+)
+def test_names_settle_it_however_common_the_event_is(event, other):
+    assert default_event([event, other], np.array([9, 1])) == 0
+    assert default_event([other, event], np.array([1, 9])) == 1
+
+
+@pytest.mark.parametrize("labels", [(1, 2), ("F", "M"), ("left", "stayed"), ("late", "default")])
+def test_other_labels_go_by_rarity(labels):
+    found = [default_event(labels, np.array([n, 100 - n])) for n in (5, 40, 45, 55, 70)]
+    assert found == [0, 0, None, None, 1]
+
+
+@pytest.mark.parametrize(("event", "other"), [("bad", "good"), ("left", "stayed"), ("yes", "no")])
+@pytest.mark.parametrize("class_weight", [None])
+def test_rules_and_pictures_follow_the_event(event, other, class_weight):
+    X = pd.DataFrame({"x": np.arange(100)})
+    model = CARTClassifier(max_depth=1, class_weight=class_weight).fit(X, np.where(X.x < 20, event, other))
+    assert model.rules().sort_values("n").rate.tolist() == [1, 0]
+    assert f"Share of {event}" in model.to_svg()
