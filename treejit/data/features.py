@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from numbers import Integral
 from typing import Any
 
@@ -26,6 +26,29 @@ class Features:
     schema: Schema
     stored: list[Stored]
     n_rows: int
+    # By feature, before the rare ones were pooled.
+    many_levels: dict[int, Levels] = field(default_factory=dict, kw_only=True)
+
+    def most_levels(self) -> int:
+        pooled = [len(levels.values) for levels in self.many_levels.values()]
+        return max([column.n_levels for column in self.schema.columns] + pooled)
+
+    def unpooled_columns(self) -> Columns:
+        """All features, with the rare levels apart."""
+        stored = list(self.stored)
+        for feature, levels in self.many_levels.items():
+            stored[feature] = levels.codes.astype(np.int32), CODE
+        return Columns.of(stored, self.n_rows)
+
+    def take(self, rows: np.ndarray) -> "Features":
+        """These rows, which must hold every level. Which levels are rare is decided anew."""
+        columns = list(self.schema.columns)
+        stored = [(array[rows], storage) for array, storage in self.stored]
+        many_levels = {feature: replace(own, codes=own.codes[rows]) for feature, own in self.many_levels.items()}
+        for feature, levels in many_levels.items():
+            column, stored[feature] = learn_levels(columns[feature].name, levels)
+            columns[feature] = replace(column, holding=columns[feature].holding)
+        return Features(Schema(tuple(columns), self.schema.named), stored, len(rows), many_levels=many_levels)
 
     def columns(self, order: np.ndarray) -> Columns:
         return Columns.of([self.stored[feature] for feature in order.tolist()], self.n_rows)
@@ -74,14 +97,18 @@ def encode_features(table: Table, categorical_features: Any, n_threads: int) -> 
     check_table(table)
     declared = declared_positions(categorical_features, table.names)
     arrays = [table.column(position) for position in range(len(table.names))]
+    many_levels = {}
 
     def learn(position: int) -> tuple[Column, Stored, Levels | None]:
         """The column, its keys, and its text if that should be checked for numbers and dates."""
         name = table.names[position]
+        column: Column
         values = read_values(arrays[position], name)
         if isinstance(values, Levels) or position in declared:
             levels = as_levels(values)
             column, stored = learn_levels(name, levels)
+            if column.n_levels > FREE_LEVELS or column.has_other:
+                many_levels[position] = levels
             text = None if levels.declared or position in declared else levels
         else:
             column, text = learn_measure(name, values), None
@@ -93,7 +120,7 @@ def encode_features(table: Table, categorical_features: Any, n_threads: int) -> 
     for column, text in zip(columns, texts, strict=True):
         if text is not None:
             check_text(column.name, text, column.levels)
-    return Features(Schema(columns, table.named), list(stored), table.n_rows)
+    return Features(Schema(columns, table.named), list(stored), table.n_rows, many_levels=many_levels)
 
 
 def declared_positions(choice: Any, names: list[Hashable]) -> set[int]:
@@ -133,7 +160,7 @@ def learn_measure(name: Hashable, values: Values) -> Column:
     return BooleanColumn(name) if array.dtype.kind == "b" else NumberColumn(name, whole=array.dtype.kind in "iu")
 
 
-def learn_levels(name: Hashable, levels: Levels) -> tuple[Column, Stored]:
+def learn_levels(name: Hashable, levels: Levels) -> tuple[CategoryColumn, Stored]:
     if levels.ordered:
         column = CategoryColumn(name, tuple(levels.named(np.arange(len(levels.values)))), ordered=True)
         return column, (levels.codes.astype(np.int32), CODE)

@@ -9,7 +9,7 @@ from treejit.data.columns import CategoryColumn, Column, NumberColumn, Unseen
 from treejit.data.features import Features, encode_features
 from treejit.data.schema import Schema
 from treejit.data.tables import Table, listed
-from treejit.data.training import TrainingData, read_known_target, with_weight
+from treejit.data.training import TrainingData, encode_observations, read_known_target
 from treejit.data.values import level_order, read_values
 from treejit.kernels.keys import UNSEEN_CODE, Stored
 
@@ -23,20 +23,23 @@ def read_for_tree(
     classes: np.ndarray | None,
     class_weight: Any,
     categorical_features: Any,
+    reading: str,
     owner: str,
     n_threads: int,
+    fewest_levels: int = 0,
 ) -> TrainingData:
-    """The rows that have weight, with the schema's columns in its order."""
+    """The table's observations, with the schema's columns in its order."""
     target = read_known_target(table, y, sample_weight, classes, class_weight)
     positions, source = schema.locate(table, owner), table.column
     table = Table(schema.names, table.n_rows, lambda feature: source(positions[feature]), schema.named)
-    table, target, kept = with_weight(table, target)
-    fresh = encode_features(table, categorical_features, n_threads)
+    data = encode_observations(table, target, categorical_features, reading, n_threads, fewest_levels)
+    table = table if data.sources is None else table.take(data.sources)
+    fresh = data.features
     columns, stored = list(fresh.schema.columns), fresh.stored
     for feature, known in enumerate(schema.columns):
         if known.kind != "unused" and known != columns[feature]:
             columns[feature], stored[feature] = _merged(known, columns[feature], table.column(feature))
-    return TrainingData(Features(Schema(tuple(columns), schema.named), stored, table.n_rows), target, kept)
+    return replace(data, features=Features(Schema(tuple(columns), schema.named), stored, table.n_rows))
 
 
 def _merged(known: Column, fresh: Column, array: Any) -> tuple[Column, Stored]:

@@ -1,7 +1,7 @@
 """Reads and checks the target and the weights."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -31,9 +31,23 @@ class Target:
     values: np.ndarray  # int32 class codes, or float64 numbers.
     weights: np.ndarray | None = None
     classes: np.ndarray | None = None
+    by_class: np.ndarray | None = None  # The class weights, which `weights` includes.
+    unit: float = 1.0  # The weight of one observation. `weights / unit` is each row's evidence.
 
     def take(self, rows: np.ndarray) -> "Target":
-        return Target(self.values[rows], None if self.weights is None else self.weights[rows], self.classes)
+        return replace(self, values=self.values[rows], weights=None if self.weights is None else self.weights[rows])
+
+    def sample_weights(self) -> np.ndarray | None:
+        """The weights without the class weights, or None if those are all 1. No class may have weight 0."""
+        if self.by_class is None:
+            return self.weights
+        weights = (1.0 if self.weights is None else self.weights) / self.by_class[self.values]
+        weights = np.rint(weights) if is_whole(weights) else weights
+        return None if (weights == 1).all() else weights
+
+
+def is_whole(weights: np.ndarray) -> bool:
+    return bool((np.abs(weights - np.rint(weights)) <= 1e-12 * weights).all())
 
 
 def read_vector(vector: Any, name: str, table: Table | None) -> Values:
@@ -155,7 +169,12 @@ def recode_labels(target: Target, classes: np.ndarray) -> Target:
 
 def read_weights(sample_weight: Any, class_weight: Any, target: Target, table: Table | None) -> np.ndarray | None:
     """The product of both kinds of weight, or None if every row weighs 1."""
+    return weighted(target, sample_weight, class_weight, table).weights
+
+
+def weighted(target: Target, sample_weight: Any, class_weight: Any, table: Table | None) -> Target:
     weights = None
+    by_class = None
     if sample_weight is not None:
         if np.isscalar(sample_weight) and not isinstance(sample_weight, str):
             sample_weight = np.full(len(target.values), sample_weight)
@@ -163,11 +182,12 @@ def read_weights(sample_weight: Any, class_weight: Any, target: Target, table: T
         if n_negative := np.count_nonzero(weights < 0):
             raise ValueError(f"sample_weight has {n_negative:,} negative value(s). Weights must be zero or more.")
     if class_weight is not None and target.classes is not None:
-        by_row = class_weights(class_weight, target, weights)[target.values]
+        by_class = class_weights(class_weight, target, weights)
+        by_row = by_class[target.values]
         weights = by_row if weights is None else by_row * weights
     if weights is not None and not weights.any():
         raise ValueError("All weights are zero. At least one row must have a non-zero weight.")
-    return None if weights is None or (weights == 1).all() else weights
+    return replace(target, weights=None if weights is None or (weights == 1).all() else weights, by_class=by_class)
 
 
 def class_weights(class_weight: Any, target: Target, weights: np.ndarray | None) -> np.ndarray:

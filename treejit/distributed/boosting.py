@@ -20,7 +20,7 @@ from treejit.kernels.boosting.records import Problem
 from treejit.kernels.boosting.team import Team
 from treejit.kernels.spread.boosting import SummedBooster, SummedShard, replay
 from treejit.kernels.spread.rows import scrambled
-from treejit.tree.boosting import BoostingFit, Settings, check_size
+from treejit.tree.boosting import BoostingFit, Settings, check_size, most_bins
 from treejit.tree.ensemble import Ensemble
 from treejit.tree.flat import Tree
 from treejit.tree.growth import Layout
@@ -91,7 +91,11 @@ class SpreadBoosting(BoostingFit):
 
     def __init__(self, table: SpreadTable, settings: Settings, held: Draw, weighed: Sums) -> None:
         Layout.__init__(self, table.sample.features, table.sample.target, table.sample.order)
-        self.table, self.settings, self.bins = table, settings, quantile_bins(table, settings.max_bins)
+        self.table, self.settings, self.bins = (
+            table,
+            settings,
+            quantile_bins(table, most_bins(table.schema, settings.max_bins)),
+        )
         self.blocks = table.binned(self.bins, TILE).blocks
         self.side, self.totals = self._row_side(held, weighed), weighed.added[1]
 
@@ -122,10 +126,9 @@ class SpreadBoosting(BoostingFit):
             target = Target(np.array([*weighed.least, *weighed.most, y_sums / totals[0]]), np.array([0.0, 0.0, 1.0]))
         else:
             target = Target(np.arange(len(y_sums)), y_sums, table.classes)
-        objective, are_rows = make_objective(settings.loss, settings.quantile, target), table.weights_are_rows
-        rules = self._rules(objective, table.n_rows, round(table.weight) if are_rows else table.n_rows)
-        unit = 1.0 if are_rows else table.weight / table.n_rows
-        return RowSide(rules, objective, self._start(objective), held, are_rows, unit)
+        objective = make_objective(settings.loss, settings.quantile, target)
+        rules = self._rules(objective, table.n_rows, table.n_rows)
+        return RowSide(rules, objective, self._start(objective), held, table.outline.target.unit)
 
     def _booster(self) -> Any:
         side = self.side

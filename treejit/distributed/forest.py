@@ -25,7 +25,7 @@ from treejit.kernels.spread.search import SummedForestGrower, search_drawn
 from treejit.tree.criteria import criterion_maker
 from treejit.tree.ensemble import Ensemble
 from treejit.tree.flat import Tree
-from treejit.tree.forest import Sampling
+from treejit.tree.forest import GrownForest, Sampling
 from treejit.tree.growth import Learner, Limits
 from treejit.tree.progress import Progress
 
@@ -67,20 +67,19 @@ class ForestGrowth(Growth):
                 self.take_split(shoot, self.cells_of(shoot))
 
 
-def grow_forest(table: SpreadTable, criterion: str, sampling: Sampling, max_bins: int, limits: Limits) -> Ensemble:
+def grow_forest(table: SpreadTable, criterion: str, sampling: Sampling, max_bins: int, limits: Limits) -> GrownForest:
     if criterion == "poisson":
         table.check_counts("criterion")
     binned = table.binned(quantile_bins(table, max_bins))
     edges = binned.edges
-    counts_rows = sampling.bootstrap or (table.is_weighted and table.weights_are_rows)
+    counts_rows = sampling.bootstrap
     target = Target(
         table.sample.target.values, np.ones(1) if sampling.bootstrap or table.is_weighted else None, table.classes
     )
     learner = DrawnLearner(
         table.sample.features, target, Recipe(criterion, edges, sampling.max_features, counts_rows), SummedForestGrower
     )
-    share, n_copies = sampling.max_samples or 1.0, table.weight if table.weights_are_rows else table.n_rows
-    rate = (share if isinstance(share, int) else share * n_copies) / table.weight
+    rate = sampling.n_draws(table.n_rows) / table.weight
     width = learner.make_criterion().width
 
     def grow_tree(tree: int) -> Tree:
@@ -94,4 +93,5 @@ def grow_forest(table: SpreadTable, criterion: str, sampling: Sampling, max_bins
     at_once = int(np.clip(table.memory / 2 / (table.n_rows * row_bytes(table)), 1, MOST_AT_ONCE))
     with Progress(sampling.n_trees, "tree") as progress:
         trees = run_tasks(grow_tree, range(sampling.n_trees), at_once)
-    return Ensemble.of(trees, np.zeros(trees[0].value.shape[1]), 1 / sampling.n_trees)
+    ensemble = Ensemble.of(trees, np.zeros(trees[0].value.shape[1]), 1 / sampling.n_trees)
+    return GrownForest(ensemble, np.zeros(len(table.schema.columns)), np.empty(0, np.uint8))

@@ -9,7 +9,7 @@ from treejit.distributed.cells import Cells, Count, Counting, Question, count, e
 from treejit.distributed.draws import Draw
 from treejit.distributed.table import SpreadTable
 from treejit.kernels.binning import Bins
-from treejit.kernels.criteria.mean import ROWS, WEIGHT
+from treejit.kernels.criteria.mean import ROWS
 from treejit.tree.edges import bins_between, edge_places, quantile_places
 
 
@@ -41,18 +41,17 @@ def distributions(table: SpreadTable, columns: list[int], wanted: Callable[[int,
 
 def quantile_bins(table: SpreadTable, max_bins: int) -> Bins:
     """The edges that an ensemble would choose in memory."""
-    field = WEIGHT if table.weights_are_rows else ROWS
 
     def wanted(column: int, cells: Cells) -> np.ndarray:
-        ends = cells.sums[:, field].cumsum()
+        ends = cells.sums[:, ROWS].cumsum()
         if len(ends) <= max_bins:
             return np.arange(len(ends))
         places, share = quantile_places(ends[:-1], ends[-1], max_bins)
-        return np.append(places, np.flatnonzero(cells.sums[:, field] > 2 * share))  # These may be one crowded value.
+        return np.append(places, np.flatnonzero(cells.sums[:, ROWS] > 2 * share))  # These may be one crowded value.
 
     neighbours = []
     for cells in distributions(table, np.flatnonzero(table.sample.n_levels == 0).tolist(), wanted):
-        ends = cells.sums[:, field].cumsum()
+        ends = cells.sums[:, ROWS].cumsum()
         places = edge_places(ends[:-1], ends[-1] if len(ends) else 0, max_bins)
         neighbours.append((cells.high[places], cells.low[places + 1]))
     return bins_between(table.sample, neighbours)

@@ -8,7 +8,7 @@ import numpy as np
 
 from treejit.data.schema import Schema
 from treejit.distributed.blocks import Block, Ticket
-from treejit.distributed.draws import ALL, Draw
+from treejit.distributed.draws import Draw
 from treejit.distributed.grouping import Paths, ungrouped
 from treejit.distributed.tasks import Sums
 from treejit.kernels.binning import MOST_LEVELS
@@ -48,7 +48,6 @@ class RowSide:
     objective: Objective
     start: np.ndarray
     held: Draw
-    weights_are_rows: bool
     weight_unit: float
 
     def shard(self, block: Block, scores: np.ndarray, means: np.ndarray) -> Any:
@@ -67,7 +66,6 @@ class RowSide:
             loss=loss,
             n_rows=n_rows,
             held=self.held(block)[0],
-            repeats=(weights if weights is not None and self.weights_are_rows else ALL).astype(np.int32),
             ranks=np.arange(block.first, block.first + n_rows * (self.rules["subsample"] < 1), dtype=np.int32),
             pairs=np.empty(2 * n_rows, np.int64),
             block_losses=np.empty(2 * -(-n_rows // BLOCK)),

@@ -20,7 +20,6 @@ from treejit.distributed.tasks import Sums, cluster_workers, compute, each, memo
 from treejit.kernels.binning import MAX_BINS, SAMPLES_PER_BIN, Bins, bin_columns
 from treejit.kernels.keys import BLOCK, KEY, LARGEST, MISSING, Columns, widen_ranges
 from treejit.kernels.runtime.threads import thread_count
-from treejit.tree.edges import may_be_copies
 from treejit.tree.flat import offsets
 from treejit.tree.growth import Layout
 
@@ -59,7 +58,7 @@ def _sample(block: Block, share: float) -> Sums:
     rows = (places * block.n_rows + places * SCATTER % block.n_rows) // n_drawn
     low, high = np.array([[LARGEST], [MISSING]]).repeat(len(block.stored), axis=1)
     widen_ranges(Columns.of(block.stored, block.n_rows), 0, block.n_rows, np.empty(BLOCK, np.int64), low, high)
-    sums = (block.n_rows, y.sum(), 0) if weights is None else (weights.sum(), weights @ y, (weights % 1 > 0).sum())
+    sums = (block.n_rows, y.sum(), block.n_rows) if weights is None else (weights.sum(), weights @ y, weights @ weights)
     return Sums(added=sums, least=[low, y.min()], most=[high, y.max()], listed=[block.keys(rows).T])
 
 
@@ -106,14 +105,14 @@ class SpreadTable:
     def _draw_sample(self) -> None:
         """It includes each column's least and greatest key, so its columns win ties as those of the whole do."""
         sums = total(each(_sample, self.blocks, share=SAMPLES_PER_BIN * MAX_BINS / self.n_rows))
-        (self.weight, y_sum, n_fractional), (low, self.y_low), (high, self.y_high) = sums.added, sums.least, sums.most
+        (self.weight, y_sum, squares), (low, self.y_low), (high, self.y_high) = sums.added, sums.least, sums.most
         self.y_mean, mean_weight = y_sum / self.weight, self.weight / self.n_rows
-        self.weights_are_rows = not n_fractional and (not self.is_weighted or may_be_copies(self.weight, self.n_rows))
         keys = np.vstack([sums.listed[0], np.where(high == MISSING, MISSING, low), high])
         sample = Features(self.schema, [(column, KEY) for column in keys.T], len(keys))
         target = Target(np.zeros(1, np.int32), np.array([mean_weight]) if self.is_weighted else None, self.classes)
+        target.unit = squares / self.weight
         self.sample = Layout(sample, target, sample.tie_order(1))
-        self.outline = TrainingData(replace(sample, n_rows=self.n_rows), target, None)
+        self.outline = TrainingData(replace(sample, n_rows=self.n_rows), target)
 
     def binned(self, bins: Bins | None = None, tile: int = 1) -> Binned:
         """The blocks with their bins. By default the edges come from a sample."""

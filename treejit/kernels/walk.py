@@ -52,8 +52,12 @@ class Walker(Struct):
 
     @inline
     def advance(self, steps: Ints, node: int, keys: Ints, stride: int) -> int:
+        return self.follow(steps, node, keys[column_in(steps[2 * node + 1]) * stride])
+
+    @inline
+    def follow(self, steps: Ints, node: int, key: int) -> int:
+        """The child that a row with this key in the node's column goes to."""
         step = steps[2 * node + 1]
-        key = keys[column_in(step) * stride]
         if step & BY_LEVEL:
             return first_child_in(step) + self.branch(node, key)
         return first_child_in(step) + ((key > steps[2 * node]) | ((key == MISSING) & step))

@@ -6,11 +6,13 @@ import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 
 from treejit.data.features import Features
+from treejit.data.observations import READINGS
 from treejit.data.tables import Table, is_dask, read_table
 from treejit.data.targets import Target, read_weights
 from treejit.data.training import TrainingData, read_known_target, read_training_data
 from treejit.distributed.table import Reading, SpreadTable
 from treejit.kernels.runtime.threads import thread_count
+from treejit.models.parameters import check_choice
 from treejit.models.room import check_room_for_classes
 from treejit.models.saving import Saveable
 from treejit.models.scoring import score
@@ -19,9 +21,12 @@ from treejit.models.scoring import score
 class Estimator(Saveable):
     categorical_features: Any
     n_jobs: int | None
+    observations: str = "auto"  # The default serves earlier releases' pickles.
     random_state: Any
 
     classes_: np.ndarray
+    observations_: str
+    n_observations_: float
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -52,6 +57,18 @@ class Estimator(Saveable):
     def _threads(self) -> int:
         return thread_count(self.n_jobs)
 
+    def _reading(self) -> str:
+        check_choice("observations", self.observations, ("auto", *READINGS))
+        return self.observations
+
+    def _fewest_levels(self) -> int:
+        """0 if the fit weighs evidence on any table. Otherwise, from how many levels in a column it does."""
+        return 0
+
+    def _fit_of(self, data: TrainingData) -> dict[str, Any]:
+        """The fitted attributes that come from the training data alone."""
+        return {"classes_": data.target.classes, "observations_": data.reading, "n_observations_": data.n_observations}
+
     def _read(self, X: Any, y: Any, sample_weight: Any) -> TrainingData:
         if is_dask(X):
             raise TypeError(
@@ -65,7 +82,9 @@ class Estimator(Saveable):
             classify=hasattr(self, "class_weight"),
             class_weight=getattr(self, "class_weight", None),
             categorical_features=self.categorical_features,
+            reading=self._reading(),
             n_threads=self._threads(),
+            fewest_levels=self._fewest_levels(),
         )
         if data.target.classes is not None:
             check_room_for_classes(self, data.features, len(data.target.classes))

@@ -98,7 +98,7 @@ class Boosting(FittedEnsemble):
 
     def _keep(self, data: TrainingData, ensemble: Ensemble, losses: np.ndarray) -> Self:
         schema = data.features.schema.keeping(ensemble.nodes.features_used.tolist())
-        self._set_fit(ensemble_=ensemble, schema_=schema, classes_=data.target.classes, _losses_=losses)
+        self._set_fit(ensemble_=ensemble, schema_=schema, _losses_=losses, **self._fit_of(data))
         return self
 
     @property
@@ -232,6 +232,7 @@ class GradientBoostingClassifier(EnsembleClassifier, Boosting):
         tol: float = 1e-7,
         class_weight: Any = None,
         categorical_features: Any = None,
+        observations: str = "auto",
         n_jobs: int | None = None,
         random_state: Any = 0,
     ) -> None:
@@ -291,6 +292,7 @@ class GradientBoostingRegressor(RegressorMixin, Boosting):
         n_iter_no_change: int = 10,
         tol: float = 1e-7,
         categorical_features: Any = None,
+        observations: str = "auto",
         n_jobs: int | None = None,
         random_state: Any = 0,
     ) -> None:

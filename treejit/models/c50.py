@@ -31,10 +31,19 @@ from treejit.tree.c50.winnowing import boost_on, winnow
 from treejit.tree.ensemble import Ensemble
 from treejit.tree.flat import Tree
 from treejit.tree.growth import Limits
+from treejit.tree.listing import with_listed_rows
 from treejit.views.rule_sets import holdout_figures, rule_set_table
 from treejit.views.rules import marked
 
-MEMBER_PARAMETERS = ("confidence", "prune", "max_depth", "min_samples_leaf", "class_weight", "categorical_features")
+MEMBER_PARAMETERS = (
+    "observations",
+    "confidence",
+    "prune",
+    "max_depth",
+    "min_samples_leaf",
+    "class_weight",
+    "categorical_features",
+)
 
 
 class C50Classifier(Classifier, Attributable, Predictive[Committee]):
@@ -86,6 +95,7 @@ class C50Classifier(Classifier, Attributable, Predictive[Committee]):
         min_samples_leaf: float | None = 2,
         class_weight: Any = None,
         categorical_features: Any = None,
+        observations: str = "auto",
         n_jobs: int | None = None,
         random_state: Any = 0,
     ) -> None:
@@ -100,16 +110,17 @@ class C50Classifier(Classifier, Attributable, Predictive[Committee]):
         if self.winnow:
             support = winnow(features, target, plan, check_seed(self.random_state), n_threads)
         trees, rules = boost_on(support, features, target, plan, n_threads)
+        trees = [with_listed_rows(tree, data, n_threads) for tree in trees]
         ensemble = Ensemble.of(trees, np.zeros(len(target.classes)))
         self._set_fit(
             schema_=features.schema.keeping(ensemble.nodes.features_used.tolist()),
-            classes_=target.classes,
             support_=support,
             costs_=plan.costs,
             min_samples_leaf_=plan.limits.min_samples_leaf,
             _nodes_=ensemble.nodes,
             _starts_=ensemble.starts,
             _rules_=None if rules is None else dict(vars(rules)),
+            **self._fit_of(data),
         )
         return self
 

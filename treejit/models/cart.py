@@ -5,10 +5,11 @@ from typing import Any, ClassVar, Self
 
 from sklearn.base import RegressorMixin
 
+from treejit.data.features import FREE_LEVELS
 from treejit.data.tables import is_dask
 from treejit.data.training import TrainingData
 from treejit.distributed.cart import SpreadCart, spread_folds, with_bounded_trees
-from treejit.models.parameters import check_choice, check_directions, draw_seed, warn_if_given
+from treejit.models.parameters import check_choice, check_directions, check_number, draw_seed, warn_if_given
 from treejit.models.single_tree import SingleTree, SingleTreeClassifier
 from treejit.tree.cart import CartLearner
 from treejit.tree.growth import Learner, Limits
@@ -30,6 +31,7 @@ class Cart(SingleTree):
     criterion: str
     prune: str | None
     cv_rule: str
+    level_penalty: float | str = "auto"  # The default serves earlier releases' pickles.
     monotonic_cst: Any
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -47,6 +49,17 @@ class Cart(SingleTree):
 
     def _is_limited(self) -> bool:
         return any(getattr(self, name) is not None for name in SIZE_LIMITS)
+
+    def _fewest_levels(self) -> int:
+        """A tree that is grown to given limits on numbers is the textbook's, whose limits count rows."""
+        if self.shrinkage or self.prune == "cv" or (self.prune == "auto" and not self._is_limited()):
+            return 0
+        return 2 if self._level_penalty() else FREE_LEVELS + 1
+
+    def _level_penalty(self) -> float:
+        if isinstance(self.level_penalty, str) and self.level_penalty == "auto":
+            return LEVEL_PENALTY
+        return check_number("level_penalty, unless 'auto',", self.level_penalty, 0, 1e30)
 
     def _learner(self, data: TrainingData) -> Learner:
         check_choice("criterion", self.criterion, self.criteria)
@@ -67,21 +80,23 @@ class Cart(SingleTree):
     def _search(self, data: TrainingData, limits: Limits) -> Search:
         check_choice("prune", self.prune, ("auto", "cv", None))
         check_choice("cv_rule", self.cv_rule, ("min", "1se"))
-        limits = replace(limits, directions=check_directions(self.monotonic_cst, data))
+        directions = check_directions(self.monotonic_cst, data)
+        limits = replace(limits, directions=directions, level_penalty=self._level_penalty())
         if limits.directions and self.shrinkage:
             raise ValueError("Shrinkage can undo a monotonic constraint. Give only one of shrinkage and monotonic_cst.")
         search, n_rows = super()._search(data, limits), data.features.n_rows
         if self.prune is None or (self.prune == "auto" and (self._is_limited() or n_rows < FEWEST_TO_VALIDATE)):
             return search
         sizes = LEAF_SIZES if self.min_samples_leaf is None else [limits.min_samples_leaf]
-        tried = [replace(limits, min_samples_leaf=size, level_penalty=LEVEL_PENALTY) for size in sizes]
+        tried = [replace(limits, min_samples_leaf=size) for size in sizes]
         return replace(search, limits=tried, rule=self.cv_rule)
 
 
 class CARTClassifier(SingleTreeClassifier, Cart):
     """A classification tree with exact two-way splits.
 
-    With no size limit given, cross-validation chooses the size. With any, it is scikit-learn's tree, ties aside.
+    With no size limit given, cross-validation chooses the size. With any, it is scikit-learn's tree on numbers,
+    ties aside.
 
     Parameters
     ----------
@@ -93,6 +108,9 @@ class CARTClassifier(SingleTreeClassifier, Cart):
         there are under 30 rows, and otherwise "cv".
     cv_rule : "min" or "1se"
         Take the size with the least error, or the smallest within one standard error of it.
+    level_penalty : "auto" or a number
+        What a split on categories must gain for each level past two, in units of a random split's gain. "auto" is 1,
+        and 0 is the textbook search.
     shrinkage : None, a number of rows, or "cv"
         Pulls each node's value toward those of its ancestors.
     cv : None, a number of folds, a splitter or a list of splits
@@ -101,6 +119,9 @@ class CARTClassifier(SingleTreeClassifier, Cart):
     class_weight : None, "balanced" or a dict from label to weight
     categorical_features : names, positions or a mask
         More columns to treat as categories, such as integer codes.
+    observations : "auto", "rows", "counts" or "distinct"
+        What counts as one observation: each row, each unit of weight, or each set of equal rows. "auto" judges by the
+        table, and `observations_` shows the choice.
     n_jobs : the number of threads; None for all the cores that this process may use
     random_state : seeds the folds
     """
@@ -119,11 +140,13 @@ class CARTClassifier(SingleTreeClassifier, Cart):
         ccp_alpha: float | None = None,
         prune: str | None = "auto",
         cv_rule: str = "min",
+        level_penalty: float | str = "auto",
         shrinkage: float | str | None = None,
         cv: Any = None,
         monotonic_cst: Any = None,
         class_weight: Any = None,
         categorical_features: Any = None,
+        observations: str = "auto",
         n_jobs: int | None = None,
         random_state: Any = 0,
     ) -> None:
@@ -150,10 +173,12 @@ class CARTRegressor(RegressorMixin, Cart):
         ccp_alpha: float | None = None,
         prune: str | None = "auto",
         cv_rule: str = "min",
+        level_penalty: float | str = "auto",
         shrinkage: float | str | None = None,
         cv: Any = None,
         monotonic_cst: Any = None,
         categorical_features: Any = None,
+        observations: str = "auto",
         n_jobs: int | None = None,
         random_state: Any = 0,
     ) -> None:

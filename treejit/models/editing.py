@@ -123,8 +123,10 @@ class Editing(FittedTree):
             classes=model.classes,
             class_weight=getattr(self, "class_weight", None),
             categorical_features=self.categorical_features,
+            reading=self._reading(),
             owner=model.owner,
             n_threads=threads,
+            fewest_levels=self._fewest_levels(),
         )
         features = data.features
         tree, rows = recoded(self.tree_, self.schema_, features.schema), np.arange(features.n_rows)

@@ -7,10 +7,10 @@ import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 
-from treejit.data.spelling import warn
-from treejit.data.tables import is_dask, read_table
+from treejit.data.tables import is_dask
 from treejit.data.training import TrainingData
 from treejit.distributed.forest import grow_forest
+from treejit.export.checks import require
 from treejit.models.fitted_ensemble import EnsembleClassifier, FittedEnsemble
 from treejit.models.parameters import (
     check_choice,
@@ -22,13 +22,13 @@ from treejit.models.parameters import (
     check_rows,
     draw_seed,
 )
-from treejit.tree.edges import MOST_REPEATS
 from treejit.tree.ensemble import Ensemble
 from treejit.tree.ensemble_prediction import EnsemblePredictor
-from treejit.tree.forest import ForestLearner, Sampling
+from treejit.tree.forest import ForestLearner, GrownForest, Sampling
+from treejit.tree.importances import as_shares
 from treejit.tree.prediction import most_likely, within_one
 
-MOST_UNSCORED = 0.2  # Of the weight, above those rows' share of all rows.
+MOST_DRAWS = 32  # For each row.
 
 
 class Forest(FittedEnsemble):
@@ -47,6 +47,7 @@ class Forest(FittedEnsemble):
     max_bins: int
     monotonic_cst: Any
 
+    _importances_: np.ndarray
     oob_score_: float
     oob_prediction_: np.ndarray
     oob_decision_function_: np.ndarray
@@ -59,29 +60,49 @@ class Forest(FittedEnsemble):
                 "oob_score keeps a prediction for each row, so it cannot go with a Dask table. Turn it off."
             )
         table = self._read_dask(X, y, sample_weight).encode() if is_dask(X) else None
-        data, n_threads = table.outline if table else self._read(X, y, sample_weight), self._threads()
-        features, target = data.features, data.target
+        data = table.outline if table else self._read(X, y, sample_weight)
+        features = data.features
         limits, sampling = check_limits(self, features.n_rows), self._sampling(data)
-        directions = check_directions(self.monotonic_cst, data)
-        limits = replace(limits, level_penalty=sampling.level_penalty(features.n_rows), directions=directions)
+        limits = replace(limits, directions=check_directions(self.monotonic_cst, data))
         max_bins = check_integer("max_bins", self.max_bins, 2, most=255) or 255
-        if table:
-            ensemble = grow_forest(table, self.criterion, sampling, max_bins, limits)
-        else:
-            learner = ForestLearner(features, target, self.criterion, sampling, max_bins, n_threads)
-            ensemble, bags = learner.grow_forest(limits, n_threads, bool(self.oob_score))
-        out_of_bag = self._out_of_bag(ensemble, bags, data, read_table(X).n_rows) if self.oob_score else {}
-        schema = features.schema.keeping(ensemble.nodes.features_used.tolist())
-        self._set_fit(ensemble_=ensemble, schema_=schema, classes_=target.classes, **out_of_bag)
+
+        def grow(sampling: Sampling) -> GrownForest:
+            priced = replace(limits, level_penalty=sampling.level_penalty(features.n_rows, data.n_observations))
+            if table:
+                return grow_forest(table, self.criterion, sampling, max_bins, priced)
+            learner = ForestLearner(features, data.target, self.criterion, sampling, max_bins, self._threads())
+            return learner.grow_forest(priced, self._threads(), bool(self.oob_score))
+
+        forest = grow(sampling)
+        scored = forest if sampling.bootstrap else grow(sampling.for_importances())
+        self._set_fit(
+            ensemble_=forest.ensemble,
+            schema_=features.schema.keeping(forest.ensemble.nodes.features_used.tolist()),
+            _importances_=as_shares(scored.gains, forest.ensemble.nodes),
+            **self._fit_of(data),
+            **(self._out_of_bag(forest.ensemble, forest.bags, data) if self.oob_score else {}),
+        )
         return self
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """Each column's share of what the splits gain on rows that their trees did not draw. Noise gains nothing."""
+        if "_importances_" not in vars(self):  # Not fitted, or saved before version 3 of the file.
+            return super().feature_importances_
+        return self._importances_.copy()
+
+    def _check_fit(self) -> None:
+        super()._check_fit()
+        importances = self.feature_importances_
+        require(importances.dtype == np.float64 and importances.shape == (self.n_features_in_,), "attributes")
 
     def _sampling(self, data: TrainingData) -> Sampling:
         bootstrap, oob_score = check_flag("bootstrap", self.bootstrap), check_flag("oob_score", self.oob_score)
         if not bootstrap and (oob_score or self.max_samples is not None):
             raise ValueError("oob_score and max_samples need bootstrap=True.")
         n_draws = check_rows("max_samples", self.max_samples, 1, data.features.n_rows)
-        if n_draws > (most := MOST_REPEATS * data.features.n_rows):
-            raise ValueError(f"max_samples must be at most {most:,}, {MOST_REPEATS} times the rows, not {n_draws:,}.")
+        if n_draws > (most := MOST_DRAWS * data.features.n_rows):
+            raise ValueError(f"max_samples must be at most {most:,}, {MOST_DRAWS} times the rows, not {n_draws:,}.")
         return Sampling(
             n_trees=check_integer("n_estimators", self.n_estimators, 1) or 1,
             max_features=check_features(self.max_features, len(data.features.stored)),
@@ -90,7 +111,7 @@ class Forest(FittedEnsemble):
             seed=draw_seed(self.random_state),
         )
 
-    def _out_of_bag(self, ensemble: Ensemble, bags: np.ndarray, data: TrainingData, n_given: int) -> dict[str, Any]:
+    def _out_of_bag(self, ensemble: Ensemble, bags: np.ndarray, data: TrainingData) -> dict[str, Any]:
         """A row that every tree drew gets NaN, and stays out of the score. So does a row of no weight."""
         features, target = data.features, data.target
         columns = features.columns(ensemble.nodes.features_used)
@@ -98,19 +119,11 @@ class Forest(FittedEnsemble):
         n_out = sum(np.unpackbits(~bag, count=features.n_rows, bitorder="little").astype(np.int32) for bag in bags)
         values, scored = sums / np.where(n_out, n_out, np.nan)[:, None], target.take(np.flatnonzero(n_out))
         known, score = values[np.flatnonzero(n_out)], np.nan
-        if target.weights is not None:
-            unscored = target.weights @ (n_out == 0) / target.weights.sum()
-            if unscored > np.mean(n_out == 0) + MOST_UNSCORED:
-                warn(
-                    f"oob_score_ leaves out the heaviest rows, with {unscored:.0%} of all weight, because every tree "
-                    "drew them. Use cross-validation, or a lower max_samples."
-                )
         if target.classes is not None and len(known):
             score = np.average(most_likely(known) == scored.values, weights=scored.weights)
         elif len(known) > 1:
             score = r2_score(scored.values, known[:, 0], sample_weight=scored.weights)
-        by_row = np.full((n_given, values.shape[1]), np.nan)
-        by_row[slice(None) if data.kept is None else data.kept] = values
+        by_row = values if data.owners is None else np.where(data.owners[:, None] >= 0, values[data.owners], np.nan)
         if target.classes is None:
             return {"oob_score_": float(score), "oob_prediction_": by_row[:, 0]}
         return {"oob_score_": float(score), "oob_decision_function_": within_one(by_row)}
@@ -155,6 +168,7 @@ class RandomForestClassifier(EnsembleClassifier, Forest):
         monotonic_cst: Any = None,
         class_weight: Any = None,
         categorical_features: Any = None,
+        observations: str = "auto",
         n_jobs: int | None = None,
         random_state: Any = 0,
     ) -> None:
@@ -186,6 +200,7 @@ class RandomForestRegressor(RegressorMixin, Forest):
         max_bins: int = 255,
         monotonic_cst: Any = None,
         categorical_features: Any = None,
+        observations: str = "auto",
         n_jobs: int | None = None,
         random_state: Any = 0,
     ) -> None:

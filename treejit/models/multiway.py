@@ -31,6 +31,7 @@ class ID3Classifier(SingleTreeClassifier):
         cv: Any = None,
         class_weight: Any = None,
         categorical_features: Any = None,
+        observations: str = "auto",
         n_jobs: int | None = None,
         random_state: Any = 0,
     ) -> None:
@@ -75,6 +76,7 @@ class C45Classifier(SingleTreeClassifier):
         cv: Any = None,
         class_weight: Any = None,
         categorical_features: Any = None,
+        observations: str = "auto",
         n_jobs: int | None = None,
         random_state: Any = 0,
     ) -> None:

@@ -1,7 +1,6 @@
 """What ID3, C4.5 and CART share: the course of a fit, and pruning after the fit."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import replace
 from numbers import Integral
 from typing import Any, Self
 
@@ -30,6 +29,7 @@ from treejit.models.predictive import Classifier
 from treejit.models.segments import Segments
 from treejit.tree.folds import Fold, given_folds, random_folds
 from treejit.tree.growth import Learner, Limits
+from treejit.tree.listing import with_listed_rows
 from treejit.tree.pruning import Path, reduce_errors, shrunk
 from treejit.tree.selection import STRENGTHS, Choice, Judge, Search, cross_validate, judge_rows, pruning_table
 
@@ -61,13 +61,13 @@ class SingleTree(Attributable, DeployableTree, Editing, Pictures, Segments, Fitt
             tree = Path(tree).at_alpha(search.least_alpha) if search.least_alpha else tree
             choice = Choice(tree, search.least_alpha, search.limits[0].min_samples_leaf, search.strengths[0])
         self._set_fit(
-            tree_=shrunk(choice.tree, choice.shrinkage),
+            tree_=shrunk(with_listed_rows(choice.tree, data, self._threads()), choice.shrinkage),
             schema_=data.features.schema.keeping(choice.tree.features_used.tolist()),
-            classes_=data.target.classes,
             ccp_alpha_=choice.alpha,
             min_samples_leaf_=choice.min_samples_leaf,
             shrinkage_=choice.shrinkage,
             _cv_table_=choice.table,
+            **self._fit_of(data),
         )
         return self
 
@@ -82,7 +82,7 @@ class SingleTree(Attributable, DeployableTree, Editing, Pictures, Segments, Fitt
         """`ccp_alphas` and `impurities` of the tree that the size limits give, as in scikit-learn."""
         data = self._read(X, y, sample_weight)
         limits = self._search(data, self._limits(data.features.n_rows)).limits[0]
-        tree = self._learner(data).grow(replace(limits, level_penalty=0.0), self._threads())
+        tree = self._learner(data).grow(limits, self._threads())
         alphas, impurities = Path(tree).weakest_first()
         return Bunch(ccp_alphas=alphas, impurities=impurities)
 
@@ -142,16 +142,16 @@ class SingleTree(Attributable, DeployableTree, Editing, Pictures, Segments, Fitt
     def _search(self, data: TrainingData, limits: Limits) -> Search:
         """What the parameters leave for cross-validation to choose."""
         if isinstance(self.shrinkage, str) and self.shrinkage == "cv":
-            row = 1.0 if data.target.weights is None else float(data.target.weights.mean())
-            strengths = [strength * row for strength in STRENGTHS]
+            in_rows = list(STRENGTHS)
         else:
-            strengths = [check_amount("shrinkage, unless None or 'cv',", self.shrinkage)]
+            in_rows = [check_amount("shrinkage, unless None or 'cv',", self.shrinkage)]
+        strengths = [strength * data.target.unit for strength in in_rows]
         return Search([limits], strengths, check_amount("ccp_alpha", self.ccp_alpha), None, self._loss())
 
     def _folds(self, X: Any, y: Any, data: TrainingData, learner: Learner) -> list[Fold]:
         if self.cv is None or isinstance(self.cv, Integral):
             return random_folds(learner, check_integer("cv", self.cv, 2, optional=True), check_seed(self.random_state))
-        return given_folds(check_splitter(self.cv), X, y, read_table(X).n_rows, data.kept)
+        return given_folds(check_splitter(self.cv), X, y, read_table(X).n_rows, data.sources)
 
 
 class SingleTreeClassifier(Classifier, SingleTree):

@@ -114,5 +114,5 @@ class Planner(Estimator):
         if grown:  # A declared level may have been put in the "other" group, so these are read again.
             again = QuietSchema(schema.columns, schema.named).encode(X, grown, self._threads(), type(self).__name__)
             for i, (codes, storage) in zip(grown, again.stored, strict=True):
-                stored[i] = codes if data.kept is None else codes[data.kept], storage
+                stored[i] = codes if data.sources is None else codes[data.sources], storage
         return Features(schema, stored, data.features.n_rows)

@@ -42,7 +42,7 @@ def _folds(study: Study, X: Any, y: Any, cv: Any, random_state: Any) -> list[Fol
     if isinstance(study, SpreadStudy):
         return spread_folds(study.table.n_rows, cv, draw_seed(random_state))
     if not isinstance(cv, Integral):
-        return given_folds(check_splitter(cv), X, y, read_table(X).n_rows, data.kept)
+        return given_folds(check_splitter(cv), X, y, read_table(X).n_rows, data.sources)
     rows = Layout(data.features, data.target, data.features.tie_order(study.n_threads))
     return random_folds(rows, check_integer("cv", cv, 2), check_seed(random_state))
 

@@ -5,7 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from treejit.data.columns import CategoryColumn
 from treejit.data.features import Features
+from treejit.data.schema import Schema
 from treejit.data.tables import Table
 from treejit.data.targets import Target
 from treejit.kernels.binning import MAX_BINS, MOST_LEVELS, code_columns
@@ -18,8 +20,9 @@ from treejit.kernels.boosting.team import Team
 from treejit.kernels.keys import BLOCK, KEY, MISSING, UNSEEN, Columns, column_keys
 from treejit.kernels.runtime.threads import run_ranges, run_tasks
 from treejit.kernels.sorting import Sorter
-from treejit.tree.edges import MOST_ROWS, quantile_bins, repeats_of
+from treejit.tree.edges import quantile_bins
 from treejit.tree.ensemble import Ensemble
+from treejit.tree.figures import over_subtrees
 from treejit.tree.flat import Tree
 from treejit.tree.folds import content_order, shuffled_by_class
 from treejit.tree.growth import Layout
@@ -28,10 +31,12 @@ from treejit.tree.objectives import Objective, make_objective
 from treejit.tree.progress import Progress
 
 POLICIES = {"depthwise": records.DEPTHWISE, "leafwise": records.LEAFWISE, "symmetric": records.SYMMETRIC}
+MOST_ROWS = 2**28 - 1  # It leaves the hessian 7 bits beside the count of rows.
 CELLS_PER_BOOSTER = 20_000  # A smaller table does not repay another thread.
 CELLS_PER_CALL = 200_000_000  # Between updates of the progress bar.
 CELLS_UNINTERRUPTED = 20_000_000
 LEVEL_PENALTY = 0.8
+WHOLE_WEIGHT = 2.0**61
 MOST_STEP = {losses.POISSON: 1.0, losses.LOGISTIC: 5.0, losses.SOFTMAX: 5.0}  # Newton overshoots on rare events.
 
 
@@ -61,12 +66,21 @@ def check_size(n_rows: int) -> None:
         raise ValueError(f"X has {n_rows:,} rows, and boosting's limit is {MOST_ROWS:,}. Fit on a sample.")
 
 
+def most_bins(schema: Schema, max_bins: int) -> int:
+    """A long ordered category leaves the last bin to the labels that only validation rows have."""
+    orders = [column for column in schema.columns if isinstance(column, CategoryColumn) and column.ordered]
+    is_long = any(column.n_codes >= records.UNSEEN_BIN for column in orders)
+    return min(max_bins, records.UNSEEN_BIN - is_long)
+
+
 class BoostingFit(Layout):
     def __init__(self, features: Features, target: Target, settings: Settings, n_threads: int) -> None:
         check_size(features.n_rows)
         super().__init__(features, target, features.tie_order(n_threads))
         self.settings, self.n_threads = settings, n_threads
-        self.bins = quantile_bins(self, settings.max_bins, n_threads)
+        columns = [features.schema.columns[feature] for feature in self.order.tolist()]
+        self.ordered_categories = np.flatnonzero([isinstance(c, CategoryColumn) and c.ordered for c in columns])
+        self.bins = quantile_bins(self, most_bins(features.schema, settings.max_bins), n_threads)
 
     def encode(self, table: Table, owner: str) -> Columns:
         """Validation rows, in the layout's order. A column that training left blank may hold anything there."""
@@ -89,6 +103,9 @@ class BoostingFit(Layout):
 
         weights = problem.loss.weights if len(problem.loss.weights) else np.ones(problem.n_rows)
         totals = np.bincount(held, weights, 2) if len(held) else np.array([weights.sum(), 0.0])
+        if self.target.weights is not None:
+            covers = sum(booster.covers.span() for booster in boosters)
+            boosters[0].nodes.span()["weight"] = covers * (self.target.weights.sum() / WHOLE_WEIGHT)
         nodes = harvest(boosters[:1], self.features.schema, self.order)
         return self._result(nodes, boosters[0].curve.span(), totals, objective, boosters[0].best_round)
 
@@ -101,7 +118,7 @@ class BoostingFit(Layout):
             nodes = nodes.relinked(
                 nodes.first_child, nodes.n_children, np.arange(nodes.node_count), nodes.roots[:n_trees]
             )
-        nodes = replace(nodes, value=nodes.value * objective.step_unit)
+        nodes = replace(nodes, value=with_inner_means(nodes) * objective.step_unit)
         return Ensemble.of([nodes], objective.base, 1.0, objective.link), curve
 
     def _held_rows(self, validation: tuple[Columns, Target] | None) -> np.ndarray:
@@ -133,26 +150,25 @@ class BoostingFit(Layout):
     def _problem(
         self, objective: Objective, held: np.ndarray, validation: tuple[Columns, Target] | None
     ) -> records.Problem:
-        settings, bins, n_columns, repeats = self.settings, self.bins, len(self.order), repeats_of(self.target.weights)
+        settings, bins, n_columns = self.settings, self.bins, len(self.order)
         tables, targets = zip((self.columns, self.target), *([validation] if validation else []), strict=True)
         n_rows = sum(table.n_rows for table in tables)
-        n_counted = self.features.n_rows if repeats is None else repeats.sum()
         ranks = np.zeros(n_rows * (settings.subsample < 1), np.int32)
         if len(ranks):
             ranks[self._draw_order()] = np.arange(self.features.n_rows)
         return records.Problem(
             team=Team.of(max(1, min(self.n_threads, n_rows * n_columns // CELLS_PER_BOOSTER))),
-            loss=self._loss(objective, targets, repeats is not None),
+            loss=self._loss(objective, targets),
             n_rows=n_rows,
             held=held,
-            repeats=np.empty(0, np.int32) if repeats is None else repeats,
+            shares=weight_shares(self.target.weights),
             ranks=ranks,
             pairs=np.empty(2 * self.features.n_rows, np.int64),
             block_losses=np.empty(2 * -(-n_rows // records.BLOCK)),
             bins=bins,
             codes=self._codes(tables, n_rows),
             wide_codes=self._wide_codes(tables, np.flatnonzero(self.n_levels > MOST_LEVELS)),
-            **self._rules(objective, n_rows, n_counted),
+            **self._rules(objective, n_rows, self.features.n_rows),
         )
 
     def _rules(self, objective: Objective, n_rows: int, n_counted: int) -> dict[str, Any]:
@@ -184,13 +200,12 @@ class BoostingFit(Layout):
             tolerance=settings.tolerance,
         )
 
-    def _loss(self, objective: Objective, targets: tuple[Target, ...], weights_are_rows: bool) -> losses.Loss:
+    def _loss(self, objective: Objective, targets: tuple[Target, ...]) -> losses.Loss:
         y = (np.concatenate([target.values for target in targets]) - objective.centre) / objective.unit
         weights = np.empty(0)
         if any(target.weights is not None for target in targets):
-            # The L2 term is in rows, so weights that are not rows get a mean of 1.
             parts = [np.ones(len(t.values)) if t.weights is None else t.weights for t in targets]
-            weights = np.concatenate(parts) / (1 if weights_are_rows else parts[0].mean())
+            weights = np.concatenate(parts) / self.target.unit  # The L2 term is in observations.
         start = self._start(objective)
         scores = start.repeat(len(y))
         means = scores if objective.link == "identity" else np.empty_like(scores)
@@ -222,6 +237,9 @@ class BoostingFit(Layout):
 
         for table, first in zip(tables, (0, self.features.n_rows), strict=False):
             code(table, codes.ravel()[first:])
+        for table in tables[1:]:
+            for column in self.ordered_categories.tolist():
+                codes[column, self.features.n_rows :][column_keys(table, column) == UNSEEN] = records.UNSEEN_BIN
         return codes
 
     def _wide_codes(self, tables: tuple[Columns, ...], wide: np.ndarray) -> np.ndarray:
@@ -268,6 +286,20 @@ class BoostingFit(Layout):
                 if not run_tasks(lambda booster, until=until: boost(booster, until), boosters, len(boosters), abort)[0]:  # type: ignore[misc]
                     break
                 progress.advance(until - done)
+
+
+def with_inner_means(nodes: Tree) -> np.ndarray:
+    """The nodes' values, where a split shows the weighted mean of its leaves."""
+    is_leaf = nodes.n_children == 0
+    sums = over_subtrees(nodes, nodes.value[:, 0] * nodes.weight * is_leaf)
+    return np.where(is_leaf, nodes.value[:, 0], sums / np.where(nodes.weight > 0, nodes.weight, 1))[:, None]
+
+
+def weight_shares(weights: np.ndarray | None) -> np.ndarray:
+    """Each row's part of WHOLE_WEIGHT. Sums of integers do not depend on how threads share the rows."""
+    if weights is None:
+        return np.empty(0, np.int64)
+    return np.ceil(weights * (WHOLE_WEIGHT / weights.sum())).astype(np.int64)
 
 
 def _leaf_size(n_rows: int) -> int:

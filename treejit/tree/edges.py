@@ -10,33 +10,19 @@ from treejit.kernels.runtime.threads import CELLS_PER_THREAD, run_tasks
 from treejit.tree.growth import Layout
 from treejit.tree.harvest import by_kind
 
-MOST_REPEATS = 32  # On average. Larger whole weights are amounts, not copies of a row.
-MOST_ROWS = 2**28 - 1  # With their copies. It leaves boosting's hessian 7 bits beside the count of rows.
-
-
-def may_be_copies(weight: float, n_rows: int) -> bool:
-    """Whether whole weights with this sum are numbers of rows."""
-    return weight <= min(MOST_REPEATS * n_rows, MOST_ROWS)
-
-
-def repeats_of(weights: np.ndarray | None) -> np.ndarray | None:
-    """The weights as numbers of rows, if that is what they are."""
-    if weights is None or not may_be_copies(weights.sum(), len(weights)) or (weights != np.rint(weights)).any():
-        return None
-    return weights.astype(np.int32)
-
 
 def quantile_bins(layout: Layout, max_bins: int, n_threads: int) -> Bins:
     """Up to `max_bins` bins for each column's known values, with each edge halfway between two of them."""
-    repeats, ordered = repeats_of(layout.target.weights), np.flatnonzero(layout.n_levels == 0)
-    n_rows, per_thread = layout.features.n_rows if repeats is None else int(repeats.sum()), threading.local()
+    ordered = np.flatnonzero(layout.n_levels == 0)
+    n_rows = layout.features.n_rows
+    per_thread = threading.local()
 
     def neighbours(column: int) -> tuple[np.ndarray, np.ndarray]:
         if not hasattr(per_thread, "memory"):  # New memory for each column would cost as much as sorting it.
             per_thread.memory = np.empty((2, n_rows), np.int64)
         (array, storage), (room, starts) = layout.columns.stored[column], per_thread.memory
         values = room.view(array.dtype)[:n_rows]
-        values[:] = array if repeats is None else array.repeat(repeats)
+        values[:] = array
         values.sort()
         in_order = Columns.of([(values, storage)], n_rows)
         first, n_known, n_starts = find_runs(in_order, np.empty(BLOCK, np.int64), starts)

@@ -50,17 +50,19 @@ def content_order(layout: Layout) -> np.ndarray:
     return order
 
 
-def given_folds(cv: Any, X: Any, y: Any, n_given: int, kept: np.ndarray | None) -> list[Fold]:
-    """The folds of a splitter or a list of splits. `kept` lists the caller's rows that were not dropped."""
-    place = np.arange(n_given)
-    if kept is not None:
-        place[:] = -1
-        place[kept] = np.arange(len(kept))
+def given_folds(cv: Any, X: Any, y: Any, n_given: int, sources: np.ndarray | None) -> list[Fold]:
+    """The folds of a splitter or a list of splits. An observation goes with its source among the caller's rows."""
+
+    def observations_in(rows: Any) -> np.ndarray:
+        times_listed = np.bincount(np.arange(n_given)[rows], minlength=n_given)
+        times_listed = times_listed if sources is None else times_listed[sources]
+        return np.arange(len(times_listed)).repeat(times_listed)
+
     try:
-        splits = [(place[grow], place[judge]) for grow, judge in check_cv(cv).split(X, y) if len(grow) and len(judge)]
+        splits = [(grow, judge) for grow, judge in check_cv(cv).split(X, y) if len(grow) and len(judge)]
+        folds = [(observations_in(grow), observations_in(judge)) for grow, judge in splits]
     except IndexError as error:
         raise ValueError(f"cv must give positions among the {n_given:,} rows of X: {error}.") from None
-    folds = [(np.sort(grow[grow >= 0]), judge[judge >= 0]) for grow, judge in splits]
     folds = [(grow, judge) for grow, judge in folds if len(grow) and len(judge)]
     if not folds:
         raise ValueError("cv gave no fold with rows on both sides. If it is a generator, pass a list instead.")

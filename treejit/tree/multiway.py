@@ -36,10 +36,9 @@ class C45Learner(Learner):
 
     def __init__(self, features: Features, target: Target, min_weight: float, confidence: float | None) -> None:
         """With no `confidence`, trees are not pruned."""
-        # C4.5 reads weights as numbers of rows, so weights that were scaled down, say to sum to 1, are scaled back.
-        self.unit = 1.0 if target.weights is None else min(1.0, float(target.weights.mean()))
+        self.unit = target.unit  # C4.5 reads weights as numbers of observations.
         if target.weights is not None:
-            target = replace(target, weights=target.weights / self.unit)
+            target = replace(target, weights=target.weights / self.unit, unit=1.0)
         order = np.arange(len(features.stored))
         columns = features.columns(order)
         self.fractional = any(column_keys(columns, feature).min() == MISSING for feature in range(len(order)))

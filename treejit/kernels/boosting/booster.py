@@ -33,6 +33,7 @@ class Booster(Struct):
     nodes: Buffer[Records[Node]]  # Of all trees on the first thread; of the tree in hand on the others.
     values: Buffer[Floats]
     routes: Buffer[Ints]
+    covers: Buffer[Ints]  # By node of all trees, if rows have weights: the `shares` of this thread's rows in it.
     curve: Buffer[Floats]  # Summed training and validation loss, before each round and after the last.
     best_round: int
 
@@ -292,16 +293,27 @@ class Booster(Struct):
             self.close(self.leaves.span()[i])
         if problem.loss.kind == QUANTILE:
             self.refit_quantiles()
-        nodes, values = self.nodes.span(), self.values.span()
+        values = self.values.span()
         for i in range(len(self.closed)):
             leaf = self.closed.span()[i]
             value = lesser(greater(problem.learning_rate * leaf.value, -problem.max_step), problem.max_step)
             values[leaf.node] = value
             shard.advance(output, leaf.start, leaf.size, value)
             shard.advance(output, leaf.rest_start, leaf.rest_size, value)
-        for node in range(len(nodes) - 1, root, -1):  # A split shows the mean of its leaves.
-            parent = nodes[node].parent
-            values[parent] += values[node] * nodes[node].n_rows / greater(nodes[parent].n_rows, 1)
+        if len(problem.shares):
+            self.note_covers(root)
+
+    @kernel
+    def note_covers(self, root: int) -> None:
+        nodes = self.nodes.span()
+        covers = self.covers.extend(len(nodes) - root)
+        for i in range(len(covers)):
+            covers[i] = 0
+        for i in range(len(self.closed)):
+            leaf = self.closed.span()[i]
+            covers[leaf.node - root] = self.shard.weigh(leaf)
+        for node in range(len(nodes) - 1, root, -1):
+            covers[nodes[node].parent - root] += covers[node - root]
 
     @kernel
     def note_losses(self) -> None:

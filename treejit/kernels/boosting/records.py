@@ -11,6 +11,7 @@ from treejit.kernels.runtime import Bytes, Floats, Ints, Ints32, Struct
 
 DEPTHWISE, LEAFWISE, SYMMETRIC = range(3)
 BLOCK = 1024  # Rows are dealt to the threads in blocks, so that sorted data is shared evenly too.
+UNSEEN_BIN = 255  # Of an ordered category's unseen labels.
 UNLISTED = 2  # Added to a bin's side when no sampled row of the node was in it.
 
 
@@ -22,7 +23,7 @@ class Problem(Struct):
     loss: Loss
     n_rows: int
     held: Bytes  # By row: 1 for validation. Empty if there is none.
-    repeats: Ints32  # By row: how many rows it counts as. Empty if all count as one.
+    shares: Ints  # By training row: its weight as a whole number. Empty if all weigh the same.
     ranks: Ints32  # By row: its place in an order that depends on content alone. Empty unless rows are sampled.
     pairs: Ints
     count_bits: int

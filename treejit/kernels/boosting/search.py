@@ -2,7 +2,7 @@
 
 import math
 
-from treejit.kernels.boosting.records import UNLISTED, Leaf, Problem
+from treejit.kernels.boosting.records import UNLISTED, UNSEEN_BIN, Leaf, Problem
 from treejit.kernels.runtime import Buffer, Bytes, Floats, Ints, Struct, inline, kernel
 from treejit.kernels.runtime.intrinsics import bits_float, float_bits, greater, lesser
 from treejit.kernels.sorting import Sorter
@@ -154,3 +154,5 @@ class Scanner(Struct):
         for b in range(len(sides)):
             sides[b] = 0 <= split.cut < b
         sides[0] = split.missing if has_missing else UNLISTED
+        if self.problem.sizes[column] <= UNSEEN_BIN:
+            sides[UNSEEN_BIN] = UNLISTED

@@ -87,13 +87,11 @@ class Shard(Struct):
     @inline
     def quantise(self, output: int, start: int, per_gradient: float, per_hessian: float) -> None:
         gradients, hessians = self.differentiate(output, start)
-        pairs, repeats, bits = self.problem.pairs[2 * start :], self.problem.repeats, self.problem.count_bits
+        pairs, bits = self.problem.pairs[2 * start :], self.problem.count_bits
         for i in range(len(gradients)):
             pairs[2 * i] = int(gradients[i] * per_gradient)
             # Rows with a gradient and no hessian would make their leaf overshoot, and the fit diverge.
             pairs[2 * i + 1] = (int(greater(hessians[i] * per_hessian + 0.5, 1.0)) << bits) + 1
-        for i in range(len(gradients) if len(repeats) else 0):
-            pairs[2 * i + 1] += repeats[start + i] - 1
 
     @inline
     def list_rows(self, start: int, stop: int, seed: int) -> Bytes:
@@ -115,12 +113,11 @@ class Shard(Struct):
     @inline
     def add_block(self, start: int, is_sampled: Bytes) -> None:
         problem, gradient, hessian, squares = self.problem, self.gradient, self.hessian, self.squares
-        pairs, repeats, shift = problem.pairs[2 * start :], problem.repeats, (63 - problem.count_bits) >> 1
+        pairs, shift = problem.pairs[2 * start :], (63 - problem.count_bits) >> 1
         for i in range(len(is_sampled)):
             own = pairs[2 * i] & -is_sampled[i]
             gradient, hessian = gradient + own, hessian + (pairs[2 * i + 1] & -is_sampled[i])
-            square = (abs(own) >> shift) * (abs(own) >> shift)
-            squares += square // repeats[start + i] if len(repeats) else square
+            squares += (abs(own) >> shift) * (abs(own) >> shift)
         self.gradient, self.hessian, self.squares = gradient, hessian, squares
 
     @kernel
@@ -156,6 +153,16 @@ class Shard(Struct):
         if problem.wide_index[column] >= 0:
             return divide(rows, problem.wide_codes[problem.wide_index[column] * problem.n_rows :], sides, spare)
         return divide(rows, problem.codes[column * problem.n_rows :], sides, spare)
+
+    @kernel
+    def weigh(self, leaf: Leaf) -> int:
+        """The sum of the `shares` of this thread's sampled rows in the leaf."""
+        rows = self.rows.span()[leaf.start :]
+        shares = self.problem.shares
+        total = 0
+        for i in range(leaf.size):
+            total += shares[rows[i]]
+        return total
 
     @kernel
     def advance(self, output: int, start: int, size: int, value: float) -> None:

@@ -22,6 +22,7 @@ from treejit.kernels.runtime.intrinsics import greater, lesser, prefetch
 from treejit.kernels.runtime.vectors import LANES, highest
 
 DRAWS_AT_ONCE = 256
+RESTING_SHARE = 1 / 8
 FIELDS_PER_SORTED_ROW = 24  # Sorting and scanning a row takes as long as scanning this many numbers of a histogram.
 
 
@@ -225,6 +226,7 @@ class Urn(Struct):
     rows: Ints32
     ends: Floats  # Their running weight. Empty if all weigh the same.
     guide: Ints32  # Where to start looking, for each of as many equal parts of the whole weight.
+    heavy: Ints32  # Those that nearly every tree would draw. Each sits out RESTING_SHARE of the trees.
 
     @inline
     def place_of(self, share: float) -> int:
@@ -254,6 +256,12 @@ def sow(grower: ForestGrower, urn: Urn, seed: int) -> None:
             prefetch(weights, drawn[i])
         for i in range(len(drawn)):
             weights[drawn[i]] += 1.0
+    n_left = 1.0 * urn.n_draws
+    for i in range(len(urn.heavy)):
+        row = urn.heavy[i]
+        if uniform(seed, urn.n_draws + i) < RESTING_SHARE and weights[row] < n_left:
+            n_left -= weights[row]
+            weights[row] = 0.0
     for row in range(n_rows):
         rows[size] = row
         size += urn.n_draws == 0 or weights[row] > 0

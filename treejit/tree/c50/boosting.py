@@ -68,7 +68,7 @@ def boost(features: Features, target: Target, plan: Plan, n_threads: int) -> tup
                 rows = np.flatnonzero(weights)
             if trial == 1:
                 least = max(LEAF_SHARE * total / trees[0].n_leaves, NOISE_SHARE * errors**0.5)
-            learner = plan.learner(features, replace(target, weights=weights), least)
+            learner = plan.learner(features, replace(first.target, weights=weights), least)
             progress.advance()
     return trees, pool_rules(rules, first, target) if plan.as_rules else None
 
