@@ -26,10 +26,10 @@ def test_text():
     model = CARTRegressor(max_leaf_nodes=3).fit(HOUSES, PRICES)
     assert model.to_text().splitlines() == [
         "all rows: 191.667 (n=6)",
-        "|-- area <= 82.5: 170 (n=4)",
-        "|   |-- area <= 62.5: 155 (n=2)",
-        "|   `-- area > 62.5: 185 (n=2)",
-        "`-- area > 82.5: 235 (n=2)",
+        "|-- area <= 82: 170 (n=4)",
+        "|   |-- area <= 62: 155 (n=2)",
+        "|   `-- area > 62: 185 (n=2)",
+        "`-- area > 82: 235 (n=2)",
     ]
     assert model.to_text(max_depth=0) == "all rows: 191.667 (n=6) ..."
     assert (model.get_n_leaves(), model.get_depth(), model.apply(HOUSES).tolist()) == (3, 2, [3, 3, 4, 4, 2, 2])

@@ -151,6 +151,68 @@ def test_a_split_is_kept_as_given(kind, split, text, tmp_path):
         assert_figures_are_those_of(forced, X, y, tmp_path)
 
 
+@pytest.mark.parametrize("direction", [1, -1])
+@pytest.mark.parametrize("kind", ["squared_error", "poisson", "gini", "forest"])
+def test_edits_keep_a_monotonic_constraint(kind, direction, tmp_path):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(800, 3)), columns=["u", "v", "dose"])
+    y = direction * (np.sin(3 * X["dose"]) + X["dose"] * (0.5 + X["u"])) + X["v"] + rng.normal(size=800)
+    y = y > 0 if kind == "gini" else y - y.min()
+    settings = {"max_depth": 5, "monotonic_cst": {"dose": direction}}
+    if kind == "forest":
+        model = treejit.RandomForestRegressor(n_estimators=1, **settings).fit(X, y).estimators_[0]
+    else:
+        model = TREES[kind](**settings).fit(X, y)
+    model.save(tmp_path / "model")
+    model = treejit.load(tmp_path / "model")
+    grid = X[["u", "v"]][:80].merge(pd.Series(np.linspace(-3, 3, 50), name="dose"), how="cross")
+    for node, feature in [(5, "u"), (4, "dose"), (2, "v"), (1, "dose"), (2, "u"), (0, "u")]:
+        above = model.tree_.collapsed(model.tree_.depth >= model.tree_.depth[node])
+        rows = model._with_tree(above).apply(X) == node
+        model = model.with_split(X, y, node, feature=feature, threshold=X.loc[rows, feature].quantile(0.3))
+        result = outputs(model, grid).reshape(80, 50, -1)[..., -1]
+        assert (direction * np.diff(result) >= -1e-12).all()
+    assert np.diff(result).any()
+
+
+@pytest.mark.parametrize("n_rows", [500, 3000])
+def test_a_constrained_tree_is_questioned_and_regrown_as_it_grew(n_rows):
+    rng = np.random.default_rng(1)
+    X = pd.DataFrame(rng.normal(size=(n_rows, 3)), columns=["up", "free", "down"])
+    y = np.sin(3 * X["up"]) + X["up"] * (1 + X["free"]) + np.cos(2 * X["down"]) + X["free"] + rng.normal(size=n_rows)
+    model = treejit.CARTRegressor(max_depth=5, monotonic_cst={"up": 1, "down": -1}).fit(X, y)
+    for node in np.flatnonzero(model.tree_.n_children)[:12]:
+        best = model.splits(X, y, node).iloc[0]
+        assert best["condition"] == branch_texts(model, node)[0]
+        np.testing.assert_allclose(model.with_split(X, y, node, feature=best["feature"]).predict(X), model.predict(X))
+
+
+def test_a_split_against_the_constraint_gives_both_sides_the_same_value():
+    model = treejit.CARTRegressor(max_depth=1, monotonic_cst={"area": -1}).fit(*HOUSES)
+    forced = model.with_split(*HOUSES, feature="area", threshold=55)
+    assert forced.predict(HOUSES[0]) == pytest.approx([np.mean(HOUSES[1])] * 6)
+
+
+@pytest.mark.parametrize("kind", TREES)
+def test_edits_keep_the_size_that_pruning_gave(kind, tmp_path):
+    X, y = plain_table(kind)
+    large = TREES[kind](max_depth=9).fit(X, y)
+    for way in ({"n_leaves": 7}, {"nodes": [1]}, {"alpha": 0.01}, {"validation": plain_table(kind, seed=1)}):
+        small = large.pruned(**way)
+        small.save(tmp_path / "model")
+        edited = treejit.load(tmp_path / "model").with_split(X, y, feature="count", threshold=2)
+        edited = edited.with_split(X, y, feature="size", threshold=0.3)
+        assert 2 <= edited.get_n_leaves() <= max(way.get("n_leaves", small.get_n_leaves()), 2)
+    assert small.fit(X, y).with_split(X, y, feature="count", threshold=2).get_n_leaves() > 7
+
+
+def test_forcing_the_split_that_a_pruned_tree_has_changes_nothing():
+    X, y = plain_table("squared_error")
+    small = treejit.CARTRegressor(prune=None).fit(X, y).pruned(n_leaves=9)
+    for node in np.flatnonzero(small.tree_.n_children):
+        assert small.with_split(X, y, node, feature=X.columns[small.tree_.feature[node]]).to_text() == small.to_text()
+
+
 def test_missing_values_take_the_better_side_or_both():
     X = pd.DataFrame({"x": [1, 2, 3, 4, 5, 6, None, None]})
     for label in (0, 1):

@@ -142,6 +142,14 @@ def test_it_is_readable_without_scripts_styles_or_inline_svg(page, model):
     assert page.get_by_alt_text("The tree").evaluate("image => image.naturalWidth") > 600
 
 
+@pytest.mark.parametrize("font", ["monospace", "serif", "sans-serif"])
+def test_text_fits_in_any_font(page, model, font):
+    X, y = loans(400, 1)
+    opened(page, model.to_html(X, y, row=X.iloc[0], max_depth=4))
+    page.add_style_tag(content=f"text {{ font-family: {font}; font-size: 13px }}")
+    assert page.evaluate(SPILLED) == []
+
+
 def test_long_names_fit_their_cards_and_markup_stays_text(page):
     rng = np.random.default_rng(0)
     levels = ["神奈川県横浜市みなとみらい二十一地区", "WWW MMM " * 9, MARKUP, "a_long_name_" * 9, "b"]

@@ -60,7 +60,7 @@ def test_psi_by_hand():
     assert psi(expected.x, actual.x.to_numpy(), bins=2) == pytest.approx(by_column["x"])
     assert psi(expected.home.tolist(), actual.home.astype("category")) == pytest.approx(by_column["home"])
     detail = psi(expected, actual, bins=2, detail=True)
-    assert detail.bin[:3].tolist() == ["x <= 3.5", "x > 3.5", "x is missing"]
+    assert detail.bin[:3].tolist() == ["x <= 3", "x > 3", "x is missing"]
     assert detail.actual.tolist() == [0.2, 0.6, 0.2] * 2
 
 

@@ -110,7 +110,7 @@ def test_mostly_zeros_still_gets_useful_bins():
 def test_a_sharp_step_between_quantiles_is_found_exactly():
     x = np.random.default_rng(0).permutation(20_000)
     table = WOEBinner().fit(x[:, None], (x > 4321) & (x <= 12_345)).table(0)
-    assert table.bin.tolist() == ["x0 <= 4321.5", "4321.5 < x0 <= 12345.5", "x0 > 12345.5"]
+    assert table.bin.tolist() == ["x0 <= 4321", "4321 < x0 <= 12345", "x0 > 12345"]
 
 
 @pytest.mark.parametrize("seed", range(4))

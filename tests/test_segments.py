@@ -13,10 +13,15 @@ from tests.estimators import TREES
 from tests.tables import plain_table
 
 
+def poisson_interval(events, exposure, confidence=0.95):
+    low = stats.chi2.ppf((1 - confidence) / 2, 2 * events) if events else 0
+    return low / 2 / exposure, stats.chi2.ppf((1 + confidence) / 2, 2 * events + 2) / 2 / exposure
+
+
 def test_rules_have_one_condition_for_each_column():
     X = pd.DataFrame({"x": [1, 2, 3, 4, 5, 6, None]})
     rules = treejit.CARTRegressor().fit(X, [0, 10, 10, 100, 200, 200, 0]).rules()
-    assert rules["rule"].tolist() == ["x <= 1.5 or missing", "1.5 < x <= 3.5", "3.5 < x <= 4.5", "x > 4.5"]
+    assert rules["rule"].tolist() == ["x <= 1 or missing", "1 < x <= 3", "3 < x <= 4", "x > 4"]
     assert rules["n"].tolist() == [2, 2, 1, 2]
     assert rules["lift"].tolist() == pytest.approx(np.array([0, 10, 100, 200]) / (520 / 7))
 
@@ -35,10 +40,26 @@ def test_figures_are_those_of_each_leafs_rows(kind):
     for leaf, values in groups:
         if event:
             interval = stats.binomtest(int(values.sum()), len(values)).proportion_ci(0.9, "wilson")
+        elif kind == "poisson":
+            interval = poisson_interval(values.sum(), len(values), 0.9)
         else:
             interval = stats.ttest_1samp(values, 0).confidence_interval(0.9)
         assert rules.loc[leaf, ["holdout_low", "holdout_high"]].tolist() == pytest.approx(interval)
     assert rules["prediction"][model.apply(X)].tolist() == model.predict(X).tolist()
+
+
+@pytest.mark.parametrize("unit", [1, 365, 1e-3])
+def test_a_rate_with_exposures_has_the_interval_of_its_events(unit):
+    rng = np.random.default_rng(0)
+    X, years = pd.DataFrame({"x": rng.normal(size=600)}), rng.uniform(0.05, 1, 600)
+    claims = rng.poisson(years * np.where(X["x"] > 0, 2, 0.3))
+    model = treejit.CARTRegressor(criterion="poisson", max_depth=1).fit(X, claims / years, years)
+    leaves = model.apply(X)
+    claims[leaves == 1] = 0
+    rules = model.rules(X, claims / years, years * unit)
+    for leaf in (1, 2):
+        expected = poisson_interval(claims[leaves == leaf].sum(), years[leaves == leaf].sum())
+        assert rules.loc[leaf, ["holdout_low", "holdout_high"]].tolist() == pytest.approx(expected)
 
 
 def test_the_rate_is_the_later_class_or_among_more_the_predicted_one():

@@ -18,6 +18,7 @@ from treejit.kernels.runtime.threads import CELLS_PER_THREAD, run_ranges, run_ta
 
 MAX_ROWS = 2**31 - 1
 FREE_LEVELS = 64  # A column with more levels than this puts its rare ones in one "other" group.
+FIRST_LOOK = 256  # So many rows nearly always show that a column has fractions.
 COMMON_ROWS = 5  # A level with fewer rows is rare.
 
 
@@ -157,7 +158,17 @@ def learn_measure(name: Hashable, values: Values) -> Column:
                     "room for beside missing ones. If an end of that range stands for missing, replace it with pd.NA."
                 )
             return WideIntegerColumn(name, -1 if low == MISSING and high < LARGEST else max(high - LARGEST, 0))
-    return BooleanColumn(name) if array.dtype.kind == "b" else NumberColumn(name, whole=array.dtype.kind in "iu")
+    return BooleanColumn(name) if array.dtype.kind == "b" else NumberColumn(name, whole=not len(first_fraction(array)))
+
+
+def first_fraction(array: np.ndarray) -> np.ndarray:
+    """The first number that is not whole, alone in an array; or an empty array."""
+    if array.dtype.kind == "f":
+        for part in (array[:FIRST_LOOK], array[FIRST_LOOK:]):
+            has_fraction = np.floor(part) < part
+            if has_fraction.any():
+                return part[[has_fraction.argmax()]]
+    return array[:0]
 
 
 def learn_levels(name: Hashable, levels: Levels) -> tuple[CategoryColumn, Stored]:

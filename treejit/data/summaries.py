@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from treejit.data.columns import Column
-from treejit.data.features import learn_levels, learn_measure
+from treejit.data.features import first_fraction, learn_levels, learn_measure
 from treejit.data.spelling import check_text
 from treejit.data.values import Levels, Numbers, Times, Values, as_levels
 from treejit.kernels.keys import MISSING
@@ -55,7 +55,7 @@ def _extremes(array: np.ndarray) -> np.ndarray:
     ends = np.array([low, high := np.fmax.reduce(array)], array.dtype)
     if array.dtype.kind in "iu" and array.itemsize == 8 and low < high and low in (0, MISSING):
         return np.append(ends, array[array == low + 1][:1])  # It matters to a column that spans all 64 bits.
-    return ends
+    return np.append(ends, first_fraction(array))  # Whole ends do not make a column whole.
 
 
 def is_blank(summary: Values) -> bool:

@@ -19,6 +19,7 @@ from treejit.tree.editing import grafted, recoded, refilled, regrown, without_em
 from treejit.tree.flat import Tree
 from treejit.tree.forcing import forced_stump
 from treejit.tree.growth import Learner, Limits
+from treejit.tree.monotonic import value_bounds, within_bounds
 from treejit.tree.prediction import leaves_of
 from treejit.tree.pruning import shrunk
 from treejit.tree.regrowth import best_of_column, ranked_splits
@@ -72,7 +73,7 @@ class Editing(FittedTree):
         missing: str | None = None,
         sample_weight: Any = None,
     ) -> Self:
-        """A new model with this split at a node, regrown below it within this model's limits.
+        """A new model with this split at a node, regrown below it within this model's limits and constraints.
 
         The other splits are kept, and every statistic is that of X and y. The left branch takes the values up to
         `threshold`, or those in `categories`; with neither, the split is the column's best. Missing values go to the
@@ -106,10 +107,12 @@ class Editing(FittedTree):
         split = replace(split, weight=np.append(site.tree.weight[node], split.weight[1:]))
         everything = Flow.at_root(np.arange(data.features.n_rows))
         tree, flow = self._refilled(grafted(site.tree, {node: split}), site, everything)
-        tree = regrown(tree, node, flow, learner, site.limits, self.ccp_alpha_, self._threads())
+        most_leaves = vars(self).get("_most_leaves_")
+        tree = regrown(tree, node, flow, learner, site.limits, self.ccp_alpha_, most_leaves, self._threads())
         if n_empty := np.count_nonzero(tree.weight[tree.n_children == 0] == 0):
             warn(f"No row of X reaches {n_empty:,} of the tree's leaves, so they are dropped and node ids change.")
             tree = without_empty(tree)
+        tree = within_bounds(tree, site.limits.directions)
         return self._with_tree(shrunk(tree, self.shrinkage_), schema_=data.features.schema, _cv_table_=None)
 
     def _site(self, X: Any, y: Any, sample_weight: Any, node: Any) -> Site:
@@ -146,7 +149,8 @@ class Editing(FittedTree):
             raise ValueError(f"No row of X reaches node {node}. Pass the rows that the model was fitted on.")
         # Cross-validation grows under limits of its own.
         limits = self._search(data, self._limits(features.n_rows)).limits[0]
-        return Site(data, tree, flow, replace(limits, min_samples_leaf=self.min_samples_leaf_))
+        bounds = tuple(value_bounds(tree, limits.directions)[node])
+        return Site(data, tree, flow, replace(limits, min_samples_leaf=self.min_samples_leaf_, bounds=bounds))
 
     def _with_missing_side(self, split: Tree, site: Site, missing: str | None) -> Tree:
         flow = replace(site.flow, nodes=np.zeros_like(site.flow.nodes))

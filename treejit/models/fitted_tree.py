@@ -23,6 +23,7 @@ class FittedTree(Predictive[Predictor]):
     min_samples_leaf_: int
     shrinkage_: float
     _cv_table_: dict[str, np.ndarray]
+    _most_leaves_: int  # The size that `pruned` gave, which edits keep.
 
     @by_partition
     def apply(self, X: Any) -> np.ndarray:
@@ -83,6 +84,8 @@ class FittedTree(Predictive[Predictor]):
         check_tree(self.tree_, self.schema_, 1 if classes is None else len(classes))
         require([figure >= 0 for figure in (self.ccp_alpha_, self.min_samples_leaf_, self.shrinkage_)], "attributes")
         require([isinstance(part, np.ndarray) for part in vars(self).get("_cv_table_", {}).values()], "attributes")
+        most_leaves = vars(self).get("_most_leaves_", 1)
+        require(isinstance(most_leaves, int) and most_leaves >= 1, "attributes")
 
     def _make_predictor(self) -> Predictor:
         return Predictor(self.tree_, self.schema_, vars(self).get("classes_"), type(self).__name__)

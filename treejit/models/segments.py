@@ -12,7 +12,7 @@ from treejit.data.tables import read_table
 from treejit.data.values import as_level
 from treejit.models.fitted_tree import FittedTree
 from treejit.models.parameters import check_number
-from treejit.tree.figures import node_figures
+from treejit.tree.figures import as_poisson, node_figures
 from treejit.views.explanation import explanation
 from treejit.views.plots import plot_pruning
 from treejit.views.rules import marked, rule_table
@@ -35,6 +35,8 @@ class Segments(FittedTree):
             return marked(rule_table(model, self._event_code(event), None, None, None), self._is_weighted())
         leaves, unweighted = self.apply(table), self._without_class_weight(table, y, sample_weight)
         held = node_figures(self.tree_, leaves, target)
+        if getattr(self, "criterion", None) == "poisson":
+            held = as_poisson(held, target)
         real = None if unweighted is None else node_figures(self.tree_, leaves, unweighted)
         rules = rule_table(model, self._event_code(event), table, held, None if y is None else confidence, real)
         return marked(rules, self._is_weighted() or target.weights is not None)

@@ -94,7 +94,7 @@ class SingleTree(Attributable, DeployableTree, Editing, Pictures, Segments, Fitt
         nodes: int | Iterable[int] | None = None,
         validation: tuple[Any, ...] | None = None,
     ) -> Self:
-        """A new, smaller model, without refitting. Give one of:
+        """A new, smaller model, without refitting. `with_split` keeps to its size. Give one of:
 
         alpha: prune as `ccp_alpha` does.
         n_leaves: keep at most this many leaves, dropping the weakest splits.
@@ -106,15 +106,16 @@ class SingleTree(Attributable, DeployableTree, Editing, Pictures, Segments, Fitt
             raise TypeError("pruned takes exactly one of alpha, n_leaves, nodes and validation.")
         tree = self.tree_
         if alpha is not None and check_number("alpha", alpha) > 0:
-            return self._with_tree(Path(tree).at_alpha(alpha), ccp_alpha_=max(float(alpha), self.ccp_alpha_))
+            tree = Path(tree).at_alpha(alpha)
+            return self._with_tree(tree, ccp_alpha_=max(float(alpha), self.ccp_alpha_), _most_leaves_=tree.n_leaves)
         if n_leaves is not None:
             if (most := check_integer("n_leaves", n_leaves, 1) or 1) > tree.n_leaves:
                 warn(
                     f"The tree has only {tree.n_leaves:,} leaves, and pruning adds none. For a larger one, fit again "
                     f"with max_leaf_nodes={most} and no other limit."
                 )
-            tree = Path(tree).at_most(most)
-        elif nodes is not None:
+            return self._with_tree(Path(tree).at_most(most), _most_leaves_=most)
+        if nodes is not None:
             chosen = [self._check_node(node) for node in (nodes if isinstance(nodes, Iterable) else [nodes])]
             tree = tree.collapsed(np.isin(np.arange(tree.node_count), chosen))
         elif validation is not None:
@@ -124,7 +125,7 @@ class SingleTree(Attributable, DeployableTree, Editing, Pictures, Segments, Fitt
             table, target = self._read_known(X, y, weights)
             stops = self._predictor().stops(table, self._threads())
             tree = reduce_errors(tree, stops, target, self._loss() if target.classes is None else "errors")
-        return self._with_tree(tree)
+        return self._with_tree(tree, _most_leaves_=tree.n_leaves)
 
     def _learner(self, data: TrainingData) -> Learner:
         raise NotImplementedError

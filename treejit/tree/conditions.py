@@ -4,7 +4,7 @@ A condition is exact: it holds for just the values that prediction sends down th
 unseen ones included. Conditions on one column combine with `&`.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -54,6 +54,9 @@ class LevelSet:
     negated: bool
     missing: bool
     missing_seen: bool
+    # For a reader, who should be told only of the levels that training brought to a split. Both ascend.
+    taken: np.ndarray | None = None  # Those that came this way, perhaps with the "other" group.
+    offered: np.ndarray | None = None  # Those that came to the split, whichever way they went.
 
     def __post_init__(self) -> None:
         if not isinstance(self.codes, np.ndarray):
@@ -67,7 +70,31 @@ class LevelSet:
             named, sieve = (other, self) if self.negated else (self, other)
             codes = named.codes[sieve._listed()[named.codes] != sieve.negated]
         missing, seen = self.missing and other.missing, self.missing_seen or other.missing_seen
-        return LevelSet(self.column, codes, negated, missing, seen)
+        if self.taken is None or self.offered is None or other.taken is None or other.offered is None:
+            return LevelSet(self.column, codes, negated, missing, seen)
+        taken = other.taken[_marks(self.column, self.taken)[other.taken]]
+        offered = np.flatnonzero(_marks(self.column, np.append(self.offered, other.offered)))
+        return LevelSet(self.column, codes, negated, missing, seen, taken, offered)
+
+    def inside(self) -> np.ndarray:
+        """The codes that a reader should find in the set."""
+        return np.flatnonzero(self._members()) if self.taken is None else self.taken
+
+    def outside(self) -> np.ndarray:
+        """The codes that a reader should find left out of it."""
+        if self.offered is None:
+            return np.flatnonzero(~self._members())
+        return self.offered[~_marks(self.column, self.inside())[self.offered]]
+
+    def below(self, path: "LevelSet") -> "LevelSet":
+        """The same branch, worded for a split that only the levels in `path` can reach."""
+        assert self.taken is not None
+        assert self.offered is not None
+        reaches = path._members()
+        return replace(self, taken=self.taken[reaches[self.taken]], offered=self.offered[reaches[self.offered]])
+
+    def _members(self) -> np.ndarray:
+        return self._listed() != self.negated
 
     def _listed(self) -> np.ndarray:
         return _marks(self.column, self.codes)
@@ -92,16 +119,55 @@ def branch_conditions(tree: Tree, schema: Schema, node: int) -> list[Condition]:
     missing, seen = int(tree.missing_branch[node]), bool(tree.missing[node] != NO_BRANCH)
     if not isinstance(column, CategoryColumn):
         return [Interval(column, MISSING, cut, missing == 0, seen), Interval(column, cut, LARGEST, missing == 1, seen)]
-    members, default = levels_by_branch(tree, column, node), int(tree.default[node])
+    taken, default = levels_by_branch(tree, column, node), int(tree.default[node])
+    members = taken.copy()
     # The open branch takes the values that have no name, so it is described by what the others take.
     open_branch = next((branch for branch, codes in enumerate(members) if has_other(column, codes)), default)
     if open_branch != default:
         members[default] = all_but(column, np.concatenate(members[:default] + members[default + 1 :]))
     closed = members[:open_branch] + members[open_branch + 1 :]
     members[open_branch] = closed[0] if len(closed) == 1 else np.sort(np.concatenate(closed))
+    offered = np.sort(np.concatenate(taken))
     return [
-        LevelSet(column, codes, branch == open_branch, branch == missing, seen) for branch, codes in enumerate(members)
+        LevelSet(column, codes, branch == open_branch, branch == missing, seen, taken[branch], offered)
+        for branch, codes in enumerate(members)
     ]
+
+
+class Branches:
+    """A tree's conditions, worded without the levels that a split further up has sent elsewhere.
+
+    Most splits list no such level. A forced one does, and so do ordered columns and the trees of boosting.
+    """
+
+    def __init__(self, tree: Tree, schema: Schema) -> None:
+        self.tree = tree
+        self.schema = schema
+        self._paths: dict[int, dict[int, LevelSet]] = {0: {}}  # By node and feature: the levels that can get there.
+
+    def of(self, node: int) -> list[Condition]:
+        """One condition for each of a node's children."""
+        lineage = [node]
+        while lineage[-1] not in self._paths:
+            lineage.append(int(self.tree.parent[lineage[-1]]))
+        for ancestor in reversed(lineage[1:]):
+            self._descend(ancestor)
+        return self._descend(node)
+
+    def _descend(self, node: int) -> list[Condition]:
+        path = self._paths[node]
+        feature = int(self.tree.feature[node])
+        conditions = branch_conditions(self.tree, self.schema, node)
+        for branch, child in enumerate(self.tree.children_of(node)):
+            condition = conditions[branch]
+            if not isinstance(condition, LevelSet):
+                self._paths[child] = path
+            elif feature in path:
+                self._paths[child] = path | {feature: path[feature] & condition}
+                conditions[branch] = condition.below(path[feature])
+            else:
+                self._paths[child] = path | {feature: condition}
+        return conditions
 
 
 def levels_by_branch(tree: Tree, column: CategoryColumn, node: int) -> list[np.ndarray]:

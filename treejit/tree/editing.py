@@ -14,6 +14,7 @@ from treejit.kernels.keys import LARGEST, MISSING
 from treejit.tree.figures import node_figures, over_subtrees
 from treejit.tree.flat import LEAF_FIELDS, NO_BRANCH, Tree, offsets
 from treejit.tree.growth import Learner, Limits, best_first
+from treejit.tree.monotonic import value_bounds
 from treejit.tree.pruning import Path, shrunk
 from treejit.tree.regrowth import grow_at, tree_below
 from treejit.tree.routing import Flow, Router, level_places
@@ -142,8 +143,18 @@ def without_empty(tree: Tree) -> Tree:
     return loose.relinked(before[tree.first_child], count, heir[filled], root=heir[0])
 
 
-def regrown(tree: Tree, node: int, flow: Flow, learner: Learner, limits: Limits, alpha: float, n_threads: int) -> Tree:
-    """Grow below a node whose children are leaves. `limits` and `alpha` are those of the whole tree."""
+def regrown(
+    tree: Tree,
+    node: int,
+    flow: Flow,
+    learner: Learner,
+    limits: Limits,
+    alpha: float,
+    most_leaves: int | None,
+    n_threads: int,
+) -> Tree:
+    """Grow below a node whose children are leaves, and prune to `alpha` and `most_leaves`. Those and `limits` are of
+    the whole tree."""
     depth_left = None if limits.max_depth is None else limits.max_depth - int(tree.depth[node]) - 1
     n_filled = int(np.count_nonzero(tree.weight[tree.n_children == 0]))
     spare = None if limits.max_leaf_nodes is None else limits.max_leaf_nodes - n_filled
@@ -152,22 +163,24 @@ def regrown(tree: Tree, node: int, flow: Flow, learner: Learner, limits: Limits,
     children, below = tree.children_of(node), {}
     flow = flow.take(np.argsort(flow.nodes, kind="stable"))
     ends = flow.nodes.searchsorted(np.arange(children.start, children.stop + 1))
+    bounds = value_bounds(tree, limits.directions)
     for branch, child in enumerate(children):
         own = replace(
             limits,
             max_depth=depth_left,
             max_leaf_nodes=None if spare is None else spare + 1,
             min_gain=limits.min_gain * tree.weight[0] / tree.weight[child],
+            bounds=tuple(bounds[child]),
         )
         below[1 + branch] = grow_at(learner, flow.take(np.arange(*ends[branch : branch + 2])), own, n_threads)
     subtree = grafted(tree_below(tree, node), below)
     if spare is not None:
         subtree = best_first(subtree, spare + len(children))
-    if alpha:  # An endless gain keeps the forced split itself from being pruned.
+    if alpha or most_leaves:  # An endless gain keeps the forced split itself from being pruned.
         path = Path(replace(subtree, gain=np.append(np.inf, subtree.gain[1:])))
-        subtree = subtree.collapsed(
-            np.isin(
-                np.arange(subtree.node_count), path.splits[path.n_kept(alpha * tree.weight[0] / tree.weight[node]) :]
-            )
-        )
+        n_splits = int(path.n_kept(alpha * tree.weight[0] / tree.weight[node])) if alpha else len(path.splits)
+        if most_leaves:
+            room = max(most_leaves - n_filled, 0) + len(children)
+            n_splits = min(n_splits, path.n_within(room))
+        subtree = subtree.collapsed(np.isin(np.arange(subtree.node_count), path.splits[n_splits:]))
     return grafted(tree, {node: subtree})

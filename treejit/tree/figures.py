@@ -1,13 +1,15 @@
 """What a set of rows shows at each node of a tree, and how far that can be trusted."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import ndtri, stdtrit
+from scipy.special import gammaincinv, ndtri, stdtrit
 
 from treejit.data.targets import Target
 from treejit.kernels.topology import add_to_ancestors
 from treejit.tree.flat import Tree
+
+MOST_IN_LEAST_COUNT = 20  # The smallest count of events is sought up to here.
 
 
 @dataclass(frozen=True)
@@ -19,11 +21,18 @@ class Figures:
     n_effective: np.ndarray  # Kish's: the number of equally weighted rows that would be as precise.
     value: np.ndarray  # (nodes, classes) shares, or (nodes, 1) means.
     variance: np.ndarray | None  # Of a numeric target about the node's mean; None for classes.
+    exposure: np.ndarray | None = None  # For a Poisson rate: `value` times this is the number of events.
 
     def intervals(self, confidence: float = 0.95) -> tuple[np.ndarray, np.ndarray]:
-        """The lower and upper ends for `value`: Wilson's for a share, and Student's for a mean, which needs 2 rows."""
+        """The lower and upper ends for `value`: Wilson's for a share, Garwood's exact one for a Poisson rate, and
+        Student's for a mean, which needs 2 rows."""
         n, tail = self.n_effective[:, None], (1 + confidence) / 2
         with np.errstate(divide="ignore", invalid="ignore"):
+            if self.exposure is not None:
+                exposure = self.exposure[:, None]
+                events = self.value * exposure
+                low = np.where(events == 0, 0, gammaincinv(events, 1 - tail))
+                return low / exposure, gammaincinv(events + 1, tail) / exposure
             if self.variance is not None:
                 freedom = np.where(self.n_samples[:, None] > 1, n - 1, np.nan)
                 margin = stdtrit(freedom, tail) * np.sqrt(self.variance[:, None] / freedom)
@@ -57,6 +66,26 @@ def node_figures(tree: Tree, leaves: np.ndarray, target: Target) -> Figures:
     else:
         value = np.minimum(value, 1)  # Sums in another order can round above the whole.
     return Figures(n_samples.astype(np.int64), weight, weight**2 / np.where(weight > 0, squares, 1), value, variance)
+
+
+def as_poisson(figures: Figures, target: Target) -> Figures:
+    """The same figures, of a target that counts events: in each row or, with exposures as weights, in each unit."""
+    event = _one_event(target)
+    return replace(figures, exposure=figures.n_effective if event is None else figures.weight / event)
+
+
+def _one_event(target: Target) -> float | None:
+    """If y is a count divided by the weight, what one event adds to the weighted sum, in any unit of weight."""
+    if target.weights is None or np.ptp(target.weights) == 0 or not (target.values % 1).any():
+        return None
+    amounts = np.unique(target.values * target.weights)
+    amounts = amounts[amounts > 0]
+    if not len(amounts):
+        return None
+    for event in np.append(amounts[0] / np.arange(1, MOST_IN_LEAST_COUNT + 1), 1.0):
+        if np.allclose(amounts / event, np.rint(amounts / event), rtol=0, atol=1e-3):
+            return float(event)
+    return None
 
 
 def training_rows(tree: Tree) -> np.ndarray:

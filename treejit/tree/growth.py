@@ -1,6 +1,7 @@
 """Grows flat trees from encoded data. A `Learner` is prepared once, and any number of trees grow on its rows."""
 
 import heapq
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -31,6 +32,7 @@ class Limits:
     min_gain: float = 0.0  # As a fall in impurity, times the share of all weight that is in the node.
     level_penalty: float = 0.0
     directions: tuple[int, ...] = ()  # Each feature's monotonic constraint, if there are any.
+    bounds: tuple[float, float] = (-math.inf, math.inf)  # Of the root's value, for a subtree below constrained splits.
 
 
 class Layout:
@@ -66,6 +68,8 @@ class Learner(Layout):
         cells = n_rows * len(self.order)
         growers = self.make_growers(limits, n_rows, weight, max(1, min(n_threads, cells // CELLS_PER_GROWER)))
         plant(growers[0], np.empty(0, np.int64) if rows is None else np.ascontiguousarray(rows, np.int64), n_rows)
+        root: Any = growers[0].frames.span()
+        root["lower"], root["upper"] = limits.bounds
         Crew(growers[0].job, growers).run(interruptible=cells > CELLS_UNINTERRUPTED)
         tree = harvest(growers, self.features.schema, self.order, self.place_cuts)
         return tree if limits.max_leaf_nodes is None else best_first(tree, limits.max_leaf_nodes)

@@ -67,7 +67,11 @@ class Path:
         return self.keeping(int(self.n_kept(alpha)))
 
     def at_most(self, n_leaves: int) -> Tree:
-        return self.keeping(int(np.searchsorted(self.n_leaves, n_leaves, side="right")) - 1)
+        return self.keeping(self.n_within(n_leaves))
+
+    def n_within(self, n_leaves: int) -> int:
+        """How many of `splits` leave at most so many leaves."""
+        return int(np.searchsorted(self.n_leaves, n_leaves, side="right")) - 1
 
     def weakest_first(self) -> tuple[np.ndarray, np.ndarray]:
         """scikit-learn's form of the path: the alpha and the impurity after each subtree is cut, ties one by one."""

@@ -78,7 +78,8 @@ def best_of_column(
 ) -> Candidate:
     stored = features.stored[feature]
     learner = make_learner(Features(Schema((features.schema.columns[feature],), True), [stored], features.n_rows))
-    stump, unknown = _first_split(learner, flow, replace(limits, min_gain=0.0, level_penalty=0.0), 1), 0.0
+    limits = replace(limits, min_gain=0.0, level_penalty=0.0, directions=limits.directions[feature : feature + 1])
+    stump, unknown = _first_split(learner, flow, limits, 1), 0.0
     if isinstance(learner, C45Learner) and stump.missing[0] == NO_BRANCH:
         unknown = np.average(keys_of(stored, flow.rows) == MISSING, weights=flow.weights(learner.target.weights))
     return Candidate(
@@ -107,7 +108,10 @@ class _Survey(CartLearner):
         )
 
     def candidates(self, flow: Flow, limits: Limits) -> list[Candidate]:
-        tree = self.grow(Limits(max_depth=1, min_samples_leaf=limits.min_samples_leaf), 1, flow.rows)
+        own = Limits(
+            max_depth=1, min_samples_leaf=limits.min_samples_leaf, directions=limits.directions, bounds=limits.bounds
+        )
+        tree = self.grow(own, 1, flow.rows)
         roots = tree.children_of(0) or [0] * len(self.places)  # Nothing is searched at a pure or tiny node.
         return [
             Candidate(int(self.order[place]), tree_below(tree, root))

@@ -8,7 +8,7 @@ import pandas as pd
 
 from treejit.data.columns import NumberColumn
 from treejit.kernels.keys import MISSING
-from treejit.tree.conditions import branch_conditions
+from treejit.tree.conditions import Branches
 from treejit.tree.figures import training_rows
 from treejit.tree.flat import NO_BRANCH
 from treejit.tree.prediction import Predictor, most_likely, within_one
@@ -22,6 +22,7 @@ def steps(model: Predictor, row: Mapping[Any, Any]) -> Iterator[Step]:
     tree, schema = model.tree, model.schema
     cells = dict(zip(model.features, schema.encode_row(row, model.features), strict=True))
     router = Router(tree, schema, model.blends)
+    branches = Branches(tree, schema)
     stack: list[Step] = [(0, 0, "all rows", 1.0)]
     while stack:
         yield (step := stack.pop())
@@ -31,9 +32,10 @@ def steps(model: Predictor, row: Mapping[Any, Any]) -> Iterator[Step]:
         column, cell = schema.columns[tree.feature[node]], cells[tree.feature[node]]
         key = column.key_of(cell) if isinstance(column, NumberColumn) else cell
         branch, name = router.branches(np.array([node]), np.array([key]))[0], name_text(column, schema)
-        conditions, children = branch_conditions(tree, schema, node), tree.children_of(node)
+        conditions, children = branches.of(node), tree.children_of(node)
         if branch != NO_BRANCH:
-            stack.append((node, children[branch], condition_text(conditions[branch], name), part))
+            has_fraction = isinstance(column, NumberColumn) and cell % 1 > 0  # It may not meet a whole cut.
+            stack.append((node, children[branch], condition_text(conditions[branch], name, exact=has_fraction), part))
         elif key == MISSING and model.blends:
             for child, condition in reversed(list(zip(children, conditions, strict=True))):
                 text = f"{name} is missing: partly as {condition_text(condition, name)}"

@@ -1,5 +1,6 @@
 """Conditions and trees in words."""
 
+import math
 from collections.abc import Hashable
 from functools import cache
 from typing import Any
@@ -7,9 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from treejit.data.columns import BooleanColumn, CategoryColumn, Column
+from treejit.data.columns import BooleanColumn, CategoryColumn, Column, NumberColumn
 from treejit.data.schema import Schema
-from treejit.tree.conditions import Condition, Interval, LevelSet, all_but, branch_conditions
+from treejit.tree.conditions import Branches, Condition, Interval, LevelSet, has_other
 from treejit.tree.figures import training_rows
 from treejit.tree.prediction import Predictor, most_likely
 
@@ -45,20 +46,25 @@ class Wording:
         self.schema = schema
         self._level_texts: dict[Hashable, np.ndarray] = {}
 
-    def __call__(self, condition: Condition, name: str | None = None, most: int | None = None) -> str:
+    def __call__(
+        self, condition: Condition, name: str | None = None, most: int | None = None, exact: bool = False
+    ) -> str:
         column = condition.column
         if isinstance(column, CategoryColumn) and column.name not in self._level_texts:
             self._level_texts[column.name] = np.array(_texts(column.levels), object)
         name = name_text(column, self.schema) if name is None else name
-        return condition_text(condition, name, self._level_texts.get(column.name), most)
+        return condition_text(condition, name, self._level_texts.get(column.name), most, exact)
 
 
-def condition_text(condition: Condition, name: str, texts: np.ndarray | None = None, most: int | None = None) -> str:
-    """`texts` has each level's text, if they are at hand. A list names at most `most` of them."""
-    if condition.only_missing:
-        return f"{name} is missing"
+def condition_text(
+    condition: Condition, name: str, texts: np.ndarray | None = None, most: int | None = None, exact: bool = False
+) -> str:
+    """`texts` has each level's text, if they are at hand. A list names at most `most` of them. With `exact`, a column
+    of whole numbers keeps the fractions of its cuts."""
+    if takes_no_value(condition):
+        return f"{name} is missing" if condition.missing else f"{name} has no value left"
     if isinstance(condition, Interval):
-        text = _interval_text(condition, name)
+        text = _interval_text(condition, name, exact)
     else:
         text = _levels_text(condition, name, texts, most)
     if text is None:
@@ -66,12 +72,27 @@ def condition_text(condition: Condition, name: str, texts: np.ndarray | None = N
     return f"{text} or missing" if condition.missing and condition.missing_seen else text
 
 
-def _interval_text(interval: Interval, name: str) -> str | None:
+def takes_no_value(condition: Condition) -> bool:
+    """Whether a reader should be told of nothing but missing values. In a symmetric tree, not even they may come."""
+    if isinstance(condition, LevelSet) and condition.taken is not None:
+        return not len(condition.taken)
+    return condition.only_missing
+
+
+def _whole_cut(cut: float | None) -> float | None:
+    """It divides whole numbers as the cut does."""
+    return float(math.floor(cut)) if cut is not None and math.isfinite(cut) else cut
+
+
+def _interval_text(interval: Interval, name: str, exact: bool) -> str | None:
     lower, upper = interval.lower, interval.upper
     if lower is None and upper is None:
         return None
     if isinstance(interval.column, BooleanColumn):
         return f"{name} = {upper is None}"
+    is_whole = isinstance(interval.column, NumberColumn) and interval.column.whole
+    if is_whole and not exact and _whole_cut(lower) != _whole_cut(upper):
+        lower, upper = _whole_cut(lower), _whole_cut(upper)
     if lower is None or upper is None:
         return f"{name} <= {value_text(upper)}" if lower is None else f"{name} > {value_text(lower)}"
     return f"{value_text(lower)} < {name} <= {value_text(upper)}"
@@ -80,12 +101,16 @@ def _interval_text(interval: Interval, name: str) -> str | None:
 def levels_to_name(levels: LevelSet) -> tuple[np.ndarray, bool]:
     """The codes to list, and whether they are those left out. It is those in the set, unless that is the longer list
     or includes the nameless "other" group."""
-    column, codes = levels.column, levels.codes
-    n_inside = len(column.levels) - len(codes)
-    is_brief = column.ordered or n_inside <= max(len(codes), 3)
-    if levels.negated and len(codes) and n_inside and is_brief and not column.has_other:
-        return all_but(column, codes), False
-    return codes, levels.negated
+    inside = levels.inside()
+    if not levels.negated:
+        return inside, False
+    outside = levels.outside()
+    is_brief = levels.column.ordered or len(inside) <= max(len(outside), 3)
+    if len(inside) and len(outside) and is_brief and not has_other(levels.column, inside):
+        return inside, False
+    if has_other(levels.column, outside):
+        return inside, False
+    return outside, True
 
 
 def _levels_text(levels: LevelSet, name: str, texts: np.ndarray | None, most: int | None) -> str | None:
@@ -96,9 +121,12 @@ def _levels_text(levels: LevelSet, name: str, texts: np.ndarray | None, most: in
     if len(codes) == 1:
         return f"{name} {'!=' if negated else '='} {first}"
     if column.ordered and not negated and codes[-1] - codes[0] + 1 == len(codes):
-        if codes[0] == 0:
-            return None if len(codes) == len(column.levels) else f"{name} <= {last}"
-        return f"{name} >= {first}" if codes[-1] == len(column.levels) - 1 else f"{first} <= {name} <= {last}"
+        outside = levels.outside()
+        if not len(outside):
+            return None
+        if outside[0] > codes[-1]:
+            return f"{name} <= {last}"
+        return f"{name} >= {first}" if outside[-1] < codes[0] else f"{first} <= {name} <= {last}"
     shown = codes[:most]
     names = [value_text(column.levels[code]) for code in shown.tolist()] if texts is None else texts[shown].tolist()
     rest = f", and {len(codes) - len(shown):,} more" if len(shown) < len(codes) else ""
@@ -116,6 +144,7 @@ def tree_text(model: Predictor, max_depth: int | None, is_weighted: bool) -> str
     n_shown = tree.node_count if max_depth is None else tree.depth_starts[min(max_depth, tree.max_depth) + 1]
     summaries, first_child, n_children = _summaries(model, n_shown, is_weighted), tree.first_child, tree.n_children
     words, lines, stack = Wording(schema), [], [(0, 0, "all rows", "")]
+    conditions = Branches(tree, schema)
     while stack:
         node, depth, condition, indent = stack.pop()
         if not n_children[node] or depth == max_depth:
@@ -123,7 +152,7 @@ def tree_text(model: Predictor, max_depth: int | None, is_weighted: bool) -> str
             continue
         lines.append(f"{condition}: {summaries[node]}")
         depth, first, (fork, rail) = depth + 1, int(first_child[node]), ("`-- ", "    ")
-        note, branches = f"[depth {depth}] " if depth > DEEPEST_INDENT else "", branch_conditions(tree, schema, node)
+        note, branches = f"[depth {depth}] " if depth > DEEPEST_INDENT else "", conditions.of(node)
         while branches:  # The last goes on the stack first.
             line, below = f"{indent}{fork}{note}{words(branches.pop())}", indent + rail * (depth < DEEPEST_INDENT)
             stack.append((first + len(branches), depth, line, below))

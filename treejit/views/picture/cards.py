@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from treejit.tree.conditions import Condition, branch_conditions
+from treejit.tree.conditions import Branches, Condition
 from treejit.tree.figures import over_subtrees
 from treejit.tree.prediction import most_likely
 from treejit.views.picture.colours import CARD, EDGE, GREY, INK, MUTED, PAPER, TRACK
@@ -13,7 +13,7 @@ from treejit.views.picture.marks import box, dot, hover, shortened, stroke, text
 from treejit.views.picture.outline import TAG_ROOM, WIDTH, Card
 from treejit.views.picture.scene import Scene
 from treejit.views.picture.wording import Terms, compact, count, percent
-from treejit.views.text import Wording, number_text, value_text
+from treejit.views.text import Wording, number_text, takes_no_value, value_text
 
 PAD = 9
 ROOM = WIDTH - 2 * PAD
@@ -46,6 +46,7 @@ class Painter:
     def __init__(self, scene: Scene, cards: list[Card]) -> None:
         self.scene, self.tree, self.cards = scene, scene.tree, cards
         self.conditions: dict[int, Condition] = {}  # By the node that each leads to.
+        self.branches = Branches(scene.tree, scene.schema)
         self.words: dict[int, str] = {}
         self.wording, root = Wording(scene.schema), cards[0].node
         splits = np.array([card.node for card in cards if card.children and not card.is_bundle], int)
@@ -79,14 +80,15 @@ class Painter:
     def _condition(self, node: int) -> Condition:
         if node not in self.conditions:
             parent = int(self.tree.parent[node])
-            branches = branch_conditions(self.tree, self.scene.schema, parent)
+            branches = self.branches.of(parent)
             self.conditions.update(zip(self.tree.children_of(parent), branches, strict=True))
         return self.conditions[node]
 
     def _words(self, node: int) -> str:
-        """A node's exact condition, without the column's name."""
+        """A node's unrounded condition, without the column's name."""
         if node not in self.words:
-            self.words[node] = self.wording(self._condition(node), "", MOST_LEVELS)
+            exact = not self._terms(self.tree.parent[node]).whole
+            self.words[node] = self.wording(self._condition(node), "", MOST_LEVELS, exact)
         return self.words[node]
 
     def _face(self, card: Card) -> Face:
@@ -146,7 +148,7 @@ class Painter:
         name = self.scene.name(self.tree.feature[parent])
         label = f"({len(card.nodes):,} more branches)" if card.is_bundle else ""
         label = label or self._terms(parent).label(condition, self._words(card.node), 1.7 * ROOM)
-        if condition.missing and condition.missing_seen and not (condition.only_missing or card.is_bundle):
+        if condition.missing and condition.missing_seen and not (takes_no_value(condition) or card.is_bundle):
             label = f"is missing or {label}" if label.startswith("≠") else label + OR_MISSING
         if width_of(whole := f"{name} {label}", 12, bold=True) <= ROOM:
             lines = [whole]

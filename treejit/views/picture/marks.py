@@ -1,4 +1,7 @@
-"""SVG's elements, and fitting text without a font to measure it in. All text passes through `escaped`."""
+"""SVG's elements, and fitting text without a font to measure it in. All text passes through `escaped`.
+
+Each text states the width that the layout gave it, and the viewer fits whatever font it has to that width.
+"""
 
 import html
 import re
@@ -9,14 +12,18 @@ from treejit.views.picture.colours import INK
 
 FONT = "Helvetica Neue,Helvetica,Arial,Liberation Sans,sans-serif"
 NOT_IN_XML = re.compile("[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]")
-# In ems, a little above Helvetica's.
+# In ems, close to Helvetica's, so that the usual fonts are hardly stretched.
 WIDTHS = {
     character: width
     for characters, width in (
-        ("ijlI.,:;'|! ", 0.28),
-        ("ftr-/()[]", 0.35),
-        ("abcdeghknopqsuvxyz0123456789_$?", 0.56),
-        ("mwMW%@…—", 0.9),
+        ("ijl'|", 0.24),
+        ("ftI.,:;!/[]· \u00a0", 0.28),
+        ("r-()", 0.34),
+        ("cksvxyzJ", 0.51),
+        ("abdeghnopquL0123456789_$?≤≥≠", 0.56),
+        ("=+<>FTZ", 0.59),
+        ("w", 0.73),
+        ("mMW%@…—", 0.9),
     )
     for character in characters
 }
@@ -33,6 +40,7 @@ def escaped(text: str) -> str:
 def text(x: float, y: float, words: str, fill: str = INK, size: int = 11, bold: bool = False, anchor: str = "") -> str:
     extras = (f' font-size="{size}"' if size != 11 else "") + (' font-weight="600"' if bold else "")
     extras += f' text-anchor="{anchor}"' if anchor else ""
+    extras += f' textLength="{width_of(words, size, bold):.1f}" lengthAdjust="spacingAndGlyphs"'
     return f'<text x="{x:.0f}" y="{y:.0f}" fill="{fill}"{extras}>{escaped(words)}</text>'
 
 

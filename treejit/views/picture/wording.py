@@ -63,10 +63,8 @@ class Terms:
             return cls(column)
         cuts, digits = np.unique(cuts[np.isfinite(cuts)]), FEWEST_DIGITS
         known = np.empty(0) if values is None else values[np.isfinite(values)]
-        doubled = np.concatenate([known, cuts]).clip(-1e15, 1e15) * 2  # Whole numbers are cut at halves.
-        whole = (column.whole or len(known) > 0) and not (
-            (known % 1).any() or (doubled % 1).any() or (abs(doubled) == 2e15).any()
-        )
+        is_countable = (abs(np.concatenate([known, cuts])) < 1e15).all()
+        whole = bool(column.whole and is_countable and not (known % 1).any())
         while digits < 17 and len({rounded(cut, digits) for cut in cuts.tolist()}) < len(cuts):
             digits += 1
         return cls(column, whole, digits)
