@@ -196,10 +196,9 @@ def test_a_blank_column_may_have_special_values():
     assert_same_fit(WOEBinner(special_values={"gaps": [-1]}), cut_at(table, 999), "binary", table=table)
 
 
-def test_a_common_default_event_is_questioned():
-    table = TABLE.assign(status=np.where(TABLE.flag, "charged off", "paid"))
-    with pytest.warns(UserWarning, match="The event is by default"):
-        WOEBinner().fit((spread := cut_at(table, 999))[["normal"]], spread.status)
+def test_the_rarer_label_is_the_event():
+    spread = cut_at(TABLE.assign(status=np.where(np.arange(len(TABLE)) % 5, "stayed", "left")), 999)
+    assert WOEBinner(class_weight="balanced").fit(spread[["normal"]], spread.status).event_ == "left"
 
 
 def test_information_value():

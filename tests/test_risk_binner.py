@@ -42,7 +42,7 @@ def test_table_by_hand():
     assert table.bin.tolist() == ["x <= 2.45", "2.45 < x <= 5", "x > 5", "x = -999", "x is missing"]
     assert table.n.tolist() == [45, 40, 30, 30, 5]
     assert table.event_rate.tolist() == [5 / 45, 10 / 40, 20 / 30, 10 / 30, 1.0]
-    woes = [log(0.4 / 0.1), log(0.3 / 0.2), log(0.1 / 0.4), 0, log((0.5 / 100) / (5.25 / 50))]
+    woes = [log(0.4 / 0.1), log(0.3 / 0.2), log(0.1 / 0.4), 0, log((0.5 / 100) / (5.25 / 50)) * 5 / 7.5]
     np.testing.assert_allclose(table.woe, woes, atol=1e-15)
     np.testing.assert_allclose(table.iv, np.multiply([0.3, 0.1, -0.3, 0, -0.1], woes), atol=1e-15)
     assert binner.transform(X)[:, 0].tolist() == table.woe.repeat(table.n).tolist()
@@ -52,22 +52,9 @@ def test_table_by_hand():
 def test_event_turns_the_signs_round():
     X, y = LOANS
     labels = np.where(y, "bad", "good")
-    with pytest.warns(UserWarning, match="Pass event='bad'"):
-        by_default = WOEBinner().fit(X, labels)
-    assert by_default.event_ == "good"
     expected = WOEBinner().fit_transform(X, y)
-    np.testing.assert_allclose(WOEBinner(event="bad").fit_transform(X, labels), expected, atol=1e-15)
-    np.testing.assert_allclose(by_default.transform(X), -expected, atol=1e-15)
-
-
-def test_a_default_event_that_most_rows_have_is_questioned():
-    X, y = LOANS
-    labels = np.where(y, "Charged Off", "Fully Paid")
-    with pytest.warns(UserWarning, match="Pass event='Charged Off'"):
-        WOEBinner().fit(X, labels)
-    assert WOEBinner(event="Fully Paid").fit(X, labels).event_ == "Fully Paid"
-    assert WOEBinner().fit(X, np.where(y, "no", "yes")).event_ == "yes"
-    assert WOEBinner().fit(X, np.where(y, "late", "current")).event_ == "late"
+    np.testing.assert_allclose(WOEBinner().fit_transform(X, labels), expected, atol=1e-15)
+    np.testing.assert_allclose(WOEBinner(event="good").fit_transform(X, labels), -expected, atol=1e-15)
 
 
 def with_postcodes(effects, base_rate=0.2, seed=0):
@@ -123,6 +110,14 @@ def test_a_misspelt_special_level_is_reported():
 def test_a_lone_good_row_is_mild_evidence_of_good():
     woe = WOEBinner().fit(*counted((1, 950, 50), (np.nan, 1, 0))).table("x").woe[1]
     assert 0 < woe < 0.2
+
+
+@pytest.mark.parametrize("value", [np.nan, -1])
+@pytest.mark.parametrize(("n", "part"), [(3, 0.1), (15, 0.5), (30, 1), (60, 1)])
+def test_a_missing_or_special_bin_earns_its_woe(value, n, part):
+    X, y = counted((1, 900, 100), (value, n // 3, 2 * n // 3))
+    exact = log(n / 3 / (y == 0).sum() / (2 * n / 3 / y.sum()))
+    assert WOEBinner(special_values=[-1]).fit(X, y).table("x").woe[1] == pytest.approx(part * exact)
 
 
 def test_manual_cuts_are_kept_whatever_the_limits():
@@ -263,6 +258,7 @@ def test_plot_draws_the_table_and_keeps_text_as_text():
         ({"cuts": {"flag": [0.5, 2]}}, "one possible cut"),
         ({"cuts": {"id": [2.5]}}, "cannot hold exactly"),
         ({"cuts": {"text": [["a"], ["a", "b"]]}}, "two bins"),
+        ({"cuts": {"text": [["a", None], ["b", np.nan]]}}, "missing values of column 'text' are given two bins"),
         ({"special_values": {"text": [-999]}}, "cannot hold -999"),
         ({"special_values": {"y": [1]}}, "columns that X lacks"),
         ({"special_values": range(17)}, "the limit is 16"),

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from treejit import CARTClassifier
+from treejit import CARTClassifier, Scorecard, WOEBinner, information_value
 from treejit.data.events import default_event
 
 
@@ -42,3 +42,38 @@ def test_rules_and_pictures_follow_the_event(event, other, class_weight):
     model = CARTClassifier(max_depth=1, class_weight=class_weight).fit(X, np.where(X.x < 20, event, other))
     assert model.rules().sort_values("n").rate.tolist() == [1, 0]
     assert f"Share of {event}" in model.to_svg()
+
+
+def halves(share):
+    X = pd.DataFrame({"x": np.arange(200)})
+    return X, np.where(X.x + X.x % 7 * 9 < 27 + 200 * share, "east", "west")
+
+
+@pytest.mark.parametrize("class_weight", [None, "balanced", {"east": 50}])
+def test_a_card_takes_the_rarer_label_whatever_its_weight(class_weight):
+    X, y = halves(0.25)
+    card = Scorecard(class_weight=class_weight).fit(X, y)
+    assert card.event_ == "east"
+    assert card.points(X)[y == "east"].mean() < card.points(X)[y == "west"].mean()
+
+
+def test_an_open_event_is_asked_for_only_where_the_direction_matters():
+    X, y = halves(0.5)
+    card, binner, told = Scorecard().fit(X, y), WOEBinner().fit(X, y), Scorecard(event="east").fit(X, y)
+    assert card.event_ is None
+    np.testing.assert_allclose(card.predict_proba(X), told.predict_proba(X), atol=1e-8)
+    np.testing.assert_allclose(card.evaluate(X, y), told.evaluate(X, y))
+    assert information_value(X, y).iv["x"] == pytest.approx(told.summary().iv["x"])
+    for call in (
+        lambda: card.points(X),
+        lambda: card.reasons(X),
+        card.points_table,
+        card.summary,
+        card.to_onnx,
+        card.to_sql,
+        lambda: binner.table("x"),
+        lambda: binner.transform(X),
+        lambda: WOEBinner(monotonic="ascending").fit(X, y),
+    ):
+        with pytest.raises(ValueError, match="event='east' or event='west'"):
+            call()

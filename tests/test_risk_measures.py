@@ -79,6 +79,17 @@ def test_psi_notices_what_expected_never_had(before, after):
     assert psi([before] * 100, [before] * 50 + [after] * 50) == pytest.approx(0.5 * log(2) + 0.5 * log(101))
 
 
+@pytest.mark.parametrize("code", [-999, 999_999])
+@pytest.mark.parametrize("on_model", [False, True])
+def test_psi_sees_values_beyond_the_expected_range(code, on_model):
+    expected = pd.DataFrame({"x": np.arange(1000).clip(300, 699)})
+    actual = expected.replace(300 if code < 0 else 699, code)
+    bins = WOEBinner(cuts={"x": [500]}).fit(expected, expected.index % 2) if on_model else 10
+    outer = psi(expected, actual, bins=bins, detail=True).query("expected == 0")
+    assert outer.actual.tolist() == [0.301]
+    assert outer.psi.tolist() == [pytest.approx(0.301 * log(1 + 2 * 301))]
+
+
 def test_psi_in_given_score_bands():
     expected, actual = [500, 550, 551, 600, 700], [400, 560, 601, 650, 800]
     assert psi(expected, actual, bins=[550, 600]) == pytest.approx(stability([0.4, 0.4, 0.2], [0.2, 0.2, 0.6]))

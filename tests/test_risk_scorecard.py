@@ -8,6 +8,7 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.optimize import minimize
 from scipy.stats import ks_2samp
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
@@ -49,13 +50,32 @@ def test_points_by_hand():
 def test_the_penalty_balances_the_gradient_of_the_loss(C):
     (X, y), card = training(), fitted(C=C)
     residuals = (y == card.classes_[1]) - card.predict_proba(X)[:, 1]
-    np.testing.assert_allclose(card.coef_[0], C * residuals @ np.asarray(fitted(WOEBinner).transform(X)), atol=1e-4)
+    pull = C * residuals @ np.asarray(fitted(WOEBinner).transform(X))
+    np.testing.assert_allclose(card.coef_[0], pull.clip(min=0), atol=1e-4)
+
+
+@pytest.mark.parametrize("C", [1, np.inf])
+@pytest.mark.parametrize("seed", range(3))
+def test_the_best_fit_whose_points_follow_the_woe(seed, C):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(2000, 1)) + 0.6 * rng.normal(size=(2000, 8))
+    y = rng.logistic(size=len(X)) < X @ [2, 1, 0.5, 0.1, 0, -0.3, -0.8, -1]
+    card, woe = Scorecard(C=C).fit(X, y), WOEBinner().fit_transform(X, y)
+
+    def loss(b):
+        return np.logaddexp(0, np.where(y, 1, -1) * (woe @ b[1:] + b[0])).sum() + b[1:] @ b[1:] / 2 / C
+
+    best = minimize(loss, np.zeros(9), bounds=[(None, None)] + [(0, None)] * 8, tol=1e-13).x[1:]
+    assert (best == 0).any()
+    np.testing.assert_allclose(card.summary().coefficient, best, atol=1e-3)
+    assert (card.points_table().eval("points * woe").dropna() >= 0).all()
 
 
 @pytest.mark.parametrize("event", ["bad", "good"])
 def test_it_is_logistic_regression_on_the_woe(event):
     (X, y), card = training(), fitted(event=event)
     woe = fitted(WOEBinner, event=event).transform(X)
+    woe = woe * (card.coef_ != 0)  # The columns that were set aside.
     peer = LogisticRegression(tol=1e-12, max_iter=1000).fit(woe, y)
     np.testing.assert_allclose(card.predict_proba(X), peer.predict_proba(woe), atol=1e-6)
     np.testing.assert_allclose(card.coef_, peer.coef_, atol=1e-5)
@@ -109,7 +129,7 @@ def test_a_wide_card_balances_the_gradient_too():
     X = rng.integers(0, 3, (600, 200))
     y = rng.logistic(size=len(X)) < X[:, 0] - X[:, 1]
     card, woe = Scorecard().fit(X, y), WOEBinner().fit_transform(X, y)
-    np.testing.assert_allclose(card.coef_[0], (y - card.predict_proba(X)[:, 1]) @ woe, atol=1e-5)
+    np.testing.assert_allclose(card.coef_[0], ((y - card.predict_proba(X)[:, 1]) @ woe).clip(max=0), atol=1e-5)
 
 
 def test_auc_and_ks():
@@ -202,6 +222,28 @@ def test_onnx_for_every_kind_of_column(kind):
         assert_onnx_agrees(*one_kind(kind, special))
 
 
+def grouped_with_missing(blank=None):
+    X, y = counted(("a", 50, 5), ("b", 20, 20), ("c", 30, 10), (None, 1, 9))
+    return Scorecard(cuts={"x": [["a"], [blank, "b"]]}).fit(X, y), pd.DataFrame({"x": ["a", "b", None, "c", "new"]})
+
+
+@pytest.mark.parametrize("blank", [None, np.nan, pd.NA], ids=str)
+def test_missing_values_join_their_group(blank):
+    card, X = grouped_with_missing(blank)
+    table = card.table("x")
+    assert dict(zip(table.bin, table.n, strict=True)) == {"x = a": 55, "x = b or missing": 50, "x = c": 40}
+    assert card.points(X[:4]) == pytest.approx(card.points_table().points[0] + table.points[[0, 1, 1, 2]].to_numpy())
+    assert "x is missing" not in card.points_table().bin.tolist()
+
+
+def test_missing_values_join_their_group_in_every_export(database, tmp_path):
+    card, X = grouped_with_missing()
+    card.save(tmp_path / "card")
+    database.load(X)
+    assert database.run(treejit.load(tmp_path / "card").to_sql(database.dialect)) == quietly(card.points, X).tolist()
+    assert_onnx_agrees(card, X)
+
+
 def test_onnx_names_and_a_card_without_columns():
     X, y = LOANS[0].rename(columns={"x": "points"}), LOANS[1]
     card, names = Scorecard().fit(X, y), {"points": "paid"}
@@ -274,6 +316,8 @@ def altered(card, name, **parts):
         lambda card: altered(card, "shop", specials=np.array([10**6])),
         lambda card: altered(card, "grade", groups=np.array([0, 1])),
         lambda card: altered(card, "grade", groups=np.array([0, 1, 2, 10**12])),
+        lambda card: altered(card, "grade", missing_group=np.array([50])),
+        lambda card: altered(card, "income", missing_group=np.array([0])),
         lambda card: card._bins_.pop(),
         lambda card: card._points_.pop(),
         lambda card: card._points_.reverse(),
@@ -290,3 +334,26 @@ def test_an_invalid_file_is_refused(damage, tmp_path):
     card.save(tmp_path / "card")
     with pytest.raises(ValueError, match="Cannot load"):
         treejit.load(tmp_path / "card")
+
+
+@pytest.mark.parametrize("scale", [1, 10_000])
+def test_a_table_of_counts_is_read_as_its_rows(scale):
+    """Times 10,000, the counts are too large to be written out."""
+    counts = np.array([500, 20, 300, 60, 100, 4, 30, 7]) * scale
+    X, y = pd.DataFrame({"x": [1, 1, 2, 2, 3, 3, 4, 4]}), [0, 1] * 4
+    card = Scorecard(min_bin_size=0.05, monotonic=None).fit(X, y, counts)
+    assert card.observations_ == "counts"
+    assert card.table("x").n.tolist() == [520 * scale, 360 * scale, 141 * scale]
+    residuals = counts * (y - card.predict_proba(X)[:, 1])
+    woe = card.table("x").woe[[0, 0, 1, 1, 2, 2, 2, 2]]
+    assert card.coef_[0, 0] == pytest.approx(residuals @ woe, abs=0.01)
+
+
+def test_copies_and_the_unit_of_amounts_change_no_points():
+    X, y = training()
+    X, amounts = X.drop(columns="shop"), np.random.default_rng(0).lognormal(size=len(y))
+    twice = Scorecard().fit(pd.concat([X, X]), np.tile(y, 2))
+    assert twice.observations_ == "distinct"
+    assert twice.table("income").n.sum() == 2 * len(y)
+    np.testing.assert_allclose(twice.points(X), Scorecard().fit(X, y).points(X))
+    np.testing.assert_allclose(*(Scorecard().fit(X, y, amounts * unit).points(X) for unit in (1, 1e4)))

@@ -41,7 +41,8 @@ def best_iv(good, bad, extra, max_bins, least, trend):
             woes = np.array([woe(*pair, *totals) for pair in zip(g, b, strict=True)])
             if not cuts or ((g + b).min() >= least * sum(totals) and keeps_trend(b / (g + b), woes, trend)):
                 best = max(best, (g / totals[0] - b / totals[1]) @ woes)
-    return best + (sum(extra) and (extra[0] / totals[0] - extra[1] / totals[1]) * woe(*extra, *totals))
+    credibility = min(sum(extra) / min(30, 0.05 * sum(totals)), 1)
+    return best + (sum(extra) and (extra[0] / totals[0] - extra[1] / totals[1]) * woe(*extra, *totals) * credibility)
 
 
 @pytest.mark.parametrize("trend", [*SHAPES, None])
@@ -107,6 +108,42 @@ def test_mostly_zeros_still_gets_useful_bins():
     assert table.event_rate.iloc[-1] > 1.8 * table.event_rate.iloc[0]
 
 
+@pytest.mark.parametrize("kind", ["flag", "level", "tail", "code", "middle"])
+def test_a_small_bin_with_overwhelming_evidence_is_kept_by_default(kind):
+    rng = np.random.default_rng(0)
+    x, is_rare = rng.random(10_000), np.arange(10_000) < 70
+    columns = {
+        "flag": is_rare,
+        "level": np.where(is_rare, "rare", rng.choice(list("abc"), len(x))),
+        "tail": x + is_rare,
+        "code": np.where(is_rare, -999, x),
+        "middle": np.where(is_rare, 0.4321, x),
+    }
+    X, y = pd.DataFrame({"x": columns[kind]}), rng.random(len(x)) < np.where(is_rare, 0.8, 0.05)
+    table = WOEBinner().fit(X, y).table("x")
+    assert table.n[table.share < 0.05].tolist() == [pytest.approx(70, abs=3)]
+    assert WOEBinner(min_bin_size=0.05).fit(X, y).table("x").share.min() >= 0.05
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_noise_earns_no_small_bin(weighted):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(4000, 30)), rng.random(4000) < 0.1
+    amounts = rng.lognormal(8, 1.5, len(y)) if weighted else None
+    labels = pd.DataFrame(WOEBinner().fit(X, y, amounts).transform(X, "bin"))
+    assert min(labels[i].value_counts().min() for i in labels) >= 200
+
+
+@pytest.mark.parametrize("by", ["class", "amount"])
+def test_the_smallest_bin_counts_rows_whatever_they_weigh(by):
+    rng = np.random.default_rng(0)
+    x = rng.random((5000, 1))
+    y = rng.random(len(x)) < np.where(x[:, 0] > 0.98, 0.5, 0.01)
+    binner = WOEBinner(min_bin_size=0.05, class_weight="balanced" if by == "class" else None)
+    binner.fit(x, y, np.exp(8 * x[:, 0]) if by == "amount" else None)
+    assert pd.Series(binner.transform(x, "bin")[:, 0]).value_counts().min() == 250
+
+
 def test_a_sharp_step_between_quantiles_is_found_exactly():
     x = np.random.default_rng(0).permutation(20_000)
     table = WOEBinner().fit(x[:, None], (x > 4321) & (x <= 12_345)).table(0)
@@ -137,8 +174,8 @@ def test_integer_weights_equal_repeated_rows():
     assert_same_tables(WOEBinner().fit(X, y, weights), WOEBinner().fit(X.iloc[rows], y.iloc[rows]))
 
 
-@pytest.mark.parametrize("scale", [0.1, 1 / 2000, 1e-30])
-def test_equal_small_weights_change_nothing(scale):
+@pytest.mark.parametrize("scale", [0.1, 1 / 2000, 1e-30, 7, 1e6])
+def test_equal_weights_change_nothing(scale):
     X, y = sample(2000)
     X.loc[y[y == 1].index[:3], "up"] = np.nan  # A bin of one class.
     weighted = WOEBinner().fit(X, y, np.full(len(X), scale)).transform(X)

@@ -20,33 +20,51 @@ RISING, FREE, FALLING = 1, 0, -1
 # IVs closer than this, times one plus their size, are equal. The fewest bins and the earliest cuts win.
 IV_TIE = 1e-12
 RISK_STEPS = 2.0**30  # For each unit of WOE, in the integers that are sorted.
+# A likelihood-ratio statistic of 5.5 standard deviations. Chance gives it to one run in 20 million, and a column
+# has a few thousand small ones.
+OVERWHELMING = 30.0
 
 
 @inline
-def weight_of_evidence(good: float, bad: float, all_good: float, all_bad: float, half_row: float) -> float:
+def weight_of_evidence(
+    good: float, bad: float, all_good: float, all_bad: float, good_unit: float, bad_unit: float
+) -> float:
     """A bin of one class gets half a row of the other, and as much of its own as keeps that addition neutral.
-    So the sign is always right, and a tiny bin is close to 0."""
+    So the sign is always right, and a tiny bin is close to 0. The units are what one observation of a class weighs."""
     if good > 0 and bad > 0:
         return math.log(good / all_good * (all_bad / bad))
     if good > 0:
-        return math.log1p(good / all_good * (all_bad / half_row))
-    return 0.0 - math.log1p(bad / all_bad * (all_good / half_row))
+        return math.log1p(2 * good / all_good * (all_bad / bad_unit))
+    return 0.0 - math.log1p(2 * bad / all_bad * (all_good / good_unit))
+
+
+@inline
+def deviance(good: float, bad: float) -> float:
+    """Of observations that share one event rate."""
+    if good > 0 and bad > 0:
+        return 2 * (good * math.log1p(bad / good) + bad * math.log1p(good / bad))
+    return 0.0
 
 
 class Merger(Struct):
     good: Floats  # By pre-bin.
     bad: Floats
+    rows: Floats  # Whatever they weigh.
+    good_seen: Floats  # The observations that the weights are worth.
+    bad_seen: Floats
     all_good: float  # Missing and special rows included.
     all_bad: float
-    half_row: float
-    min_weight: float
+    good_unit: float
+    bad_unit: float
+    min_rows: float
+    strict: bool  # Otherwise a smaller run may be a bin if it stands out on both sides.
     max_bins: int
     directions: Ints  # By track. FREE comes alone.
     origins: Ints  # The track that each may continue, or itself.
     sorter: Sorter
 
     # By run.
-    iv: Buffer[Floats]  # -inf if the run is too light.
+    iv: Buffer[Floats]  # -inf if the run is too small.
     risk: Buffer[Ints]
     purity: Buffer[Ints]  # RISING if all bad, FALLING if all good. The event rate can go no further that way.
     best: Buffer[Floats]
@@ -63,14 +81,33 @@ class Merger(Struct):
         return greater(self.states(run, track)[k], self.states(run, self.origins[track])[k])
 
     @kernel
+    def stands_out(self, good: float, bad: float, neighbour: int, step: int) -> bool:
+        """Whether these observations differ overwhelmingly from the nearest `min_rows` rows on one side, if any."""
+        rows = near_good = near_bad = 0.0
+        while 0 <= neighbour < len(self.rows) and rows < self.min_rows:
+            rows += self.rows[neighbour]
+            near_good += self.good_seen[neighbour]
+            near_bad += self.bad_seen[neighbour]
+            neighbour += step
+        apart = deviance(good, bad) + deviance(near_good, near_bad)
+        return rows == 0 or deviance(good + near_good, bad + near_bad) - apart > OVERWHELMING
+
+    @kernel
     def measure_runs(self, start: int) -> None:
         n, good, bad = len(self.good), 0.0, 0.0
+        rows = good_seen = bad_seen = 0.0
         iv, risk, purity = self.iv.span(), self.risk.span(), self.purity.span()
         for stop in range(start + 1, n + 1):
             good, bad, run = good + self.good[stop - 1], bad + self.bad[stop - 1], run_of(start, stop)
             iv[run] = -math.inf
-            if (good + bad >= self.min_weight and good + bad > 0) or stop - start == n:
-                woe = weight_of_evidence(good, bad, self.all_good, self.all_bad, self.half_row)
+            rows += self.rows[stop - 1]
+            good_seen += self.good_seen[stop - 1]
+            bad_seen += self.bad_seen[stop - 1]
+            is_allowed = rows >= self.min_rows
+            if not is_allowed and not self.strict and self.stands_out(good_seen, bad_seen, start - 1, -1):
+                is_allowed = self.stands_out(good_seen, bad_seen, stop, 1)
+            if (is_allowed and rows > 0) or stop - start == n:
+                woe = weight_of_evidence(good, bad, self.all_good, self.all_bad, self.good_unit, self.bad_unit)
                 iv[run] = (good / self.all_good - bad / self.all_bad) * woe
                 risk[run], purity[run] = -woe * RISK_STEPS, (1 if bad > 0 else 0) - (1 if good > 0 else 0)
                 for track in range(len(self.directions)):

@@ -12,7 +12,7 @@ from treejit.data.spelling import with_look_alikes
 from treejit.export.checks import require
 from treejit.risk.binning import BinnedRows
 from treejit.risk.evidence import Evidence
-from treejit.risk.planning import Planner
+from treejit.risk.planning import Planner, open_event_error
 from treejit.risk.plot import plot_table
 from treejit.risk.study import Study
 from treejit.risk.unseen import NeutralSchema
@@ -21,17 +21,19 @@ from treejit.views.text import name_text, value_text
 
 class BinnedEstimator(Planner):
     _event_: int
+    _event_is_open_: bool = False  # Then `_event_` is a stand-in, and nothing that depends on it is shown.
     _bins_: list[dict[str, np.ndarray]]
 
     @property
     def event_(self) -> Any:
-        """The label that counts as bad."""
+        """The label that counts as bad, or None if neither `event` nor the labels settle it."""
         self._require_fit()
-        return self.classes_[self._event_]
+        return None if self._event_is_open_ else self.classes_[self._event_]
 
     def table(self, column: Hashable) -> pd.DataFrame:
         """One row for each of a column's bins, with its training rows, event rate, WOE and part of the IV."""
         feature = self._feature(column)
+        self._require_event()
         return pd.DataFrame(self._table(feature)).iloc[self._evidence(feature).shown].reset_index(drop=True)
 
     def summary(self) -> pd.DataFrame:
@@ -39,7 +41,8 @@ class BinnedEstimator(Planner):
         self._require_fit()
         found = [self._evidence(feature) for feature in range(self.n_features_in_)]
         rows = [(evidence.iv.sum(), len(evidence.shown), evidence.trend) for evidence in found]
-        return pd.DataFrame(rows, column_index(self.schema_.names), ["iv", "n_bins", "trend"])
+        summary = pd.DataFrame(rows, column_index(self.schema_.names), ["iv", "n_bins", "trend"])
+        return summary.assign(trend=None) if self._event_is_open_ else summary
 
     def plot(self, column: Hashable, ax: Any = None) -> Any:
         """Draw a column's table with matplotlib, and return the axes."""
@@ -49,6 +52,11 @@ class BinnedEstimator(Planner):
         tags = super().__sklearn_tags__()
         tags.target_tags.required, tags.classifier_tags = True, ClassifierTags(multi_class=False)
         return tags
+
+    def _require_event(self) -> None:
+        self._require_fit()
+        if self._event_is_open_:
+            raise open_event_error(self.classes_)
 
     def _feature(self, column: Hashable) -> int:
         self._require_fit()
@@ -74,15 +82,16 @@ class BinnedEstimator(Planner):
     def _check_fit(self) -> None:
         super()._check_fit()
         require(self.classes_.shape == (2,) and type(self._event_) is int and self._event_ in (0, 1), "classes")
+        require(type(self._event_is_open_) is bool, "classes")
         require(isinstance(self._bins_, list) and len(self._bins_) == self.n_features_in_, "bins")
         for feature in range(self.n_features_in_):
             self._evidence(feature).check()
 
     def _binned_fit(self, study: Study, found: list[Evidence]) -> dict[str, Any]:
-        return {
+        return self._fit_of(study.data) | {
             "schema_": study.data.features.schema,
-            "classes_": study.data.target.classes,
             "_event_": study.event,
+            "_event_is_open_": study.event_is_open,
             "_bins_": [evidence.arrays() for evidence in found],
         }
 

@@ -22,15 +22,19 @@ class WOEBinner(OneToOneFeatureMixin, TransformerMixin, BinnedEstimator):
     Parameters
     ----------
     max_bins : the most regular bins of a column, up to 50
-    min_bin_size : the least share of all rows, by weight, in a regular bin
+    min_bin_size : the least share of all rows in a regular bin, whatever they weigh
+        "auto" is 5%, but keeps a smaller bin whose event rate differs overwhelmingly from its neighbours'.
     monotonic : the trend of the event rate, or a dict of them by column
         "ascending", "descending", "monotonic" (the better of those), "peak", "valley", None (any), or "auto":
         monotonic unless one turn is clearly better.
     special_values : a list for all columns, or a dict of lists by column
     cuts : a dict by column of ascending cuts, or of lists of levels. They are kept exactly as given.
+        None in a list of levels puts the missing values in that group.
     max_prebins : the number of quantiles among which cuts are chosen, up to 200. A small tree adds its cuts.
-    event : the label that is bad; by default the later of the two in sorted order
+    event : the label that is bad; by default 1, True, "yes", "bad" and the like, or else the clearly rarer one
     class_weight : None, "balanced" or a dict from label to weight
+    observations : "auto", "rows", "counts" or "distinct"
+        What counts as one observation, as for the trees. `observations_` shows the choice.
     categorical_features : names, positions or a mask
         More columns to treat as categories, such as integer codes.
     n_jobs : the number of threads; None for all the cores that this process may use
@@ -41,13 +45,14 @@ class WOEBinner(OneToOneFeatureMixin, TransformerMixin, BinnedEstimator):
         self,
         *,
         max_bins: int = 8,
-        min_bin_size: float = 0.05,
+        min_bin_size: float | str = "auto",
         monotonic: Any = "auto",
         special_values: Any = None,
         cuts: Any = None,
         max_prebins: int = 200,
         event: Any = None,
         class_weight: Any = None,
+        observations: str = "auto",
         categorical_features: Any = None,
         n_jobs: int | None = None,
         random_state: Any = 0,
@@ -61,16 +66,15 @@ class WOEBinner(OneToOneFeatureMixin, TransformerMixin, BinnedEstimator):
         return self
 
     def _study(self, X: Any, y: Any, sample_weight: Any) -> Study:
-        if not is_dask(X):
-            return super()._study(X, y, sample_weight)
-        study = spread_study(self, X, y, sample_weight)
-        if (table := study.table).by_class is not None and table.survey.labels is not None:
-            study.discount(table.by_class, table.survey.labels.weights.sum() / table.n_rows)
-        return study
+        if is_dask(X):
+            return spread_study(self, X, y, sample_weight)
+        return super()._study(X, y, sample_weight)
 
     def transform(self, X: Any, output: str = "woe") -> Any:
         """Each value's "woe" or its "bin" label, as `table` shows them. Columns are matched by name."""
         check_choice("output", output, ("woe", "bin"))
+        if output == "woe":
+            self._require_event()
         features = range(self.n_features_in_)
         rows = self._bin(X, features)
         result = np.empty((rows.n_rows, len(features)), np.float64 if output == "woe" else object, order="F")

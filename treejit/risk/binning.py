@@ -34,6 +34,7 @@ class Binning:
     specials: np.ndarray = field(default_factory=_none)  # Ascending keys.
     cuts: np.ndarray = field(default_factory=_none)  # Unless categories: regular bin b ends with the key cuts[b].
     groups: np.ndarray = field(default_factory=_none)  # For categories: each code's regular bin, or NO_GROUP.
+    missing_group: np.ndarray = field(default_factory=_none)  # The regular bin that missing values join, if any.
 
     @property
     def has_levels(self) -> bool:
@@ -48,6 +49,11 @@ class Binning:
         return self.n_regular + len(self.specials)
 
     @property
+    def bin_of_missing(self) -> int:
+        """Where missing values go. If they join a group, no value reaches `missing_bin`."""
+        return int(self.missing_group[0]) if len(self.missing_group) else self.missing_bin
+
+    @property
     def n_bins(self) -> int:
         return self.missing_bin + 2
 
@@ -60,7 +66,7 @@ class Binning:
     def slot_bins(self) -> np.ndarray:
         """Categories have a slot for the unseen, one for the missing, and one for each code."""
         if self.has_levels:
-            bins = np.append([NO_GROUP, self.missing_bin], self.groups)
+            bins = np.append([NO_GROUP, self.bin_of_missing], self.groups)
             bins[bins == NO_GROUP] = self.n_bins - 1
             special_slots = self.specials - UNSEEN_CODE
         else:
@@ -73,7 +79,9 @@ class Binning:
         """Regular bin b becomes `into[b]`; a group that becomes NO_GROUP counts as unseen.
         Returns the new binning, and the new number of every bin."""
         if self.has_levels:
-            coarse = replace(self, groups=np.append(into, NO_GROUP)[self.groups])
+            coarse = replace(
+                self, groups=np.append(into, NO_GROUP)[self.groups], missing_group=into[self.missing_group]
+            )
         else:
             coarse = replace(self, cuts=self.cuts[np.diff(into) > 0])
         regular = np.where(into == NO_GROUP, coarse.n_bins - 1, into)
@@ -95,12 +103,12 @@ class Binning:
     def _level_sets(self, column: CategoryColumn) -> dict[int, Condition]:
         bins = self.slot_bins[-UNSEEN_CODE:].tolist()
         open_bin = bins.pop() if column.has_other else self.n_bins - 1  # It takes the values that have no name.
-        members: dict[int, set[int]] = {self.missing_bin: set(), open_bin: set()}
+        members: dict[int, set[int]] = {self.bin_of_missing: set(), open_bin: set()}
         for code, own in enumerate(bins):
             members.setdefault(own, set()).add(code)
         members[open_bin] = set(range(len(bins))) - members[open_bin]
         return {
-            b: LevelSet(column, frozenset(members[b]), b == open_bin, b == self.missing_bin, True)
+            b: LevelSet(column, frozenset(members[b]), b == open_bin, b == self.bin_of_missing, True)
             for b in sorted(members)
         }
 
@@ -113,10 +121,13 @@ class Binning:
 
     def check(self) -> None:
         """Raise unless a binning that came from a file is safe to hand to the kernels."""
-        column, parts = self.column, (self.specials, self.cuts, self.groups)
+        column, parts = self.column, (self.specials, self.cuts, self.groups, self.missing_group)
         require([isinstance(p, np.ndarray) and p.dtype == np.int64 and p.ndim == 1 for p in parts], "bins")
         for keys in (self.specials, self.cuts):
             require((keys > MISSING).all() and (keys[1:] > keys[:-1]).all(), "cuts")
+        require(
+            len(self.missing_group) <= 1 and np.isin(self.missing_group, self.groups[self.groups >= 0]).all(), "groups"
+        )
         if isinstance(column, CategoryColumn):
             require(len(self.groups) == column.n_codes and not len(self.cuts), "groups")
             require((self.groups >= NO_GROUP) & (self.groups < len(self.groups)), "groups")

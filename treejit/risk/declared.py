@@ -34,7 +34,7 @@ def as_list(value: Any) -> list[Any]:
 
 
 def _levels(values: Any) -> list[Any]:
-    """Missing values always have a bin of their own, so naming them changes nothing."""
+    """Those that are not missing."""
     return [as_level(value) for value in as_list(values) if pd.isna(value) is not True]
 
 
@@ -104,7 +104,8 @@ def with_cuts(empty: Binning, given: Any, values: np.ndarray) -> Binning:
     column, items = empty.column, as_list(given)
     has_groups = any(map(is_list, items))
     if isinstance(column, CategoryColumn) and (has_groups or not column.ordered):
-        return _with_groups(empty, column, [_levels(item) for item in items], values)
+        groups = [as_list(item) for item in items]
+        return _with_missing(_with_groups(empty, column, list(map(_levels, groups)), values), column, groups)
     if has_groups:
         raise ValueError(
             f"cuts has groups for column {column.name!r}, which is not categories. "
@@ -143,6 +144,16 @@ def _with_groups(empty: Binning, column: CategoryColumn, given: list[list[Any]],
     if absent := [level for levels in given for level in levels if level not in seen]:
         warn(f"cuts lists levels that column {column.name!r} lacks: {with_look_alikes(absent, seen, 'it has')}.")
     return _grouped(empty, groups)
+
+
+def _with_missing(binning: Binning, column: CategoryColumn, groups: list[list[Any]]) -> Binning:
+    """Missing values join the levels that they are listed with."""
+    companions = [_levels(group) for group in groups if len(_levels(group)) < len(group)]
+    if len(companions) > 1:
+        raise ValueError(f"The missing values of column {column.name!r} are given two bins. Keep one.")
+    if not companions or not companions[0]:
+        return binning
+    return replace(binning, missing_group=binning.groups[[column.codes[companions[0][0]]]])
 
 
 def _grouped(empty: Binning, groups: np.ndarray) -> Binning:

@@ -1,7 +1,7 @@
 """What the good and the bad rows in each bin say, and the choice of the bins that say most."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from treejit.kernels.sorting import Sorter
 from treejit.kernels.woe import FALLING, FREE, IV_TIE, RISING, Merger, fill_states, trace_back, weight_of_evidence
 from treejit.risk.binning import NO_GROUP, Binning
 from treejit.risk.pooling import pooled_levels
-from treejit.risk.prebins import ROUNDING, quantile_ends
+from treejit.risk.prebins import ROUNDING, Limits, quantile_ends
 
 # Each track's direction and origin, and the tracks on which the trend may end.
 TRENDS: dict[str | None, tuple[list[int], list[int], list[int]]] = {
@@ -27,6 +27,33 @@ TRENDS: dict[str | None, tuple[list[int], list[int], list[int]]] = {
 # "auto" takes a turn that raises the IV by this share, and the chi-square statistic by this much.
 TURN_SHARE = 0.1
 TURN_CHI_SQUARE = 12.0
+USUAL_BIN_SIZE = 0.05
+CREDIBLE_ROWS = 30  # A missing or special bin with fewer rows, and under the usual size, gets that part of its WOE.
+
+Units = tuple[float, float]  # What one good observation weighs, and one bad.
+
+
+class Counts(NamedTuple):
+    """By bin: the weight of each class, and its rows."""
+
+    good: np.ndarray
+    bad: np.ndarray
+    good_rows: np.ndarray
+    bad_rows: np.ndarray
+
+    @property
+    def rows(self) -> np.ndarray:
+        return self.good_rows + self.bad_rows
+
+    def take(self, bins: Any) -> "Counts":
+        return Counts(*(part[bins] for part in self))
+
+    def merged(self, into: np.ndarray, n_bins: int = 0) -> "Counts":
+        return Counts(*(np.bincount(into, part, n_bins) for part in self))
+
+    def seen(self, units: Units) -> tuple[np.ndarray, np.ndarray]:
+        """The good and the bad observations that the weights are worth. No row is worth more than one."""
+        return np.minimum(self.good / units[0], self.good_rows), np.minimum(self.bad / units[1], self.bad_rows)
 
 
 @dataclass(frozen=True)
@@ -37,8 +64,8 @@ class Evidence:
     woe: np.ndarray
 
     @classmethod
-    def of(cls, binning: Binning, good: np.ndarray, bad: np.ndarray, row_weight: float) -> "Evidence":
-        totals = float(good.sum()), float(bad.sum()), row_weight / 2
+    def of(cls, binning: Binning, good: np.ndarray, bad: np.ndarray, units: Units = (1.0, 1.0)) -> "Evidence":
+        totals = float(good.sum()), float(bad.sum()), *units
         woe = [weight_of_evidence(g, b, *totals) for g, b in zip(good.tolist(), bad.tolist(), strict=True)]
         return cls(binning, good, bad, np.array(woe))
 
@@ -68,14 +95,14 @@ class Evidence:
         """The columns of a table of every bin, by its number."""
         good, bad, n = self.good, self.bad, self.good + self.bad
         counts = {"n": n, "good": good, "bad": bad}
-        if n.sum() < 2**53 and (good % 1 == 0).all() and (bad % 1 == 0).all():
-            counts = {key: count.astype(np.int64) for key, count in counts.items()}
+        if n.sum() < 2**53 and _are_whole(good) and _are_whole(bad):
+            counts = {key: np.rint(count).astype(np.int64) for key, count in counts.items()}
         rate = bad / np.where(n > 0, n, np.nan)
         figures = {"share": n / n.sum(), "event_rate": rate, "woe": self.woe, "iv": self.iv}
         return {"bin": self.binning.labels(name)} | counts | figures
 
     def arrays(self) -> dict[str, np.ndarray]:
-        layout = {name: getattr(self.binning, name) for name in ("specials", "cuts", "groups")}
+        layout = {name: getattr(self.binning, name) for name in ("specials", "cuts", "groups", "missing_group")}
         return layout | {"good": self.good, "bad": self.bad, "woe": self.woe}
 
     @classmethod
@@ -89,6 +116,11 @@ class Evidence:
         require([(counts >= 0).all() and counts.any() for counts in (self.good, self.bad)], "counts")
 
 
+def _are_whole(sums: np.ndarray) -> bool:
+    """But for the rounding of a weight that was shared out among observations and added up again."""
+    return np.allclose(sums, np.rint(sums), rtol=ROUNDING, atol=0)
+
+
 def check_figures(figures: Any, length: int) -> None:
     require(isinstance(figures, np.ndarray) and figures.dtype == np.float64 and figures.shape == (length,), "figures")
     require(np.abs(figures) < 1e150, "figures")
@@ -100,60 +132,73 @@ class Search:
 
     max_bins: int
     min_bin_size: float
+    strict: bool  # Otherwise a smaller bin is kept if its evidence is overwhelming.
     trend: str | None
     max_prebins: int
     manual: bool  # The pre-bins are the user's, and stay as they are.
-    row_weight: float
-    class_rows: tuple[float, float] | None = None  # What a good and a bad row weigh, if not `row_weight`.
+    units: Units = (1.0, 1.0)
 
-    def min_weight(self, total: float) -> float:
-        return total * max(self.min_bin_size - ROUNDING, 0.0)
+    def limits(self, n_rows: float) -> Limits:
+        return Limits(self.max_prebins, n_rows * max(self.min_bin_size - ROUNDING, 0.0), self.strict)
 
     def chance_iv(self, all_good: float, all_bad: float) -> float:
         """What each degree of freedom adds to the IV of a column that is pure noise."""
-        return self.row_weight * (1 / all_good + 1 / all_bad)
+        return self.units[0] / all_good + self.units[1] / all_bad
 
-    def run(self, fine: Binning, good: np.ndarray, bad: np.ndarray) -> tuple[Evidence, np.ndarray]:
+    def run(self, fine: Binning, counts: Counts) -> tuple[Evidence, np.ndarray]:
         """The best merging of the bins of `fine`, and the new number of each of them."""
         n = fine.n_regular
         if self.manual:
             into = np.arange(n)
         elif isinstance(fine.column, CategoryColumn):
-            into = self._merge_levels(good, bad, n, fine.column.ordered)
+            into = self._merge_levels(counts, n, fine.column.ordered)
         else:
-            into = self._merge(good[:n], bad[:n], good.sum(), bad.sum(), self.trend)
+            into = self._merge(counts.take(slice(n)), counts, self.trend)
         binning, numbers = fine.merged(into)
-        good, bad = (np.bincount(numbers, counts, binning.n_bins) for counts in (good, bad))
-        return Evidence.of(binning, good, bad, self.row_weight), numbers
+        return self._evidence(binning, counts.merged(numbers, binning.n_bins)), numbers
 
-    def _merge_levels(self, good: np.ndarray, bad: np.ndarray, n: int, ordered: bool) -> np.ndarray:
-        weight, into = good + bad, np.full(n, NO_GROUP)
-        levels = np.arange(n) if ordered else np.flatnonzero(weight[:n])
-        if weight[levels].any():
-            places = levels if ordered else self._places_by_rate(good[levels], bad[levels])
-            reached = np.bincount(places, weight[levels]).cumsum()
-            parts = np.searchsorted(quantile_ends(reached, self.max_prebins, self.min_weight(weight.sum())), places)
-            counts = np.bincount(parts, good[levels]), np.bincount(parts, bad[levels])
-            into[levels] = self._merge(*counts, good.sum(), bad.sum(), self.trend if ordered else None)[parts]
+    def _evidence(self, binning: Binning, counts: Counts) -> Evidence:
+        """No size limit guards the missing and special bins, so their WOE must be earned by their rows."""
+        found, rows = Evidence.of(binning, counts.good, counts.bad, self.units), counts.rows
+        credibility = np.minimum(rows / min(CREDIBLE_ROWS, USUAL_BIN_SIZE * rows.sum()), 1.0)
+        credibility[: binning.n_regular] = 1.0
+        return replace(found, woe=found.woe * credibility)
+
+    def _merge_levels(self, counts: Counts, n: int, ordered: bool) -> np.ndarray:
+        rows, into = counts.rows, np.full(n, NO_GROUP)
+        levels = np.arange(n) if ordered else np.flatnonzero(rows[:n])
+        if rows[levels].any():
+            by_level = counts.take(levels)
+            places = levels if ordered else self._places_by_rate(by_level)
+            reached = np.bincount(places, by_level.rows).cumsum()
+            parts = np.searchsorted(quantile_ends(reached, self.max_prebins, self.limits(rows.sum()).min_rows), places)
+            into[levels] = self._merge(by_level.merged(parts), counts, self.trend if ordered else None)[parts]
         return into
 
-    def _places_by_rate(self, good: np.ndarray, bad: np.ndarray) -> np.ndarray:
+    def _places_by_rate(self, counts: Counts) -> np.ndarray:
         """Levels without an order of their own take that of their event rates. The pooled ones share a place."""
-        good_row, bad_row = self.class_rows or (self.row_weight, self.row_weight)
-        pooled, units = pooled_levels(good / good_row, bad / bad_row), np.arange(len(good))
-        units = np.unique(np.where(pooled, pooled.argmax(), units), return_inverse=True)[1]
-        rates = np.bincount(units, bad) / np.bincount(units, good + bad)
-        return rates.astype(np.float32).argsort(kind="stable").argsort()[units]  # Rounded: noise breaks no tie.
+        pooled = pooled_levels(*counts.seen(self.units), counts.rows)
+        pools = np.unique(np.where(pooled, pooled.argmax(), np.arange(len(pooled))), return_inverse=True)[1]
+        good, bad = counts.merged(pools)[:2]
+        rates = bad / (good + bad)
+        return rates.astype(np.float32).argsort(kind="stable").argsort()[pools]  # Rounded: noise breaks no tie.
 
-    def _merge(self, good: Any, bad: Any, all_good: float, all_bad: float, trend: str | None) -> np.ndarray:
+    def _merge(self, regular: Counts, whole: Counts, trend: str | None) -> np.ndarray:
         directions, origins, last_tracks = TRENDS[trend]
+        good, all_good, all_bad = regular.good, whole.good.sum(), whole.bad.sum()
+        good_seen, bad_seen = regular.seen(self.units)
         merger = Merger(
             good=good,
-            bad=bad,
+            bad=regular.bad,
+            rows=regular.rows,
+            good_seen=good_seen,
+            bad_seen=bad_seen,
             all_good=all_good,
             all_bad=all_bad,
-            half_row=self.row_weight / 2,
-            min_weight=self.min_weight(all_good + all_bad),
+            good_unit=self.units[0],
+            bad_unit=self.units[1],
+            min_rows=self.limits(whole.rows.sum()).min_rows,
+            strict=self.strict,
             max_bins=min(self.max_bins, len(good)),
             directions=np.array(directions),
             origins=np.array(origins),

@@ -49,4 +49,4 @@ def _column_points(graph: Graph, given: Input, binning: Binning, by_bin: np.ndar
             points = graph.Where(graph.Greater(keys, scaled[cut]), by_bin[b], points)
         for b, special in enumerate(binning.specials.tolist(), binning.n_regular):
             points = graph.Where(graph.Equal(keys, scaled[special]), by_bin[b], points)
-    return graph.Where(is_missing, by_bin[binning.missing_bin], points)
+    return graph.Where(is_missing, by_bin[binning.bin_of_missing], points)

@@ -4,29 +4,38 @@ from collections.abc import Hashable, Mapping
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
+from treejit.data.events import default_event
 from treejit.data.features import Features
 from treejit.data.schema import Schema
-from treejit.data.spelling import warn
-from treejit.data.tables import listed, read_table
-from treejit.data.targets import class_weights
-from treejit.data.training import TrainingData, read_target
+from treejit.data.tables import listed
+from treejit.data.training import TrainingData
 from treejit.data.values import as_level
 from treejit.models.base import Estimator
 from treejit.models.parameters import check_choice, check_integer, check_number
 from treejit.risk import declared
 from treejit.risk.binning import MOST_PREBINS, Binning
-from treejit.risk.evidence import TRENDS, Search
+from treejit.risk.evidence import TRENDS, USUAL_BIN_SIZE, Search, Units
 from treejit.risk.prebins import open_if_blank
-from treejit.risk.study import Study
+from treejit.risk.study import ClassSizes, Study
 from treejit.risk.unseen import QuietSchema
 
 MOST_BINS = 50
-AFFIRMATIVE = {"yes", "y", "true", "t", "1"}  # As text labels, these name the event however common it is.
+DIRECTED = ("ascending", "descending", "peak", "valley")  # Trends that turn round with the event.
+
+
+def open_event_error(classes: np.ndarray) -> ValueError:
+    first, second = map(as_level, classes)
+    return ValueError(
+        f"It is not clear whether {first!r} or {second!r} is the bad label, and points, WOE and trends depend on it. "
+        f"Fit with event={first!r} or event={second!r}."
+    )
 
 
 class Planner(Estimator):
     max_bins: int
-    min_bin_size: float
+    min_bin_size: float | str
     monotonic: Any
     special_values: Any
     cuts: Any
@@ -35,19 +44,20 @@ class Planner(Estimator):
     class_weight: Any
 
     def _study(self, X: Any, y: Any, sample_weight: Any) -> Study:
-        study = Study(*self._plan(X, self._read(X, y, sample_weight)), self._threads())
-        if self.class_weight is not None:
-            plain = read_target(read_table(X), y, sample_weight, None, True)
-            total = len(plain.values) if plain.weights is None else plain.weights.sum()
-            study.discount(class_weights(self.class_weight, plain, plain.weights), total / study.rows.n_rows)
-        return study
+        data = self._read(X, y, sample_weight)
+        return Study(*self._plan(X, data, ClassSizes.of(data)), self._threads())
 
-    def _plan(self, X: Any, data: TrainingData) -> tuple[TrainingData, int, list[Binning], list[Search]]:
-        event, weights, names = self._event_code(data), data.target.weights, data.features.schema.names
+    def _plan(
+        self, X: Any, data: TrainingData, sizes: ClassSizes
+    ) -> tuple[TrainingData, int, bool, list[Binning], list[Search]]:
+        classes, names = data.target.classes, data.features.schema.names
+        assert classes is not None
+        settled = self._event_code(classes, sizes.observations)
+        event = 1 if settled is None else settled
         cuts = declared.by_column("cuts", {} if self.cuts is None else self.cuts, names)
-        # Weights count rows. Those that average under 1 are taken as shares, whose scale must not matter.
-        row_weight = 1.0 if weights is None else min(1.0, float(weights.mean()))
-        searches = self._searches(names, cuts, row_weight)
+        searches = self._searches(names, cuts, (sizes.units[1 - event], sizes.units[event]))
+        if settled is None and any(search.trend in DIRECTED for search in searches):
+            raise open_event_error(classes)
         data = replace(data, features=self._with_declared_levels(X, data, cuts))
         columns, stored = data.features.schema.columns, data.features.stored
         binnings = [
@@ -57,42 +67,38 @@ class Planner(Estimator):
         for i, name in enumerate(names):
             if name in cuts:
                 binnings[i] = declared.with_cuts(binnings[i], cuts[name], stored[i][0])
-        return data, event, binnings, searches
+        return data, event, settled is None, binnings, searches
 
-    def _event_code(self, data: TrainingData) -> int:
-        assert data.target.classes is not None
-        labels = [as_level(label) for label in data.target.classes]
+    def _event_code(self, classes: np.ndarray, class_rows: np.ndarray) -> int | None:
+        labels = [as_level(label) for label in classes]
         if len(labels) > 2:
             raise ValueError(
                 f"Only binary classification is supported. y has {len(labels):,} classes: {listed(labels, 5)}. "
                 "Pass whether each row is bad, for example y.isin(bad_labels)."
             )
-        if (codes := data.target.values).min() == codes.max():
-            raise ValueError(
-                f"The rows with weight are all of one class, {labels[codes[0]]!r}. WOE needs good and bad rows."
-            )
-        if self.event is None and isinstance(labels[1], str):
-            # Bad rows are nearly always the fewer, as with "Charged Off" and "Fully Paid".
-            later = labels[1].strip().casefold()
-            if later == "good" or (codes.mean() > 0.5 and later not in AFFIRMATIVE):
-                warn(
-                    f"The event is by default the later label, here {labels[1]!r}. Pass event={labels[0]!r} if that "
-                    f"is the bad one, or event={labels[1]!r} to confirm."
-                )
-        if self.event is not None and as_level(self.event) not in labels:
+        if np.count_nonzero(class_rows) < 2:
+            only = labels[class_rows.argmax()]
+            raise ValueError(f"The rows with weight are all of one class, {only!r}. WOE needs good and bad rows.")
+        if self.event is None:
+            return default_event(classes, class_rows)
+        if as_level(self.event) not in labels:
             raise ValueError(f"event must be one of the labels of y, {listed(labels)}, not {self.event!r}.")
-        return 1 if self.event is None else labels.index(as_level(self.event))
+        return labels.index(as_level(self.event))
 
-    def _searches(self, names: list[Hashable], cuts: Mapping[Hashable, Any], row_weight: float) -> list[Search]:
+    def _searches(self, names: list[Hashable], cuts: Mapping[Hashable, Any], units: Units) -> list[Search]:
         for name, most in (("max_bins", MOST_BINS), ("max_prebins", MOST_PREBINS)):
             check_number(name, check_integer(name, getattr(self, name), 1), 1, most)
-        size = check_number("min_bin_size, a share of the rows,", self.min_bin_size, 0, 1)
+        size, strict = USUAL_BIN_SIZE, self.min_bin_size != "auto"
+        if strict:
+            size = check_number("min_bin_size, 'auto' or a share of the rows,", self.min_bin_size, 0, 1)
         trends = dict.fromkeys(names, self.monotonic)
         if isinstance(self.monotonic, Mapping):
             trends = dict.fromkeys(names, "auto") | dict(declared.by_column("monotonic", self.monotonic, names))
         for trend in trends.values():
             check_choice("monotonic", trend, tuple(TRENDS))
-        return [Search(self.max_bins, size, trends[name], self.max_prebins, name in cuts, row_weight) for name in names]
+        return [
+            Search(self.max_bins, size, strict, trends[name], self.max_prebins, name in cuts, units) for name in names
+        ]
 
     def _specials(self, column: Any) -> Any:
         if isinstance(self.special_values, Mapping):

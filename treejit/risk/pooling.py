@@ -10,15 +10,15 @@ MANY_LEVELS = 20  # Fewer can fit no more noise than the cuts of a numeric colum
 LEVEL_PRICE = 2.0  # Akaike's, in deviance: chance gives a level 1, and following chance costs 1 on new rows.
 
 
-def pooled_levels(good: np.ndarray, bad: np.ndarray) -> np.ndarray:
-    """Marks the levels that are better taken as one, from their numbers of good and bad rows.
+def pooled_levels(good: np.ndarray, bad: np.ndarray, size: np.ndarray) -> np.ndarray:
+    """Marks the levels that are better taken as one, from their good and bad observations and their numbers of rows.
 
-    They are the lightest, as many as give the least deviance once each of the others has paid its price. A level that
+    They are the smallest, as many as give the least deviance once each of the others has paid its price. A level that
     lies further from their rate than chance would put any of them stays out.
     """
     if len(good) < MANY_LEVELS:
         return np.zeros(len(good), bool)
-    size, own = (good + bad).astype(np.float32), _deviance(good, bad)  # Rounded, so that noise breaks no tie.
+    own = _deviance(good, bad)
     order = np.argsort(size)
     cost = _deviance(good[order].cumsum(), bad[order].cumsum()) - (own[order] + LEVEL_PRICE).cumsum()
     ends = np.flatnonzero(np.diff(size[order], append=np.inf))  # Levels of one size go together.

@@ -1,9 +1,10 @@
-"""The fine bins that the search merges. They come from the sorted values, so the order of rows plays no part."""
+"""The fine bins that the search merges. They come from the sorted values, so the order of rows plays no part.
+Observations are counted here, whatever they weigh."""
 
 import heapq
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,17 +14,23 @@ from treejit.kernels.profile import Profile, best_cut, merge_classes
 from treejit.risk.binning import NO_GROUP, Binning
 
 TREE_CUTS = 19
-ROUNDING = 1e-10  # Sums of weights that are closer than this share of the whole are equal.
+ROUNDING = 1e-10  # Sums that are closer than this share of the whole are equal.
 
 
 Visitor = Callable[[int, int, int, int], None]  # Is told the arguments of each `best_cut`, after it.
+
+
+class Limits(NamedTuple):
+    n_parts: int
+    min_rows: float = 0.0  # Of a bin.
+    strict: bool = True  # Otherwise a smaller bin may earn its place, so the tree looks for those too.
 
 
 def quantile_targets(total: float, n_parts: int) -> np.ndarray:
     return total * (np.arange(1, n_parts) / n_parts - ROUNDING)
 
 
-def quantile_ends(reached: np.ndarray, n_parts: int, min_weight: float = 0.0) -> np.ndarray:
+def quantile_ends(reached: np.ndarray, n_parts: int, min_rows: float = 0.0) -> np.ndarray:
     """Divide a sequence into parts of about equal weight. `reached` is the weight up to and including each item.
     Returns the items that end a part, the last one aside. An item as heavy as two parts is a part of its own."""
     if len(reached) <= n_parts:
@@ -34,14 +41,14 @@ def quantile_ends(reached: np.ndarray, n_parts: int, min_weight: float = 0.0) ->
     ends = after - ((after > 0) & (targets - reached[after - 1] < reached[after] - targets))
     # An item that outweighs all before or after it is nearest to an end that divides nothing.
     ends = np.minimum(ends, len(reached) - 2)
-    if min_weight:  # The tails hold the extreme rates, so the lightest end bins allowed are always candidates.
-        first, last = np.searchsorted(reached, [min_weight, total - min_weight])
+    if min_rows:  # The tails hold the extreme rates, so the smallest end bins allowed are always candidates.
+        first, last = np.searchsorted(reached, [min_rows, total - min_rows])
         ends = np.append(ends, [first, last - 1])
     return np.unique(ends[(ends >= 0) & (ends < len(reached) - 1)])
 
 
 class Rows:
-    """The good rows, then the bad."""
+    """The good rows, then the bad. `weights` has the observations that each stands for, if not one."""
 
     def __init__(self, is_bad: np.ndarray, weights: np.ndarray | None) -> None:
         self.order, self.n_good = np.argsort(is_bad, kind="stable"), len(is_bad) - int(np.count_nonzero(is_bad))
@@ -67,14 +74,14 @@ class Rows:
         return Profile(keys=whole.keys[:length], reached=whole.reached[:length], bad=whole.bad[:length])
 
 
-def tree_ends(profile: Profile, min_weight: float, visit: Visitor | None = None) -> np.ndarray:
+def tree_ends(profile: Profile, min_rows: float, visit: Visitor | None = None) -> np.ndarray:
     """The cuts of a small best-first tree, as `quantile_ends` gives them. A sharp step in the event rate, such as
     a policy's cut-off leaves, would otherwise be blurred by the pre-bin that it falls in."""
     reached, ends = profile.reached, list[int]()
     leaves: list[tuple[Any, int, int, int]] = []
 
     def add_leaf(before: int, last: int) -> None:
-        low, high = reached.searchsorted([reached[before] + min_weight, reached[last] - min_weight]).tolist()
+        low, high = reached.searchsorted([reached[before] + min_rows, reached[last] - min_rows]).tolist()
         leaf = before, last, max(low, before + 1), min(high, last)
         cut = best_cut(profile, *leaf)
         if visit:
@@ -92,12 +99,12 @@ def tree_ends(profile: Profile, min_weight: float, visit: Visitor | None = None)
     return np.array(ends, np.int64)
 
 
-def prebins(empty: Binning, stored: Stored, rows: Rows, n_parts: int, min_weight: float) -> Binning:
+def prebins(empty: Binning, stored: Stored, rows: Rows, limits: Limits) -> Binning:
     """`empty` gives the column and its special values. Categories get a bin for each level."""
     if isinstance(empty.column, CategoryColumn):
         return level_prebins(empty)
     profile = rows.profile(stored, empty.specials)
-    keys, ends = profile.keys[1:], prebin_ends(profile, n_parts, min_weight)
+    keys, ends = profile.keys[1:], prebin_ends(profile, limits)
     return replace(empty, cuts=empty.column.cut_between(keys[ends], keys[ends + 1]))
 
 
@@ -108,10 +115,10 @@ def level_prebins(empty: Binning) -> Binning:
     return replace(empty, groups=np.where(is_regular, is_regular.cumsum() - 1, NO_GROUP))
 
 
-def prebin_ends(profile: Profile, n_parts: int, min_weight: float, visit: Visitor | None = None) -> np.ndarray:
-    ends = quantile_ends(profile.reached[1:], n_parts, min_weight)
-    if len(profile.keys) - 1 > n_parts and profile.bad[-1]:
-        return np.union1d(ends, tree_ends(profile, min_weight, visit))
+def prebin_ends(profile: Profile, limits: Limits, visit: Visitor | None = None) -> np.ndarray:
+    ends = quantile_ends(profile.reached[1:], limits.n_parts, limits.min_rows)
+    if len(profile.keys) - 1 > limits.n_parts and profile.bad[-1]:
+        return np.union1d(ends, tree_ends(profile, limits.min_rows if limits.strict else 0.0, visit))
     return ends
 
 

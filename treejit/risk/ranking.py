@@ -52,9 +52,10 @@ def _held_out_ivs(study: Study, folds: list[Fold]) -> list[float]:
     cells: list[list[np.ndarray]] = [[np.empty((3, 0))] for _ in study.searches]
     for fitted, held in folds:
         weighed = study.weigh(fitted)
-        if all(counts.any() for counts in weighed[0]):  # Both classes.
+        if weighed[0].good.any() and weighed[0].bad.any():
             for own, (evidence, bins), counts in zip(cells, study.search(weighed), study.weigh(held), strict=True):
-                own.append(np.array([evidence.woe, *(np.bincount(bins, c, len(evidence.woe)) for c in counts)]))
+                by_bin = counts.merged(bins, len(evidence.woe))
+                own.append(np.array([evidence.woe, by_bin.good, by_bin.bad]))
     return [_calibrated_iv(*np.hstack(own)) for own in cells]
 
 

@@ -39,6 +39,7 @@ class Scorecard(Classifier, BinnedEstimator):
     pdo : the points that double the odds
     round_points : whether each bin's points are whole. Probabilities then follow the rounded points.
     C : the inverse strength of the L2 penalty: the fit minimises C · (sum of log losses) + ½ |coef|²
+        No coefficient may turn its column's evidence round: such a column gets no points.
 
     The other parameters are those of `WOEBinner`, so `Scorecard(**binner.get_params())` finds the same bins.
     """
@@ -63,13 +64,14 @@ class Scorecard(Classifier, BinnedEstimator):
         round_points: bool = False,
         C: float = 1.0,
         max_bins: int = 8,
-        min_bin_size: float = 0.05,
+        min_bin_size: float | str = "auto",
         monotonic: Any = "auto",
         special_values: Any = None,
         cuts: Any = None,
         max_prebins: int = 200,
         event: Any = None,
         class_weight: Any = None,
+        observations: str = "auto",
         categorical_features: Any = None,
         n_jobs: int | None = None,
         random_state: Any = 0,
@@ -103,6 +105,10 @@ class Scorecard(Classifier, BinnedEstimator):
     @by_partition
     def points(self, X: Any) -> np.ndarray:
         """Each row's score: the base, plus the points of its bin in each column. `score` is the accuracy."""
+        self._require_event()
+        return self._total_points(X)
+
+    def _total_points(self, X: Any) -> np.ndarray:
         used = self._used()
         rows = self._bin(X, used)
         total = np.full(rows.n_rows, self._scale_[0])
@@ -113,7 +119,7 @@ class Scorecard(Classifier, BinnedEstimator):
     @by_partition
     def decision_function(self, X: Any) -> np.ndarray:
         """The log-odds of the later class."""
-        return self._log_odds(self.points(X) - self._scale_[1])
+        return self._log_odds(self._total_points(X) - self._scale_[1])
 
     @by_partition
     def predict_proba(self, X: Any) -> np.ndarray:
@@ -135,7 +141,7 @@ class Scorecard(Classifier, BinnedEstimator):
 
     def points_table(self) -> pd.DataFrame:
         """The whole card: first the base, then every bin that a value can reach, whether or not training did."""
-        self._require_fit()
+        self._require_event()
         tables = [self._table(feature) for feature in range(self.n_features_in_)]
         names = np.fromiter([BASE, *self.schema_.names], object).repeat([1, *(len(own["bin"]) for own in tables)])
         base = {"bin": "all rows", "n": np.nan, "event_rate": np.nan, "woe": np.nan, "points": self._scale_[0]}
@@ -149,6 +155,7 @@ class Scorecard(Classifier, BinnedEstimator):
         A row with fewer shortfalls has missing values for the rest.
         """
         check_integer("n", n, 1)
+        self._require_event()
         used, table = self._used(), read_table(X)
         rows = self._bin(table, used)
         names, labels = [self.schema_.names[feature] for feature in used], [self._name(feature) for feature in used]
@@ -183,13 +190,16 @@ class Scorecard(Classifier, BinnedEstimator):
         target = read_known_target(table, y, sample_weight, self.classes_)
         if not np.bincount(target.values, target.weights, 2).all():
             raise ValueError("AUC and KS need rows of both classes, but y has only one.")
-        good, bad, _ = roc_curve(target.values == self._event_, -self.points(table), sample_weight=target.weights)
+        good, bad, _ = roc_curve(
+            target.values == self._event_, -self._total_points(table), sample_weight=target.weights
+        )
         area = auc(good, bad)
         return pd.Series({"auc": area, "gini": 2 * area - 1, "ks": np.abs(bad - good).max()})
 
     def summary(self) -> pd.DataFrame:
         """Each column's IV, bins and trend, its range of points, and `coefficient`: how much of its WOE counts.
-        A negative one means that the other columns turn this one's evidence round."""
+        It is 0 if the other columns already say all that this one does."""
+        self._require_event()
         return (
             super()
             .summary()
@@ -218,6 +228,8 @@ class Scorecard(Classifier, BinnedEstimator):
             For columns that have another name in the database.
         """
         card = self._card()
+        if output in ("points", "probability"):
+            self._require_event()
         import_extra("sqlglot", "sql", "to_sql")
         from treejit.risk.sql import card_sql
 
@@ -235,6 +247,7 @@ class Scorecard(Classifier, BinnedEstimator):
         missing_text : str
             What stands for a missing value in a text input.
         """
+        self._require_event()
         return self._onnx().card_onnx(self._card(), names, missing_text)
 
     def onnx_inputs(self, X: Any, *, names: Renames = None, missing_text: str = "") -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """A `Study` of a Dask table: the same pre-bins, from refined cells, and the same search, on summed counts."""
 
+import copy
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,8 +9,6 @@ import numpy as np
 from treejit.data.features import Features
 from treejit.data.summaries import CountedLevels
 from treejit.data.tables import Table
-from treejit.data.targets import Target
-from treejit.data.training import TrainingData
 from treejit.distributed.blocks import Block
 from treejit.distributed.cells import Cells
 from treejit.distributed.draws import Draw
@@ -21,8 +20,9 @@ from treejit.kernels.criteria.mean import SUM, WEIGHT
 from treejit.kernels.profile import Profile
 from treejit.risk.base import BinnedEstimator
 from treejit.risk.binning import BinnedRows, Binning
-from treejit.risk.prebins import level_prebins, prebin_ends, quantile_targets
-from treejit.risk.study import Study, weigh_classes
+from treejit.risk.evidence import Counts
+from treejit.risk.prebins import Limits, level_prebins, prebin_ends, quantile_targets
+from treejit.risk.study import ClassSizes, Study, weigh_classes
 
 
 @dataclass(kw_only=True)
@@ -35,19 +35,19 @@ class SpreadStudy(Study):
         order, pairs = self.table.sample.order.tolist(), zip(self.binnings, self.searches, strict=True)
         fine = [level_prebins(own) if own.has_levels and not search.manual else own for own, search in pairs]
         cut = [place for place, i in enumerate(order) if not (fine[i].has_levels or self.searches[i].manual)]
-        found = distributions(self.table, cut, lambda column, cells: self._wanted(order[column], cells))
+        found = distributions(_unweighted(self.table), cut, lambda column, cells: self._wanted(order[column], cells))
         for i, cells in zip((order[column] for column in cut), found, strict=True):
             cells = cells[~np.isin(cells.low, fine[i].specials)]
-            ends = prebin_ends(self._profile(cells), *self._limits(i))
+            ends = prebin_ends(self._profile(cells), self._limits(i))
             fine[i] = replace(fine[i], cuts=fine[i].column.cut_between(cells.high[ends], cells.low[ends + 1]))
         self.rows = BinnedRows(fine, self.data.features.stored, 0, 1)
 
-    def weigh(self, rows: Any) -> list[tuple[np.ndarray, np.ndarray]]:
+    def weigh(self, rows: Any) -> list[Counts]:
         tasks = each(_weigh, self.table.blocks, binnings=self.rows.binnings, event=self.event, draw=rows or Draw())
-        return [(good, bad) for good, bad in total(tasks).added]
+        return [Counts(*parts) for parts in total(tasks).added]
 
-    def _limits(self, i: int) -> tuple[int, float]:
-        return self.searches[i].max_prebins, self.searches[i].min_weight(self.table.weight)
+    def _limits(self, i: int) -> Limits:
+        return self.searches[i].limits(self.table.n_rows)
 
     def _profile(self, cells: Cells) -> Profile:
         weight, later = cells.sums[:, WEIGHT], cells.sums[:, SUM]
@@ -58,7 +58,8 @@ class SpreadStudy(Study):
 
     def _wanted(self, i: int, cells: Cells) -> np.ndarray:
         """The cells that may hold a special value, a quantile, or a better cut for the small tree."""
-        specials, (n_parts, min_weight) = self.binnings[i].specials, self._limits(i)
+        specials, limits = self.binnings[i].specials, self._limits(i)
+        n_parts, min_rows = limits.n_parts, limits.min_rows
         has_special = specials.searchsorted(cells.low) < specials.searchsorted(cells.high, side="right")
         regular = np.flatnonzero(~has_special)
         if (has_special & (cells.low < cells.high)).any():
@@ -67,8 +68,8 @@ class SpreadStudy(Study):
             return regular
         profile = self._profile(cells[regular])
         weight = profile.reached[-1]
-        items = [profile.reached.searchsorted([*quantile_targets(weight, n_parts), min_weight, weight - min_weight])]
-        prebin_ends(profile, n_parts, min_weight, lambda *leaf: items.append(_in_reach(profile, *leaf)))
+        items = [profile.reached.searchsorted([*quantile_targets(weight, n_parts), min_rows, weight - min_rows])]
+        prebin_ends(profile, limits, lambda *leaf: items.append(_in_reach(profile, *leaf)))
         return regular[(np.concatenate(items) - 1).clip(0, len(regular) - 1)]
 
 
@@ -84,6 +85,32 @@ def _in_reach(profile: Profile, before: int, last: int, low: int, high: int) -> 
     return np.append([low, high], items[gains.max(axis=0) >= profile.gain * (1 - 1e-5)])
 
 
+def _unweighted(table: SpreadTable) -> SpreadTable:
+    """Pre-bins count rows, whatever they weigh."""
+    if not table.is_weighted:
+        return table
+    plain = copy.copy(table)
+    plain.blocks = each(_without_weights, table.blocks)
+    return plain
+
+
+def _without_weights(block: Block) -> Block:
+    return replace(block, target=replace(block.target, weights=None))
+
+
+def _class_sizes(table: SpreadTable) -> ClassSizes:
+    """The unit is found as the table's own is, within each class."""
+    rows, weights, squares = total(each(_class_sums, table.blocks)).added
+    return ClassSizes(rows, squares / np.where(weights > 0, weights, 1))
+
+
+def _class_sums(block: Block) -> Sums:
+    target = block.target
+    assert target.classes is not None
+    weights = np.ones(block.n_rows) if target.weights is None else target.weights
+    return Sums([np.bincount(target.values, part, len(target.classes)) for part in (weights > 0, weights, weights**2)])
+
+
 def _weigh(block: Block, binnings: list[Binning], event: int, draw: Draw) -> Sums:
     rows, binned = draw.rows(block)[0], BinnedRows(binnings, block.stored, block.n_rows, 1)
     return Sums(list(map(np.array, weigh_classes(binned, block.target, event, rows))))
@@ -92,19 +119,14 @@ def _weigh(block: Block, binnings: list[Binning], event: int, draw: Draw) -> Sum
 def spread_study(model: BinnedEstimator, X: Any, y: Any, sample_weight: Any) -> SpreadStudy:
     """The parameters are checked against each column's summary, which has its dtype and every level that occurs."""
     table = model._read_dask(X, y, sample_weight).encode()
-    schema, labels, summaries = table.schema, table.survey.labels, table.survey.columns
-    assert labels is not None
-    assert labels.weights is not None
+    schema, summaries = table.schema, table.survey.columns
     summaries = [replace(s, codes=np.flatnonzero(s.used())) if isinstance(s, CountedLevels) else s for s in summaries]
     stored = [column.encode(summary, {}) for column, summary in zip(schema.columns, summaries, strict=True)]
-    # The classes that have weight, and the commonest once more, since a rare event is expected.
-    present = np.flatnonzero(labels.weights * (1 if table.by_class is None else table.by_class))
-    codes = np.append(present, present[labels.weights[present].argmax()])
-    data = TrainingData(Features(schema, stored, 0), Target(codes, table.outline.target.weights, table.classes), None)
+    data = replace(table.outline, features=Features(schema, stored, 0))
     # The plan reads again the columns to which parameters add levels. One that has none so far is blank.
     names = [summary.values if isinstance(summary, CountedLevels) else np.empty(0) for summary in summaries]
     levels = Table(schema.names, 0, names.__getitem__, schema.named)
-    data, event, binnings, searches = model._plan(levels, data)
+    data, event, is_open, binnings, searches = model._plan(levels, data, _class_sizes(table))
     if data.features.schema != schema:
         table.encode(data.features.schema)
-    return SpreadStudy(data, event, binnings, searches, model._threads(), table=table)
+    return SpreadStudy(data, event, is_open, binnings, searches, model._threads(), table=table)

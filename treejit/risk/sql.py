@@ -45,10 +45,10 @@ def _column_points(writer: SqlWriter, binning: Binning, points: np.ndarray) -> S
     """Missing and special values are tested first. ELSE takes the last interval, or the levels without a name."""
     conditions = binning.conditions()
     values = [writer.number(value, exact=value % 1 != 0) for value in points.tolist()]  # Whole ones are exact anyway.
-    del conditions[binning.missing_bin]
+    conditions.pop(binning.missing_bin, None)
     unnamed = [b for b, condition in conditions.items() if isinstance(condition, LevelSet) and condition.negated]
     last = unnamed[0] if unnamed else binning.n_regular - 1
-    arms = [(writer.is_missing(binning.column), values[binning.missing_bin])]
+    arms = [(writer.is_missing(binning.column), values[binning.bin_of_missing])]
     for b in sorted(conditions.keys() - {last}, key=lambda b: (b < binning.n_regular, b)):
         arms.append((writer.condition(conditions[b]), values[b]))
     return case(arms, values[last])

@@ -6,21 +6,25 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import betaln
 
 from treejit.data.columns import CategoryColumn
 from treejit.data.features import encode_features
 from treejit.data.schema import Schema
 from treejit.data.tables import Table, read_table, refuse_dask
-from treejit.kernels.keys import Stored
+from treejit.kernels.keys import MISSING, Columns, Stored, column_keys
 from treejit.kernels.runtime.threads import thread_count
 from treejit.models.parameters import check_integer, check_number
 from treejit.risk import declared
 from treejit.risk.base import BinnedEstimator, column_index
 from treejit.risk.binning import MOST_PREBINS, BinnedRows, Binning
 from treejit.risk.evidence import Evidence
-from treejit.risk.prebins import Rows, open_if_blank, prebins
+from treejit.risk.prebins import Limits, Rows, open_if_blank, prebins
 from treejit.risk.unseen import QuietSchema
 from treejit.views.text import name_text
+
+# Chance alone puts a few values beyond the expected range. They get a bin if so many are less likely than this.
+CHANCE = 1e-3
 
 
 def psi(
@@ -36,7 +40,8 @@ def psi(
 
     Two tables give a Series by column; two single columns, such as scores, give a number. `bins` is a number of
     quantiles of `expected`, a fitted `WOEBinner` or `Scorecard` whose bins are used, or for single columns a list of
-    cuts. Each level has a bin, as do the unseen levels together and the missing values. With `detail`, the result is a
+    cuts. Each level has a bin, as do the unseen levels together and the missing values. Unless cuts are listed, so do
+    values below or above all of `expected`, if they are more than chance would give. With `detail`, the result is a
     table with a row for each bin.
     """
     refuse_dask(expected, "expected")
@@ -61,8 +66,10 @@ def psi(
         schema, first = _own_bins(tables[0], bins, categorical_features, n_threads)
         second = schema.encode(tables[1], range(len(schema.columns)), n_threads, "psi")
         samples = [first, BinnedRows(first.binnings, second.stored, second.n_rows, n_threads)]
+    if not declared.is_list(bins):
+        samples = _with_outer_bins(*samples)
     counts = [sample.weigh(np.arange(sample.n_rows), None) for sample in samples]
-    found = [Evidence.of(binning, e, a, 1.0) for binning, e, a in zip(samples[0].binnings, *counts, strict=True)]
+    found = [Evidence.of(binning, e, a) for binning, e, a in zip(samples[0].binnings, *counts, strict=True)]
     if detail:
         return pd.concat([_detail(evidence, schema) for evidence in found], ignore_index=True)
     totals = pd.Series([evidence.iv.sum() for evidence in found], column_index(schema.names), name="psi")
@@ -94,12 +101,49 @@ def _own_bins(table: Table, bins: Any, categorical_features: Any, n_threads: int
 
 
 def _quantiles(empty: Binning, stored: Stored, rows: Rows, n_bins: int) -> Binning:
-    binning = prebins(empty, stored, rows, n_bins, 0.0)
+    binning = prebins(empty, stored, rows, Limits(n_bins))
     if binning.has_levels or len(binning.cuts):
         return binning
     # A constant is set apart from all other values, or it could move anywhere unnoticed.
     key = rows.profile(stored, empty.specials).keys[1:]
     return replace(empty, specials=key, cuts=key)
+
+
+def _with_outer_bins(expected: BinnedRows, actual: BinnedRows) -> list[BinnedRows]:
+    """The end bins are open, so they would hide a move past the expected range, as from 0 to a code of -999."""
+    samples, binnings = [expected, actual], list(expected.binnings)
+    for i, binning in enumerate(binnings):
+        if binning.has_levels:
+            continue
+        if cuts := _outer_cuts(binning, _regular_keys(expected, i), _regular_keys(actual, i)):
+            binnings[i] = replace(binning, cuts=np.union1d(binning.cuts, cuts))
+    if all(new is old for new, old in zip(binnings, expected.binnings, strict=True)):
+        return samples
+    return [BinnedRows(binnings, sample.stored, sample.n_rows, sample.n_threads) for sample in samples]
+
+
+def _regular_keys(sample: BinnedRows, i: int) -> np.ndarray:
+    keys = column_keys(Columns.of([sample.stored[i]], sample.n_rows), 0)
+    return keys[~np.isin(keys, np.append(sample.binnings[i].specials, MISSING), kind="sort")]
+
+
+def _outer_cuts(binning: Binning, expected: np.ndarray, actual: np.ndarray) -> list[int]:
+    if not len(expected):
+        return []
+    low, high, gaps = expected.min(), expected.max(), []
+    below, above = actual[actual < low], actual[actual > high]
+    if _beyond_chance(len(below), len(expected), len(actual)):
+        gaps.append((below.max(), low))
+    if _beyond_chance(len(above), len(expected), len(actual)):
+        gaps.append((high, above.min()))
+    # A gap that has a cut already needs no other.
+    gaps = [(left, right) for left, right in gaps if not ((left <= binning.cuts) & (binning.cuts < right)).any()]
+    return [int(binning.column.cut_between(np.array([left]), np.array([right]))[0]) for left, right in gaps]
+
+
+def _beyond_chance(n_outside: int, n_expected: int, n_actual: int) -> bool:
+    """Were both samples alike, how likely is it that the `n_outside` most extreme values are all actual ones?"""
+    return bool(betaln(n_actual + 1, n_expected) - betaln(n_actual - n_outside + 1, n_expected) < np.log(CHANCE))
 
 
 def _detail(evidence: Evidence, schema: Schema) -> pd.DataFrame:
