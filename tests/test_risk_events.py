@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from treejit import CARTClassifier, Scorecard, WOEBinner, information_value
+from treejit import C50Classifier, CARTClassifier, Scorecard, WOEBinner, information_value
 from treejit.data.events import default_event
 
 
@@ -29,19 +29,30 @@ def test_names_settle_it_however_common_the_event_is(event, other):
     assert default_event([other, event], np.array([1, 9])) == 1
 
 
-@pytest.mark.parametrize("labels", [(1, 2), ("F", "M"), ("left", "stayed"), ("late", "default")])
+@pytest.mark.parametrize("labels", [(2, 3), ("F", "M"), ("left", "stayed"), ("late", "default")])
 def test_other_labels_go_by_rarity(labels):
     found = [default_event(labels, np.array([n, 100 - n])) for n in (5, 40, 45, 55, 70)]
     assert found == [0, 0, None, None, 1]
 
 
+def test_1_beside_2_is_the_event_unless_2_is_clearly_rarer():
+    assert [default_event([1, 2], np.array([100 - n, n])) for n in (30, 50, 70)] == [1, 0, 0]
+
+
 @pytest.mark.parametrize(("event", "other"), [("bad", "good"), ("left", "stayed"), ("yes", "no")])
-@pytest.mark.parametrize("class_weight", [None])
+@pytest.mark.parametrize("class_weight", [None, "balanced"])
 def test_rules_and_pictures_follow_the_event(event, other, class_weight):
     X = pd.DataFrame({"x": np.arange(100)})
     model = CARTClassifier(max_depth=1, class_weight=class_weight).fit(X, np.where(X.x < 20, event, other))
     assert model.rules().sort_values("n").rate.tolist() == [1, 0]
     assert f"Share of {event}" in model.to_svg()
+
+
+def test_every_trial_of_a_committee_shows_the_same_class():
+    X, y = halves(0.3)
+    model = C50Classifier(trials=4, class_weight="balanced").fit(X, y)
+    for member in model.estimators_:
+        pd.testing.assert_frame_equal(member.rules(), member.rules(event="east"))
 
 
 def halves(share):

@@ -38,7 +38,7 @@ NEGATIONS = {"no", "not", "non", "never"}
 def default_event(classes: Sequence[Any] | np.ndarray, totals: np.ndarray) -> int | None:
     """The event's place among two classes, or None if neither their names nor their frequencies settle it.
 
-    `totals` has the weight of each class as it occurs, which is without `class_weight`.
+    `totals` has the observations of each class, whatever they weigh.
     """
     first, second = (str(as_level(label)).strip().casefold() for label in classes)
     if (first, second) in PAIRS:
@@ -50,7 +50,8 @@ def default_event(classes: Sequence[Any] | np.ndarray, totals: np.ndarray) -> in
         return int(np.argmax(harms))
     if totals.min() <= CLEARLY_RARER * totals.sum() * (1 + 1e-9):  # Rounding must not decide.
         return int(totals.argmin())
-    return None
+    # Beside 2, the label 1 is as often the first of two codes as a flag, so rarity is asked first.
+    return (first, second).index("1") if "1" in (first, second) else None
 
 
 def _harm(label: str) -> int:

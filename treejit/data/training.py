@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from treejit.data.events import default_event
 from treejit.data.features import Features, encode_features
 from treejit.data.observations import observe
 from treejit.data.tables import Table, read_table
@@ -21,6 +22,18 @@ class TrainingData:
     owners: np.ndarray | None = None  # By row of the caller: the first observation that stands for it, or -1.
     n_listed: np.ndarray | None = None  # By observation: the rows, or counts, that it stands for.
     reading: str = "rows"
+    class_totals: np.ndarray | None = None  # Before class weights, where `target` is only an outline.
+
+    @property
+    def event(self) -> int | None:
+        """The default event's code, if there are two classes and they settle it."""
+        classes = self.target.classes
+        if classes is None or len(classes) != 2:
+            return None
+        if self.class_totals is not None:
+            return default_event(classes, self.class_totals)
+        counts = self.n_listed if self.reading == "counts" else None
+        return default_event(classes, np.bincount(self.target.values, counts, 2))
 
     @property
     def n_observations(self) -> float:

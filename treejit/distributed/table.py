@@ -113,6 +113,7 @@ class SpreadTable:
         target.unit = squares / self.weight
         self.sample = Layout(sample, target, sample.tie_order(1))
         self.outline = TrainingData(replace(sample, n_rows=self.n_rows), target)
+        self.outline.class_totals = self.survey.labels and self.survey.labels.weights
 
     def binned(self, bins: Bins | None = None, tile: int = 1) -> Binned:
         """The blocks with their bins. By default the edges come from a sample."""

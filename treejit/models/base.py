@@ -27,6 +27,7 @@ class Estimator(Saveable):
     classes_: np.ndarray
     observations_: str
     n_observations_: float
+    _event_: int  # The place of the event in `classes_`.
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -67,7 +68,12 @@ class Estimator(Saveable):
 
     def _fit_of(self, data: TrainingData) -> dict[str, Any]:
         """The fitted attributes that come from the training data alone."""
-        return {"classes_": data.target.classes, "observations_": data.reading, "n_observations_": data.n_observations}
+        return {
+            "classes_": data.target.classes,
+            "observations_": data.reading,
+            "n_observations_": data.n_observations,
+            "_event_": data.event,
+        }
 
     def _read(self, X: Any, y: Any, sample_weight: Any) -> TrainingData:
         if is_dask(X):

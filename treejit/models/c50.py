@@ -168,8 +168,9 @@ class C50Classifier(Classifier, Attributable, Predictive[Committee]):
     def estimators_(self) -> list[C45Classifier]:
         """Each trial's tree. With `as_rules`, these are the trees that the rules were drawn from."""
         parameters = {name: getattr(self, name) for name in (*MEMBER_PARAMETERS, "n_jobs")}
+        event = vars(self).get("_event_", 1)  # Each trial weighs the classes anew, and all must show the same one.
         return [
-            C45Classifier(**parameters)._as_member(tree, self.schema_, self.classes_, self.min_samples_leaf_)
+            C45Classifier(**parameters)._as_member(tree, self.schema_, self.classes_, self.min_samples_leaf_, event)
             for tree in self._trees()
         ]
 

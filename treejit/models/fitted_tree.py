@@ -66,7 +66,14 @@ class FittedTree(Predictive[Predictor]):
         model._set_fit(**self._fit_state() | {"tree_": tree, "schema_": schema} | changes)
         return model
 
-    def _as_member(self, tree: Tree, schema: Schema, classes: np.ndarray | None, min_samples_leaf: int = 1) -> Self:
+    def _as_member(
+        self,
+        tree: Tree,
+        schema: Schema,
+        classes: np.ndarray | None,
+        min_samples_leaf: int = 1,
+        event: int | None = None,
+    ) -> Self:
         """Take one of an ensemble's trees as the fit."""
         self._set_fit(
             tree_=tree,
@@ -75,6 +82,7 @@ class FittedTree(Predictive[Predictor]):
             ccp_alpha_=0.0,
             min_samples_leaf_=min_samples_leaf,
             shrinkage_=0.0,
+            _event_=event,
         )
         return self
 

@@ -62,6 +62,8 @@ class Saveable(BaseEstimator):
     def _check_fit(self) -> None:
         """Raise unless a fit that came from a file is safe to use."""
         check_schema(self.schema_)
+        event = vars(self).get("_event_", 0)
+        require(type(event) is int and event in (0, 1), "classes")
 
     def _set_fit(self, **fitted: Any) -> None:
         """Replace the whole fit in one step, so that a failed one leaves the earlier one intact."""

@@ -68,6 +68,9 @@ class Segments(FittedTree):
         """The class whose rate is shown. Either of two says all, so if the choice is open, the later one serves."""
         if event is not None or len(vars(self).get("classes_", ())) != 2:
             return self._class_code(event)
+        if "_event_" in vars(self):
+            return self._event_
+        # A forest's members and earlier releases' trees have only their own shares to go by.
         code = default_event(self.classes_, self.tree_.observed[0])
         return 1 if code is None else code
 

@@ -20,7 +20,6 @@ from treejit.views.text import name_text, value_text
 
 
 class BinnedEstimator(Planner):
-    _event_: int
     _event_is_open_: bool = False  # Then `_event_` is a stand-in, and nothing that depends on it is shown.
     _bins_: list[dict[str, np.ndarray]]
 
@@ -81,7 +80,7 @@ class BinnedEstimator(Planner):
 
     def _check_fit(self) -> None:
         super()._check_fit()
-        require(self.classes_.shape == (2,) and type(self._event_) is int and self._event_ in (0, 1), "classes")
+        require(self.classes_.shape == (2,) and "_event_" in vars(self), "classes")
         require(type(self._event_is_open_) is bool, "classes")
         require(isinstance(self._bins_, list) and len(self._bins_) == self.n_features_in_, "bins")
         for feature in range(self.n_features_in_):
