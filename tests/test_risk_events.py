@@ -45,7 +45,7 @@ def test_rules_and_pictures_follow_the_event(event, other, class_weight):
     X = pd.DataFrame({"x": np.arange(100)})
     model = CARTClassifier(max_depth=1, class_weight=class_weight).fit(X, np.where(X.x < 20, event, other))
     assert model.rules().sort_values("n").rate.tolist() == [1, 0]
-    assert f"Share of {event}" in model.to_svg()
+    assert f"share of {event}" in model.to_svg().lower()
 
 
 def test_every_trial_of_a_committee_shows_the_same_class():
