@@ -1,11 +1,13 @@
 """The SQL, run in real engines, agrees with the model."""
 
+from contextlib import closing
+
 import numpy as np
 import pandas as pd
 import pytest
 
 import treejit
-from tests.databases import Database
+from tests.databases import Database, connect
 from tests.deployment import (
     ENSEMBLES,
     KINDS,
@@ -238,3 +240,55 @@ def test_size_limit(monkeypatch):
     monkeypatch.setattr("treejit.export.sql.writer.MOST_VALUES", 50)
     with pytest.raises(ValueError, match="more than 50 thresholds"):
         on_customers("cart").to_sql()
+
+
+@pytest.mark.parametrize(
+    ("model", "n_classes"),
+    [
+        (treejit.CARTClassifier(max_depth=3), 2),
+        (treejit.C45Classifier(), 3),
+        (treejit.RandomForestClassifier(n_estimators=2, max_depth=2), 2),
+        (treejit.GradientBoostingClassifier(n_estimators=2, max_depth=2), 3),
+        (treejit.Scorecard(), 2),
+    ],
+    ids=lambda value: type(value).__name__,
+)
+def test_duckdb_keeps_the_order_of_rows(model, n_classes):
+    duckdb, rng = pytest.importorskip("duckdb"), np.random.default_rng(0)
+    shop, region = rng.integers(0, 30, (2, 260_000))  # More than two of DuckDB's row groups.
+    X = pd.DataFrame({"shop": pd.Categorical(shop).rename_categories("s{}".format), "region": pd.Categorical(region)})
+    y = np.where(rng.random(len(X)) < 0.6, shop, region) % n_classes
+    model.fit(X[:3_000], y[:3_000])
+    with duckdb.connect(config={"threads": 2}) as connection:
+        connection.from_df(X.astype({"shop": object, "region": int})).create("shops")
+        query = f"SELECT {model.to_sql('duckdb', output=1)} AS risk FROM shops"
+        assert "join" not in connection.execute(f"EXPLAIN {query}").fetchall()[0][1].lower()
+        found = connection.execute(query).fetchnumpy()["risk"]
+    np.testing.assert_allclose(found, model.predict_proba(X)[:, 1], atol=1e-12)
+
+
+@pytest.mark.parametrize("declared", [None, ["at"]], ids=["ordered", "categories"])
+def test_times_of_day(database, declared):
+    if database.dialect == "sqlite":
+        pytest.skip("SQLite has no such type")
+    times = [pd.Timestamp(0) + pd.Timedelta(microseconds=step * 7_000_000_001) for step in range(12)]
+    X = pd.DataFrame({"at": [*(time.time() for time in times), None]})
+    model = treejit.CARTClassifier(max_depth=12, categorical_features=declared).fit(X, np.arange(13) % 2)
+    assert_agrees(database, model, X, {"at": "TIME"})
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *(f"2021-03-04T05:06{rest}" for rest in ("", "Z", "+02", "-0330", "+05:45", ":07", ":07z", ":07 UTC")),
+        *(f"2021-03-04 00:06:07{rest}" for rest in ("+02", "-0330", " +0545", ".25-03", ",5+0100", ".123456789-00:30")),
+        "2021-03-04",
+    ],
+)
+def test_sqlite_reads_every_form_of_offset(text):
+    time = pd.to_datetime(text.replace(",", ".").upper(), utc=True).as_unit("ns")
+    X = pd.DataFrame({"at": [time - pd.Timedelta(1), time, time + pd.Timedelta(1), pd.NaT]})
+    query = f"SELECT {treejit.CARTClassifier().fit(X, range(4)).to_sql('sqlite')} FROM (SELECT ? AS at)"
+    with closing(connect("sqlite")) as connection:
+        assert connection.execute(query, [text]).fetchall() == [(1,)]
+        assert connection.execute(query, ["soon"]).fetchall() == [(3,)]

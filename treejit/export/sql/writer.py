@@ -26,6 +26,7 @@ ENGINES = {"duckdb": "DuckDB", "sqlite": "SQLite", "postgres": "PostgreSQL"}
 POSTGRES_NAME_BYTES = 63
 LONGEST_CHAIN = 50  # Engines count each `+` or AND of a chain as a level of nesting, and allow 1,000.
 MOST_VALUES = 2_000_000
+LONGEST_DUCKDB_LIST = 4  # DuckDB turns a longer IN list into a join, which returns the rows in another order.
 
 
 def call(function: str, *arguments: Sql) -> Sql:
@@ -55,6 +56,7 @@ def _chain(operator: type, looser: type, parts: Sequence[Sql], longest: int = LO
 total = partial(_chain, exp.Add, exp.Add)
 product = partial(_chain, exp.Mul, exp.Add)
 all_of = partial(_chain, exp.And, exp.Or)
+any_of = partial(_chain, exp.Or, exp.Or)
 
 
 def _cast(value: Sql, to: str) -> Sql:
@@ -214,6 +216,8 @@ class SqlWriter:
                 value = _cast(value, "DOUBLE")  # SQLite would compare a column declared TEXT as text.
             elif kind in (NAIVE, "aware") and self.dialect == "sqlite":
                 value = _sqlite_time(value)
+            elif kind == DURATION and self.dialect == "duckdb":  # Only its text turns a TIME into an INTERVAL.
+                value = _cast(_cast(value, "TEXT"), "INTERVAL")
             self._operands[column.name] = kind, value, is_nan
         return self._operands[column.name]
 
@@ -260,7 +264,9 @@ class SqlWriter:
         listed = [self.literal(level, kind) for level in levels.levels]
         if len(listed) == 1:
             return (exp.NEQ if levels.negated else exp.EQ)(this=value, expression=listed[0])
-        test = exp.In(this=value, expressions=listed)
+        longest = LONGEST_DUCKDB_LIST if self.dialect == "duckdb" else len(listed)
+        tests = [exp.In(this=value, expressions=listed[i : i + longest]) for i in range(0, len(listed), longest)]
+        test = tests[0] if len(tests) == 1 else exp.Paren(this=any_of(tests))
         return exp.Not(this=test) if levels.negated else test
 
 
@@ -287,9 +293,18 @@ def _sqlite_number(value: float) -> Sql:
 
 
 def _sqlite_time(text: Sql) -> Sql:
-    """ISO 8601 text as UTC with nine decimals, which sorts in time order. SQLite's own functions would round the
-    fraction to milliseconds, so it is kept from them."""
-    tail = call("SUBSTR", text, 20)
-    whole = exp.DPipe(this=call("SUBSTR", text, 1, 19), expression=call("LTRIM", tail, ".0123456789"))
-    fraction = call("PRINTF", "%.9f", exp.DPipe(this=exp.Literal.string("0"), expression=tail))
-    return exp.DPipe(this=call("DATETIME", whole), expression=call("SUBSTR", fraction, 2))
+    """ISO 8601 text as UTC with nine decimals, which sorts in time order. SQLite's own functions round to
+    milliseconds and read no offset but +02:00, so they are given only the minute, and an offset in that form."""
+    to_minute = call("SUBSTR", _joined(text, " 00:00"), 1, 16)  # A date alone is its midnight.
+    rest = call("SUBSTR", text, 17)
+    offset = call("LTRIM", rest, ":.,0123456789 zZUTC")  # Empty, +02, +0200 or +02:00.
+    offset_hours = call("SUBSTR", _joined(offset, "+00"), 1, 3)
+    offset_minutes = call("SUBSTR", _joined(call("REPLACE", offset, ":", ""), "00000"), 4, 2)
+    minute = call("STRFTIME", "%Y-%m-%d %H:%M:", _joined(to_minute, offset_hours, ":", offset_minutes))
+    # As a number, this text ends where the offset begins. It is 0 if there are no seconds.
+    seconds = _joined("0", call("REPLACE", call("REPLACE", rest, ":", ""), ",", "."))
+    return _joined(minute, call("PRINTF", "%012.9f", seconds))
+
+
+def _joined(*texts: Sql) -> Sql:
+    return reduce(lambda left, right: exp.DPipe(this=left, expression=right), map(exp.convert, texts))
