@@ -1,9 +1,13 @@
 """The ways in which X, y and weights reach a fit on Dask."""
 
+from datetime import date
+from decimal import Decimal
+
 import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
+import pandas as pd
 import pytest
 
 import treejit
@@ -141,3 +145,46 @@ def test_functions_of_columns_do_not_compute_them(measure):
     spread = cut_at(TABLE, 100)
     with pytest.raises(TypeError, match="needs its rows in memory"):
         measure(spread.number, spread.binary)
+
+
+@pytest.mark.parametrize(
+    "prepare",
+    [
+        lambda table: table.sort_values("label"),
+        lambda table: table.set_index("label"),
+        lambda table: table.shuffle("shop").reset_index(drop=True),
+        lambda table: table.merge(table[["key"]].assign(other=1), on="key"),
+    ],
+    ids=["sort", "set_index", "shuffle", "merge"],
+)
+def test_rows_of_separate_shuffles_are_not_paired(files, prepare):
+    table = prepare(files)
+    X, y, model = table[FEW], table.number, CARTRegressor(max_depth=1)
+    for arguments in [(X.values, y.values), (X, y.values), (X.values, y), (X, y, table.weight.values)]:
+        with pytest.raises(ValueError, match="different orders"):
+            model.fit(*arguments)
+    expected, both, kept = table.compute(), table[[*FEW, "number"]].values, table.persist()
+    assert_same_tree(X, y, table=expected)
+    assert_same_tree(both[:, :-1], both[:, -1], table=expected)
+    assert_same_tree(kept[FEW].values, kept.number.values, table=expected)
+
+
+@pytest.mark.parametrize("cells", [(True, False), (1, 2), (Decimal(1), Decimal(2)), (date.min, date.max), (1, "a")])
+@pytest.mark.parametrize("spread", [lambda table: dd.from_pandas(table, 2), lambda table: from_parts([table])])
+@pytest.mark.filterwarnings("ignore:Column 'x' is mostly numbers")
+def test_objects_that_dask_turns_into_text(cells, spread):
+    table = pd.DataFrame({"x": [*cells, None] * 20, "text": "a", "blank": None}, dtype=object).assign(y=[0, 1, 1] * 20)
+    with dask.config.set({"dataframe.convert-string": False}):
+        kept = spread(table)
+        model = CARTClassifier(max_depth=2).fit(kept.drop(columns="y"), kept.y)
+    assert model.score(table, table.y) == 1
+    with dask.config.set({"dataframe.convert-string": True}):
+        text = spread(table)
+        for call in (
+            lambda: model.predict(text),
+            lambda: model.fit(text, text.y),
+            lambda: model.fit(text[["y"]], text.x),
+        ):
+            with pytest.raises(ValueError, match=r"'x' held objects .*convert-string"):
+                call()
+        assert model.fit(text[["text", "blank"]], text.y).get_n_leaves() == 1

@@ -53,3 +53,14 @@ def test_text_can_be_written_to_parquet(tmp_path):
     written = dd.read_parquet(tmp_path).compute()
     np.testing.assert_array_equal(written.predicted, model.predict(table))
     np.testing.assert_array_equal(written[FEATURES], binner.transform(table, output="bin"))
+
+
+@pytest.mark.parametrize("labels", [[3, 7, 9], [False, True], [1.0, 2.0]], ids=str)
+def test_every_result_can_be_written_to_parquet(tmp_path, labels):
+    table = TABLE[:300].assign(target=np.resize(labels, 300))
+    model = fit_on(treejit.RandomForestClassifier(n_estimators=2, max_depth=2), table, "target")
+    for name in ("predict", "predict_proba", "apply"):
+        lazy = getattr(model, name)(cut_at(table, 100))
+        (lazy if lazy.ndim == 2 else lazy.to_frame()).to_parquet(tmp_path / name)
+        np.testing.assert_array_equal(pd.read_parquet(tmp_path / name).squeeze(), getattr(model, name)(table))
+    assert list(pd.read_parquet(tmp_path / "predict_proba")) == list(map(str, labels))

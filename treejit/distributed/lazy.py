@@ -9,8 +9,10 @@ from typing import Any, TypeVar, cast
 import numpy as np
 import pandas as pd
 
+from treejit.data.columns import CategoryColumn, Column
 from treejit.data.tables import is_dask
 from treejit.distributed.partitions import is_frame, whole_rows
+from treejit.distributed.sources import refuse_converted_objects
 from treejit.distributed.tasks import Parcel, shared
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -42,18 +44,23 @@ class Call:
         result = self.on_array(rows)
         dtype = self._text_dtype() if result.dtype.kind in "OU" else None
         if result.ndim == 1:
-            return pd.Series(result, rows.index, dtype, copy=False)
-        return pd.DataFrame(result, rows.index, self._column_names(), dtype, copy=False)
+            return pd.Series(result, rows.index, dtype, self.name, copy=False)
+        return pd.DataFrame(result, rows.index, self._column_names(result.shape[1]), dtype, copy=False)
 
     def _text_dtype(self) -> Any:
         """Inferred, it would differ for an empty partition. And Dask cannot write a column of objects to Parquet."""
         is_text = self.name == "transform" or all(isinstance(label, str) for label in self.model.classes_)
         return "string[pyarrow]" if is_text else object
 
-    def _column_names(self) -> Any:
+    def _column_names(self, n_columns: int) -> list[str]:
+        """As text, since Parquet takes no other names."""
         if self.name == "apply":
-            return None
-        return self.model.schema_.names if self.name == "transform" else self.model.classes_
+            return list(map(str, range(n_columns)))
+        return list(map(str, self.model.schema_.names if self.name == "transform" else self.model.classes_))
+
+
+def _expects_text(column: Column) -> bool:
+    return isinstance(column, CategoryColumn) and all(isinstance(level, str) for level in column.levels)
 
 
 def _lazily(model: Any, name: str, X: Any, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
@@ -63,6 +70,8 @@ def _lazily(model: Any, name: str, X: Any, args: tuple[Any, ...], options: dict[
     call = Call(model, name, args, options)
     # Dask is shown the result for no rows. So a wrong table fails here, and not later.
     if is_frame(X):
+        columns = model.schema_.columns
+        refuse_converted_objects(X, [c.name for c in columns if c.kind != Column.kind and not _expects_text(c)])
         return X.map_partitions(_on_frame, shared(call), meta=call.on_frame(X._meta), enforce_metadata=False)
     example = call.on_array(np.empty((0, X.shape[1]), X.dtype))
     shape = {"drop_axis": 1} if example.ndim == 1 else {"chunks": (X.chunks[0], example.shape[1:])}

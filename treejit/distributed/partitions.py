@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from treejit.data.tables import is_dask
+from treejit.distributed.sources import refuse_converted_objects, shuffles
 from treejit.distributed.tasks import compute, dask_module, each
 from treejit.tree.flat import offsets
 
@@ -39,13 +40,24 @@ def paired_partitions(X: Any, y: Any, sample_weight: Any) -> list[Any]:
     for name, vector in vectors.items():
         if not _has_rows(vector):
             raise ValueError(f"X is a Dask collection, so {name} must be a Dask Series or array. {ONE_TABLE}")
+    for own in filter(is_frame, (X, *vectors.values())):
+        refuse_converted_objects(own)
     if all(is_frame(own) and own.npartitions == X.npartitions for own in (X, *vectors.values())):
         # As one expression, so that the files are read once for all three.
         options = {"enforce_metadata": False, "align_dataframes": False, "transform_divisions": False}
         return _delayed(X.map_partitions(_pair, *vectors.values(), meta=pd.Series(), **options))
     parts = _delayed(X)
+    vector_parts = {name: _delayed(vector) for name, vector in vectors.items()}
+    for name, own in vector_parts.items():
+        if shuffles(own) != shuffles(parts):
+            raise ValueError(
+                f"X and {name} do not come out of the same shuffle (a sort, merge, groupby or set_index), so their "
+                "rows may be in different orders. Pass the columns of one DataFrame, without .values, to_dask_array "
+                "or repartition. Or persist that DataFrame before you take them from it."
+            )
     ends = _ends(X, parts)
-    return each(_pair_by_place, parts, *(_divided_at(ends, vector, name) for name, vector in vectors.items()))
+    divided = [_divided_at(ends, vector, vector_parts[name], name) for name, vector in vectors.items()]
+    return each(_pair_by_place, parts, *divided)
 
 
 def _has_rows(collection: Any) -> bool:
@@ -67,8 +79,7 @@ def _ends(collection: Any, parts: list[Any]) -> np.ndarray:
     return offsets(np.array(collection.chunks[0] if is_known else compute(each(len, parts))))
 
 
-def _divided_at(ends: np.ndarray, vector: Any, name: str) -> list[Any]:
-    parts = _delayed(vector)
+def _divided_at(ends: np.ndarray, vector: Any, parts: list[Any], name: str) -> list[Any]:
     own = _ends(vector, parts)
     if own[-1] != ends[-1]:
         raise ValueError(
