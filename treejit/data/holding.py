@@ -8,7 +8,7 @@ import pandas as pd
 from pandas.api.types import infer_dtype
 
 from treejit.data.spelling import interval_ends
-from treejit.data.values import TIME_TYPES, Levels, Times, Values, as_level, is_number, read_values
+from treejit.data.values import DURATION, TIME_TYPES, Levels, Times, Values, as_level, is_number, read_values
 
 NATIVE = "native"  # pandas compares it as prediction does.
 FLOAT32 = "float32"
@@ -52,6 +52,8 @@ def time_holding(array: Any, values: Values | None = None) -> Holding:
     values = values or read_values(array, None)
     if not isinstance(values, Times) or not len(values.ticks):
         return Holding(OBJECTS, "us")
+    if values.zone == DURATION:
+        return Holding(OBJECTS, values.unit)
     present = int(values.ticks.argmax())  # Missing is the least.
     cell = _series(array[present : present + 1]).iloc[0]
     return Holding(PERIODS, cell.freqstr) if isinstance(cell, pd.Period) else Holding(OBJECTS, values.unit)

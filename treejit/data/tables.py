@@ -1,6 +1,7 @@
 """Takes a DataFrame, an Arrow or polars table, or an array apart into named columns."""
 
 import os
+import sys
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass
@@ -48,6 +49,8 @@ def read_table(X: Any) -> Table:
         raise TypeError("X is a polars LazyFrame, whose rows are not computed yet. Pass X.collect().")
     if isinstance(X, str | os.PathLike):
         raise TypeError(f"X must be a table, not {X!r:.80}. If that is a file, read it first, as with pandas.read_csv.")
+    if isinstance(X, getattr(sys.modules.get("polars"), "DataFrame", ())):
+        return Table(X.columns, X.height, lambda position: _polars_column(X.to_series(position)))
     if hasattr(X, "__arrow_c_stream__") and len(getattr(X, "shape", (0, 0))) == 2:
         return _read_arrow(X)
     array = _as_array(X)
@@ -84,7 +87,30 @@ def _read_arrow(X: Any) -> Table:
     table = pa.table(X)
     saved_index = (table.schema.pandas_metadata or {}).get("index_columns", [])
     table = table.drop_columns([name for name in table.column_names if name in saved_index])
-    return Table(table.column_names, table.num_rows, table.column)
+
+    def column(position: int) -> Any:
+        field = table.field(position)
+        # polars marks every Enum as ordered, though most are only a fixed list of levels.
+        if pa.types.is_dictionary(field.type) and any(key.startswith(b"_PL_ENUM") for key in field.metadata or ()):
+            unordered = pa.dictionary(field.type.index_type, field.type.value_type)
+            chunks = table.column(position).chunks
+            return pa.chunked_array(
+                [pa.DictionaryArray.from_arrays(c.indices, c.dictionary) for c in chunks], unordered
+            )
+        return table.column(position)
+
+    return Table(table.column_names, table.num_rows, column)
+
+
+def is_polars_only(vector: Any) -> bool:
+    """Whether this is a polars Series of a type that Arrow and NumPy lack."""
+    return str(getattr(vector, "dtype", None)) in ("Object", "Int128", "UInt128")
+
+
+def _polars_column(series: Any) -> Any:
+    if is_polars_only(series) or series.dtype.is_nested():
+        return np.fromiter(series.to_list(), object, len(series))
+    return _read_arrow(series.to_frame()).column(0)
 
 
 def refuse_repeats(names: Iterable[Hashable]) -> None:

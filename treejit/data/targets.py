@@ -9,8 +9,8 @@ import pandas as pd
 from pandas.api.types import infer_dtype
 from sklearn.exceptions import DataConversionWarning
 
-from treejit.data.spelling import alike_pair, first_non_number, shown_value, warn, with_look_alikes
-from treejit.data.tables import Table, read_table
+from treejit.data.spelling import alike_pair, first_non_number, form_note, shown_value, warn, with_look_alikes
+from treejit.data.tables import Table, is_polars_only, read_table
 from treejit.data.values import (
     Levels,
     Numbers,
@@ -63,8 +63,8 @@ def read_vector(vector: Any, name: str, table: Table | None) -> Values:
         _refuse_shuffled(vector.index, table.index, name)
     if isinstance(vector, pd.Series | pd.Index):
         vector = vector.array
-    elif isinstance(vector, list | tuple):
-        vector = np.array(vector, dtype=object)
+    elif isinstance(vector, list | tuple) or is_polars_only(vector):
+        vector = np.array(list(vector), dtype=object)
     elif not isinstance(vector, pd.api.extensions.ExtensionArray | pd.DataFrame | np.ma.MaskedArray):
         vector = np.asarray(vector)
     if isinstance(vector, np.ma.MaskedArray) and vector.ndim == 1:
@@ -147,8 +147,8 @@ def read_labels(y: Any, table: Table | None) -> Target:
     is_meant = isinstance(values, Levels) and values.declared  # Then "a" and "A" may well be two classes.
     if pair := alike_pair(sorted(label for label in named if isinstance(label, str)), fold_case=not is_meant):
         warn(
-            f"y has both {pair[0]!r} and {pair[1]!r}, and they are kept apart. Clean the labels with Series.str.strip "
-            "and str.lower. If their case matters, make y a category."
+            f"y has both {pair[0]!r} and {pair[1]!r}{form_note(*pair)}, and they are kept apart. Clean the labels with "
+            "Series.str.strip, str.lower and str.normalize. If their case matters, make y a category."
         )
     order = sorted(range(len(labels)), key=lambda i: level_order(named[i]))
     recode = np.zeros(len(levels.values), np.int32)

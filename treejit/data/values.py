@@ -16,6 +16,10 @@ from treejit.data.distinct import distinct_objects
 EXACT_IN_FLOAT = 2**53
 FLOAT_CELLS = frozenset({float, np.float64, np.float32, type(None)})
 NAIVE, DURATION = "naive", "duration"  # In place of a time zone's name.
+DAY = 86_400 * 10**6  # In microseconds.
+DAYS_IN = {"years": 360, "months": 30, "weeks": 7, "days": 1}  # As DuckDB and PostgreSQL compare intervals.
+CLOCK_UNITS = ("hours", "minutes", "seconds", "milliseconds", "microseconds", "nanoseconds")
+ARROW_INTERVAL = np.dtype([("months", np.int32), ("days", np.int32), ("nanoseconds", np.int64)])
 
 
 @dataclass
@@ -129,7 +133,41 @@ def _read_arrow(array: Any, name: Hashable) -> Values:
         return Numbers(array.fill_null(pa.scalar(0).cast(kind)).to_numpy(), array.is_null().to_numpy())
     if pa.types.is_timestamp(kind) or isinstance(kind, pa.ExtensionType):
         return read_values(array.to_pandas().array, name)
+    if pa.types.is_time(kind):
+        ticks = array.cast(pa.int32() if kind.bit_width == 32 else pa.int64()).cast(pa.int64())
+        return _read_numpy(ticks.cast(pa.duration(kind.unit)).to_numpy(), name)
+    if pa.types.is_interval(kind) and len(array):
+        return _read_arrow_intervals(array.combine_chunks(), name)
     return _read_numpy(array.to_numpy(), name)
+
+
+def _read_arrow_intervals(array: Any, name: Hashable) -> Times:
+    """pyarrow has no cast from them to durations, and would build an object for each."""
+    present = array.is_valid().to_numpy(zero_copy_only=False)
+    parts = np.frombuffer(array.buffers()[1], ARROW_INTERVAL, array.offset + len(array))[array.offset :][present]
+    days = parts["months"].astype(np.int64) * DAYS_IN["months"] + parts["days"]
+    unit, tick = ("ns", 1) if (parts["nanoseconds"] % 1_000).any() else ("us", 1_000)
+    ticks_in_day = DAY * 1_000 // tick
+    if (np.abs(days * float(ticks_in_day) + parts["nanoseconds"] / tick) >= 2.0**63).any():
+        raise ValueError(f"Column {name!r} holds an interval too long to count in {unit}. Make it a number of days.")
+    ticks = np.full(len(array), np.iinfo(np.int64).min)
+    ticks[present] = days * ticks_in_day + parts["nanoseconds"] // tick
+    return Times(ticks, unit, DURATION)
+
+
+def _interval_parts(value: Any) -> dict[str, int] | None:
+    """The count of each unit, if this is one of the objects that pyarrow makes of an interval."""
+    if type(value).__name__ == "MonthDayNano":
+        return {"months": value.months, "days": value.days, "nanoseconds": value.nanoseconds}
+    if type(value) is pd.DateOffset and value.kwds and value.kwds.keys() <= {*DAYS_IN, *CLOCK_UNITS}:
+        return {unit: value.n * count for unit, count in value.kwds.items()}
+    return None
+
+
+def _interval_length(value: Any) -> pd.Timedelta:
+    parts = _interval_parts(value) or {}
+    days = sum(parts.pop(unit, 0) * length for unit, length in DAYS_IN.items())
+    return pd.Timedelta(days=days, **parts)
 
 
 def measured(levels: Levels, name: Hashable) -> Numbers | Times | None:
@@ -141,6 +179,8 @@ def measured(levels: Levels, name: Hashable) -> Numbers | Times | None:
     if infer_dtype(values, skipna=False) == "string":
         return None
     examples = {type(value): value for value in values}.values()
+    if len(values) and all(map(_interval_parts, values)):
+        return _read_times(np.array(list(map(_interval_length, values)), object), name).take(levels.codes)
     for value in examples:
         if isinstance(value, tuple | frozenset) or (isinstance(value, Complex) and not isinstance(value, Real)):
             raise _not_a_cell(value, name)
