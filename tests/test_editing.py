@@ -46,7 +46,7 @@ def test_the_first_split_is_the_one_taken(kind, n_rows, weighted):
         if kind != "c45":
             assert table["gain"][0] == pytest.approx(tree.gain[node] / tree.weight[node])
             assert table["sizes"][0] == tuple(tree.n_samples[tree.children_of(node)])
-            assert table["gain"].round(12).is_monotonic_decreasing
+            assert table.loc[table["feature"] != "city", "gain"].round(12).is_monotonic_decreasing
 
 
 @pytest.mark.parametrize("kind", ["gini", "entropy", "squared_error", "poisson"])
@@ -56,10 +56,13 @@ def test_each_columns_split_is_that_of_a_stump_on_it_alone(kind, n_rows, weighte
     X["constant"], X["code"] = 1, pd.Categorical(np.arange(n_rows) % (n_rows // 20))
     weights = np.random.default_rng(2).uniform(0.5, 2, n_rows) if weighted else np.ones(n_rows)
     X["only gaps tell"] = np.where(y == y.max() if kind in ("squared_error", "poisson") else y == "low", np.nan, 1)
-    table = TREES[kind](max_depth=2).fit(X, y, weights).splits(X, y, sample_weight=weights).set_index("feature")
+    textbook = {"level_penalty": 0, "observations": "rows"}
+    table = TREES[kind](max_depth=2, **textbook).fit(X, y, weights).splits(X, y, sample_weight=weights)
+    assert table["gain"].round(12).is_monotonic_decreasing
+    table = table.set_index("feature")
     assert table.loc["constant"].tolist() == ["no split", 0, 0, ()]
     for name in X.columns.drop("constant"):
-        alone = TREES[kind](max_depth=1).fit(X[[name]], y, weights)
+        alone = TREES[kind](max_depth=1, **textbook).fit(X[[name]], y, weights)
         gain, shares = alone.tree_.gain[0] / weights.sum(), alone.tree_.weight[1:] / weights.sum()
         assert table.loc[name, "condition"] == branch_texts(alone, 0)[0]
         assert table.loc[name, "sizes"] == tuple(alone.tree_.n_samples[1:])
@@ -83,6 +86,16 @@ def test_a_cross_validated_tree_is_questioned_under_the_limits_that_it_chose():
     for node in np.flatnonzero(model.tree_.n_children):
         assert model.splits(X, y, node)["condition"][0] == branch_texts(model, node)[0]
     assert model.with_split(X, y, feature=X.columns[model.tree_.feature[0]]).to_text() == model.to_text()
+
+
+def test_levels_that_do_not_pay_their_price_rank_last_and_are_not_regrown_on():
+    rng = np.random.default_rng(6)
+    X = pd.DataFrame({"a": rng.normal(size=600), "b": rng.normal(size=600), "id": pd.Categorical(np.arange(600) % 60)})
+    y = X["a"] + 0.2 * X["b"] + rng.normal(size=600)
+    for penalty, order in (("auto", ["a", "b", "id"]), (0, ["a", "id", "b"])):
+        model = treejit.CARTRegressor(max_depth=3, level_penalty=penalty).fit(X, y)
+        assert model.splits(X, y)["feature"].tolist() == order
+        assert (model.with_split(X, y, feature="b", threshold=0).feature_importances_[2] > 0) == (penalty == 0)
 
 
 def test_the_six_houses():
@@ -211,6 +224,22 @@ def test_forcing_the_split_that_a_pruned_tree_has_changes_nothing():
     small = treejit.CARTRegressor(prune=None).fit(X, y).pruned(n_leaves=9)
     for node in np.flatnonzero(small.tree_.n_children):
         assert small.with_split(X, y, node, feature=X.columns[small.tree_.feature[node]]).to_text() == small.to_text()
+
+
+@pytest.mark.parametrize("kind", ["gini", "squared_error", "id3", "c45"])
+def test_copies_are_judged_as_the_fit_judged_them_and_counted_as_rows(kind):
+    X, y = plain_table(kind, gaps=0)
+    X["noise"] = pd.Categorical(np.random.default_rng(5).integers(60, size=len(X)))
+    twice = np.arange(len(X)).repeat(2)
+    X_twice, y_twice = X.iloc[twice], np.asarray(y)[twice]
+    plain, copied = TREES[kind](max_depth=4).fit(X, y), TREES[kind](max_depth=4).fit(X_twice, y_twice)
+    expected, found = plain.splits(X, y, 1), copied.splits(X_twice, y_twice, 1)
+    assert found["condition"].equals(expected["condition"])
+    assert found["sizes"].tolist() == [tuple(2 * size for size in sizes) for sizes in expected["sizes"]]
+    expected = plain.with_split(X, y, feature="count", threshold=2).rules()
+    found = copied.with_split(X_twice, y_twice, feature="count", threshold=2).rules()
+    assert found["rule"].equals(expected["rule"])
+    assert found["n"].equals(2 * expected["n"])
 
 
 def test_missing_values_take_the_better_side_or_both():

@@ -62,6 +62,27 @@ def test_a_rate_with_exposures_has_the_interval_of_its_events(unit):
         assert rules.loc[leaf, ["holdout_low", "holdout_high"]].tolist() == pytest.approx(expected)
 
 
+@pytest.mark.parametrize("kind", ["gini", "squared_error", "poisson"])
+def test_copies_and_the_unit_of_amounts_change_no_interval(kind):
+    X, y = plain_table(kind)
+    model, ends = TREES[kind](max_depth=2).fit(X, y), ["holdout_low", "holdout_high"]
+    thrice = np.arange(len(X)).repeat(3)
+    once, copied = model.rules(X, y), model.rules(X.iloc[thrice], np.asarray(y)[thrice])
+    np.testing.assert_allclose(copied[ends], once[ends])
+    assert copied["holdout_n"].equals(3 * once["holdout_n"])
+    amounts = np.random.default_rng(0).integers(100, 5000, len(X))
+    np.testing.assert_allclose(model.rules(X, y, amounts)[ends], model.rules(X, y, amounts / 1e6)[ends])
+
+
+@pytest.mark.parametrize("scale", [1, 100_000])
+def test_a_table_of_counts_has_the_intervals_of_its_rows(scale):
+    X, y, counts = pd.DataFrame({"shop": list("aabb")}), [0, 1, 0, 1], scale * np.array([90, 10, 30, 45])
+    rules = treejit.CARTClassifier(max_depth=1).fit(X, y, counts).rules(X, y, counts).sort_values("rule")
+    assert rules["holdout_n"].tolist() == [2, 2]
+    for ends, (others, events) in zip(rules[["holdout_low", "holdout_high"]].values, counts.reshape(2, 2), strict=True):
+        assert ends == pytest.approx(stats.binomtest(events, events + others).proportion_ci(method="wilson"))
+
+
 def test_the_rate_is_the_later_class_or_among_more_the_predicted_one():
     X = pd.DataFrame({"x": [0] * 4 + [1] * 4})
     for y, rates in ((list("aaababbb"), [0.25, 0.75]), (list("aaabbbcc"), [0.75, 0.5])):

@@ -30,8 +30,7 @@ def read_for_tree(
 ) -> TrainingData:
     """The table's observations, with the schema's columns in its order."""
     target = read_known_target(table, y, sample_weight, classes, class_weight)
-    positions, source = schema.locate(table, owner), table.column
-    table = Table(schema.names, table.n_rows, lambda feature: source(positions[feature]), schema.named)
+    table = in_order_of(schema, table, owner)
     data = encode_observations(table, target, categorical_features, reading, n_threads, fewest_levels)
     table = table if data.sources is None else table.take(data.sources)
     fresh = data.features
@@ -40,6 +39,12 @@ def read_for_tree(
         if known.kind != "unused" and known != columns[feature]:
             columns[feature], stored[feature] = _merged(known, columns[feature], table.column(feature))
     return replace(data, features=Features(Schema(tuple(columns), schema.named), stored, table.n_rows))
+
+
+def in_order_of(schema: Schema, table: Table, owner: str) -> Table:
+    """The table with just the schema's columns."""
+    positions = schema.locate(table, owner)
+    return Table(schema.names, table.n_rows, lambda feature: table.column(positions[feature]), schema.named)
 
 
 def _merged(known: Column, fresh: Column, array: Any) -> tuple[Column, Stored]:

@@ -19,10 +19,11 @@ from treejit.tree.editing import grafted, recoded, refilled, regrown, without_em
 from treejit.tree.flat import Tree
 from treejit.tree.forcing import forced_stump
 from treejit.tree.growth import Learner, Limits
+from treejit.tree.listing import with_listed_rows
 from treejit.tree.monotonic import value_bounds, within_bounds
 from treejit.tree.prediction import leaves_of
 from treejit.tree.pruning import shrunk
-from treejit.tree.regrowth import best_of_column, ranked_splits
+from treejit.tree.regrowth import Candidate, best_of_column, ranked_splits
 from treejit.tree.routing import Flow, Router, keys_of
 from treejit.tree.selection import Search
 from treejit.views.rules import split_table
@@ -59,7 +60,7 @@ class Editing(FittedTree):
             total = data.features.n_rows if weights is None else weights.sum()
             limits = replace(limits, min_gain=limits.min_gain * total / site.flow.weights(weights).sum())
         candidates = ranked_splits(self._learner_maker(data), data.features, site.flow, limits, self._threads())
-        return split_table(candidates, data.features.schema)
+        return split_table(self._in_listed_rows(candidates, site), data.features.schema)
 
     def with_split(
         self,
@@ -113,7 +114,16 @@ class Editing(FittedTree):
             warn(f"No row of X reaches {n_empty:,} of the tree's leaves, so they are dropped and node ids change.")
             tree = without_empty(tree)
         tree = within_bounds(tree, site.limits.directions)
-        return self._with_tree(shrunk(tree, self.shrinkage_), schema_=data.features.schema, _cv_table_=None)
+        tree = shrunk(with_listed_rows(tree, data, self._threads()), self.shrinkage_)
+        return self._with_tree(tree, schema_=data.features.schema, _cv_table_=None, **self._fit_of(data))
+
+    def _in_listed_rows(self, candidates: list[Candidate], site: Site) -> list[Candidate]:
+        """With their sizes in the caller's rows, as a tree has them."""
+        data, rows = site.data, site.flow.rows
+        if data.n_listed is None:
+            return candidates
+        at_node = TrainingData(data.features.take(rows), data.target.take(rows), n_listed=data.n_listed[rows])
+        return [replace(c, stump=with_listed_rows(c.stump, at_node, self._threads())) for c in candidates]
 
     def _site(self, X: Any, y: Any, sample_weight: Any, node: Any) -> Site:
         model, threads = self._predictor(), self._threads()

@@ -71,7 +71,8 @@ class Members(Sequence[Any]):
     def __init__(self, owner: FittedEnsemble) -> None:
         self.ensemble, self.schema, self.classes = owner.ensemble_, owner.schema_, owner._member_classes()
         self.parameters = {"prune": None, "n_jobs": owner.n_jobs, "categorical_features": owner.categorical_features}
-        self.parameters |= {name: vars(owner)[name] for name in ("criterion", "monotonic_cst") if name in vars(owner)}
+        inherited = ("criterion", "monotonic_cst", "observations")
+        self.parameters |= {name: vars(owner)[name] for name in inherited if name in vars(owner)}
 
     def __len__(self) -> int:
         return len(self.ensemble)

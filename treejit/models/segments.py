@@ -7,12 +7,15 @@ import numpy as np
 import pandas as pd
 
 from treejit.data.events import default_event
+from treejit.data.merging import in_order_of
 from treejit.data.spelling import with_look_alikes
-from treejit.data.tables import read_table
+from treejit.data.tables import Table, read_table
+from treejit.data.targets import Target
+from treejit.data.training import encode_observations
 from treejit.data.values import as_level
 from treejit.models.fitted_tree import FittedTree
 from treejit.models.parameters import check_number
-from treejit.tree.figures import as_poisson, node_figures
+from treejit.tree.figures import Figures, as_poisson, node_figures, observed_figures
 from treejit.views.explanation import explanation
 from treejit.views.plots import plot_pruning
 from treejit.views.rules import marked, rule_table
@@ -35,11 +38,17 @@ class Segments(FittedTree):
             return marked(rule_table(model, self._event_code(event), None, None, None), self._is_weighted())
         leaves, unweighted = self.apply(table), self._without_class_weight(table, y, sample_weight)
         held = node_figures(self.tree_, leaves, target)
-        if getattr(self, "criterion", None) == "poisson":
-            held = as_poisson(held, target)
+        intervals = None if y is None else self._evidence(table, target, leaves).intervals(confidence)
         real = None if unweighted is None else node_figures(self.tree_, leaves, unweighted)
-        rules = rule_table(model, self._event_code(event), table, held, None if y is None else confidence, real)
+        rules = rule_table(model, self._event_code(event), table, held, intervals, real)
         return marked(rules, self._is_weighted() or target.weights is not None)
+
+    def _evidence(self, table: Table, target: Target, leaves: np.ndarray) -> Figures:
+        """The figures of the observations that these rows stand for, judged as a fit would judge them."""
+        table = in_order_of(self.schema_, table, type(self).__name__)
+        data = encode_observations(table, target, self.categorical_features, self._reading(), self._threads())
+        figures = observed_figures(self.tree_, leaves, data)
+        return as_poisson(figures, data.target) if getattr(self, "criterion", None) == "poisson" else figures
 
     def explain(self, row: Any, *, event: Any = None) -> pd.DataFrame:
         """The conditions that one row met, and how each changed its prediction. The last line is `predict`'s answer.

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import gammaincinv, ndtri, stdtrit
 
 from treejit.data.targets import Target
+from treejit.data.training import TrainingData
 from treejit.kernels.topology import add_to_ancestors
 from treejit.tree.flat import Tree
 
@@ -41,6 +42,17 @@ class Figures:
             margin = np.sqrt(pull * share * (1 - share) + pull**2 / 4)
             low, high = (share + pull / 2 - margin) / (1 + pull), (share + pull / 2 + margin) / (1 + pull)
             return np.clip(low, 0, share), np.clip(high, share, 1)
+
+
+def observed_figures(tree: Tree, leaves: np.ndarray, data: TrainingData) -> Figures:
+    """The figures of a table's observations, from which intervals are taken. `leaves` is by the table's own rows."""
+    leaves = leaves if data.sources is None else leaves[data.sources]
+    figures = node_figures(tree, leaves, data.target)
+    if data.reading != "counts" or data.n_listed is None or data.target.weights is None:
+        return figures
+    # A count that was too large to write out leaves rows that each stand for several observations.
+    squares = over_subtrees(tree, np.bincount(leaves, data.target.weights**2 / data.n_listed, tree.node_count))
+    return replace(figures, n_effective=figures.weight**2 / np.where(squares > 0, squares, 1))
 
 
 def node_figures(tree: Tree, leaves: np.ndarray, target: Target) -> Figures:

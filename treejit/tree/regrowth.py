@@ -74,11 +74,13 @@ def _first_split(learner: Learner, flow: Flow, limits: Limits, n_threads: int) -
 
 
 def best_of_column(
-    make_learner: LearnerMaker, features: Features, feature: int, flow: Flow, limits: Limits
+    make_learner: LearnerMaker, features: Features, feature: int, flow: Flow, limits: Limits, priced: bool = False
 ) -> Candidate:
+    """With `priced`, there is no split unless it pays the price of the column's levels."""
     stored = features.stored[feature]
     learner = make_learner(Features(Schema((features.schema.columns[feature],), True), [stored], features.n_rows))
-    limits = replace(limits, min_gain=0.0, level_penalty=0.0, directions=limits.directions[feature : feature + 1])
+    penalty = limits.level_penalty if priced else 0.0
+    limits = replace(limits, min_gain=0.0, level_penalty=penalty, directions=limits.directions[feature : feature + 1])
     stump, unknown = _first_split(learner, flow, limits, 1), 0.0
     if isinstance(learner, C45Learner) and stump.missing[0] == NO_BRANCH:
         unknown = np.average(keys_of(stored, flow.rows) == MISSING, weights=flow.weights(learner.target.weights))
@@ -122,7 +124,8 @@ class _Survey(CartLearner):
 def ranked_splits(
     make_learner: LearnerMaker, features: Features, flow: Flow, limits: Limits, n_threads: int
 ) -> list[Candidate]:
-    """The split that the grower takes, and then each other column's, by the grower's measure."""
+    """The split that the grower takes, and then each other column's, by the grower's measure. Those that do not pay
+    for their levels come last."""
     learner = make_learner(features)
     if isinstance(learner, CartLearner) and learner.bins is not None:
         parts = run_ranges(
@@ -140,6 +143,14 @@ def ranked_splits(
         )
     by_ratio = isinstance(learner, C45Learner)
     candidates.sort(key=lambda c: (-(c.gain_ratio if by_ratio else c.gain), c.stump.node_count == 1))
+    if limits.level_penalty:
+
+        def is_unpaid(candidate: Candidate) -> bool:
+            if features.schema.columns[candidate.feature].n_levels > 1 and candidate.stump.node_count > 1:
+                candidate = best_of_column(make_learner, features, candidate.feature, flow, limits, priced=True)
+            return candidate.stump.node_count == 1
+
+        candidates.sort(key=is_unpaid)
     near_tie = len(candidates) > 1 and candidates[1].gain >= candidates[0].gain * NEAR_TIE
     if by_ratio or near_tie or (limits.level_penalty and learner.n_levels.any()):  # More than the gain decides.
         winner = _first_split(learner, flow, limits, n_threads).feature[0]

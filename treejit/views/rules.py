@@ -54,10 +54,10 @@ def rule_table(
     event: int | None,
     table: Table | None,
     held: Figures | None,
-    confidence: float | None,
+    intervals: tuple[np.ndarray, np.ndarray] | None,
     real: Figures | None = None,
 ) -> pd.DataFrame:
-    """`event` is the class whose rate is shown. `confidence` is None if the rows of `held` came without a target.
+    """`event` is the class whose rate is shown. `intervals` is None if the rows of `held` came without a target.
     `real` has those rows without the weights of the classes."""
     tree = model.tree
     nodes, rules, queries = zip(*leaf_rules(model, table), strict=True)
@@ -81,8 +81,8 @@ def rule_table(
     }
     if held is not None:
         columns |= {"holdout_n": held.n_samples[leaves], "holdout_share": held.weight[leaves] / (held.weight[0] or 1)}
-    if held is not None and confidence is not None:
-        low, high = held.intervals(confidence)
+    if held is not None and intervals is not None:
+        low, high = intervals
         columns |= {
             f"holdout_{figure}": held.value[leaves, shown],
             "holdout_low": low[leaves, shown],
