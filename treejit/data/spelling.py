@@ -162,7 +162,7 @@ def _quantity(sample: list[str], counts: np.ndarray) -> str | None:
     return next(match.string for match, _ in found if match["unit"] in commonest)
 
 
-def check_text(name: Hashable, text: Levels, kept: list[Any]) -> None:
+def check_text(name: Hashable, text: Levels, kept: Iterable[Any]) -> None:
     codes = text.codes[:: len(text.codes) // (16 * ROWS_SAMPLED) + 1]
     codes = codes[codes >= 0]
     distinct, counts = np.unique(codes[:: len(codes) // ROWS_SAMPLED + 1], return_counts=True)

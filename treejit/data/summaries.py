@@ -104,7 +104,7 @@ def learn_column(name: Hashable, summary: Values) -> Column:
         return learn_measure(name, summary if not is_blank(summary) or isinstance(summary, Times) else BLANK)
     column = learn_levels(name, summary)[0]
     if not summary.declared:
-        check_text(name, summary, column.levels)  # type: ignore[attr-defined]
+        check_text(name, summary, column.levels)
     return column
 
 

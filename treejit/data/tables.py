@@ -49,7 +49,8 @@ def read_table(X: Any) -> Table:
         raise TypeError("X is a polars LazyFrame, whose rows are not computed yet. Pass X.collect().")
     if isinstance(X, str | os.PathLike):
         raise TypeError(f"X must be a table, not {X!r:.80}. If that is a file, read it first, as with pandas.read_csv.")
-    if isinstance(X, getattr(sys.modules.get("polars"), "DataFrame", ())):
+    polars = sys.modules.get("polars")
+    if polars and isinstance(X, polars.DataFrame):
         return Table(X.columns, X.height, lambda position: _polars_column(X.to_series(position)))
     if hasattr(X, "__arrow_c_stream__") and len(getattr(X, "shape", (0, 0))) == 2:
         return _read_arrow(X)
