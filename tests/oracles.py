@@ -12,7 +12,7 @@ def row_statistics(criterion, y, weights):
     if criterion in ("gini", "entropy"):
         parts = y[:, None] == np.unique(y)
     elif criterion == "poisson":
-        parts = np.c_[y, xlogy(y, y)]
+        parts = np.c_[y, xlogy(y, y), y**2]
     else:
         parts = np.c_[y - y.mean(), (y - y.mean()) ** 2]
     return np.c_[np.ones(len(y)), weights, weights[:, None] * parts].astype(np.longdouble)
@@ -44,6 +44,14 @@ def left_sides(column, statistics):
     return np.r_[below, below + groups[-1]]
 
 
+def stands_above_zero(sides, total):
+    """Whether each side's mean is three standard errors above the rest, were that all zeros."""
+    weight = np.maximum(sides[:, 1], 1e-300)
+    between = sides[:, 2] ** 2 / weight - total[2] ** 2 / total[1]
+    within = sides[:, 4] - sides[:, 2] ** 2 / weight
+    return between * (total[0] * weight / total[1] - 3) > 9 * within + 1e-7 * (between + within)
+
+
 def best_gain(X, y, weights, criterion, min_leaf=1):
     """The highest gain of any two-way split, or None if there is no split."""
     statistics = row_statistics(criterion, y, weights)
@@ -52,7 +60,8 @@ def best_gain(X, y, weights, criterion, min_leaf=1):
     right = total - left
     allowed = (left[:, 0] >= min_leaf) & (right[:, 0] >= min_leaf)
     if criterion == "poisson":
-        allowed &= (left[:, 2] > 1e-9) & (right[:, 2] > 1e-9)
+        for empty, full in ((left, right), (right, left)):
+            allowed &= (empty[:, 2] > 1e-9) | stands_above_zero(full, total[0])
     if not allowed.any():
         return None
     return (cost(criterion, total) - cost(criterion, left[allowed]) - cost(criterion, right[allowed])).max()

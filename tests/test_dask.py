@@ -96,7 +96,7 @@ def test_small_workers_are_given_fewer_rows_to_finish(monkeypatch):
     assert 0 < max(sizes) <= 100_000
 
 
-def test_every_poisson_leaf_has_events():
+def test_every_poisson_leaf_has_a_rate():
     """Far below the table's mean, rounding must not pass for an event."""
     rng = np.random.default_rng(0)
     table = TABLE.assign(events=rng.poisson(np.where(TABLE.normal > 2, 100, 0.02)))

@@ -10,6 +10,7 @@ import numpy as np
 
 from treejit.data.features import Features
 from treejit.data.schema import Schema
+from treejit.data.targets import Target
 from treejit.distributed.blocks import Block
 from treejit.distributed.cells import Cells, Counting, Question, refine
 from treejit.distributed.draws import Draw, Share
@@ -29,6 +30,7 @@ from treejit.tree.pruning import Path
 from treejit.tree.selection import Search, held_out_losses
 
 BYTES_REFINED = 128 * 2**20  # Of finer cells on the client. A whole level's would grow with the table.
+TARGETS_SAMPLED = 20_000
 MOST_LEAVES = 250_000  # Of a tree that is grown only to be pruned. The client holds it.
 
 
@@ -110,11 +112,26 @@ def _judge(block: Block, parcel: Parcel, schema: Schema, held: Draw, search: Sea
     return Sums(held_out_losses(tree, block.leaves(tree, schema)[rows], block.target.take(rows), search))
 
 
-def spread_folds(n_rows: int, cv: Any, seed: int) -> list[tuple[Any, Any]]:
+def sampled_target(table: SpreadTable) -> Target:
+    """Enough of it to tell whether events are rare and whether some values are wild."""
+    values, weights = total(each(_sample_target, table.blocks, share=TARGETS_SAMPLED / table.n_rows)).listed
+    if table.classes is None:
+        values = np.append(values, [table.y_low, table.y_high])
+        weights = np.append(weights, [0.0, 0.0])
+    return Target(values, weights, table.classes)
+
+
+def _sample_target(block: Block, share: float) -> Sums:
+    rows = np.flatnonzero(np.random.default_rng(block.first).random(block.n_rows) < share)
+    target = block.target.take(rows)
+    return Sums(listed=[target.values, np.ones(len(rows)) if target.weights is None else target.weights])
+
+
+def spread_folds(n_rows: int, cv: Any, seed: int, event_share: float = 1.0) -> list[tuple[Any, Any]]:
     """Draws to grow on, and to judge by."""
     if cv is not None and (not isinstance(cv, Integral) or int(cv) < 2):
         raise ValueError(f"With a Dask table, cv must be None or a number of folds of 2 or more, not {cv!r:.60}.")
-    n_parts, n_used = fold_counts(n_rows, None if cv is None else int(cv))
+    n_parts, n_used = fold_counts(n_rows, None if cv is None else int(cv), event_share)
     sides = [(seed, part / n_parts, (part + 1) / n_parts, n_parts) for part in range(n_used)]
     return [(Share(*side, inside=False), Share(*side, inside=True)) for side in sides]
 

@@ -21,7 +21,7 @@ from treejit.kernels.keys import LARGEST, MISSING
 from treejit.kernels.spread.rows import scrambled
 from treejit.kernels.spread.search import open_node
 from treejit.tree.flat import Tree
-from treejit.tree.growth import Learner, Limits, best_first
+from treejit.tree.growth import Learner, Limits
 from treejit.tree.harvest import tree_of
 
 MOST_CENTRINGS = 4
@@ -62,7 +62,7 @@ class Growth:
         self.set_grower(table.weight)
         frame = self.grower.frames.span().copy()
         frame["seed"], frame["n_slots"] = seed, 0
-        # A Poisson split must leave events on both sides, and a sum of zeros is exact only if they are not centred.
+        # A Poisson split must know a side with no events, and a sum of zeros is exact only if they are not centred.
         has_zeros = counting.criterion == "poisson" and table.y_low == 0
         self.add_shoot(frame, 0.0 if table.classes is not None or has_zeros else table.y_mean, NONE, table.n_rows)
 
@@ -222,4 +222,4 @@ class Growth:
             records = grafted(records, buds, finish_buds(self.table, self.blocks, self.counting, whole, buds))
         place_cuts = self.learner.place_cuts if self.cuts_between_keys else None
         tree = tree_of(*records, self.table.schema, self.learner.order, place_cuts)
-        return tree if self.limits.max_leaf_nodes is None else best_first(tree, self.limits.max_leaf_nodes)
+        return self.learner.finished(tree, self.limits)

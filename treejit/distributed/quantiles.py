@@ -10,6 +10,7 @@ from treejit.distributed.draws import Draw
 from treejit.distributed.table import SpreadTable
 from treejit.kernels.binning import Bins
 from treejit.kernels.criteria.mean import ROWS
+from treejit.tree.codes import ValuesAt, code_places, places_read
 from treejit.tree.edges import bins_between, edge_places, quantile_places
 
 
@@ -42,16 +43,21 @@ def distributions(table: SpreadTable, columns: list[int], wanted: Callable[[int,
 def quantile_bins(table: SpreadTable, max_bins: int) -> Bins:
     """The edges that an ensemble would choose in memory."""
 
+    def values_of(column: int, cells: Cells) -> ValuesAt:
+        return lambda places: table.schema.columns[table.sample.order[column]].as_floats(cells.low[places])
+
     def wanted(column: int, cells: Cells) -> np.ndarray:
         ends = cells.sums[:, ROWS].cumsum()
         if len(ends) <= max_bins:
             return np.arange(len(ends))
-        places, share = quantile_places(ends[:-1], ends[-1], max_bins)
+        own = code_places(ends[:-1], ends[-1], max_bins, values_of(column, cells))
+        places, share = quantile_places(ends[:-1], ends[-1], max_bins - len(own))
+        places = np.append(places, places_read(ends[:-1], ends[-1], max_bins))
         return np.append(places, np.flatnonzero(cells.sums[:, ROWS] > 2 * share))  # These may be one crowded value.
 
-    neighbours = []
-    for cells in distributions(table, np.flatnonzero(table.sample.n_levels == 0).tolist(), wanted):
+    neighbours, columns = [], np.flatnonzero(table.sample.n_levels == 0).tolist()
+    for column, cells in zip(columns, distributions(table, columns, wanted), strict=True):
         ends = cells.sums[:, ROWS].cumsum()
-        places = edge_places(ends[:-1], ends[-1] if len(ends) else 0, max_bins)
+        places = edge_places(ends[:-1], ends[-1] if len(ends) else 0, max_bins, values_of(column, cells))
         neighbours.append((cells.high[places], cells.low[places + 1]))
     return bins_between(table.sample, neighbours)

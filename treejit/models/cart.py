@@ -7,13 +7,15 @@ from sklearn.base import RegressorMixin
 
 from treejit.data.features import FREE_LEVELS
 from treejit.data.tables import is_dask
+from treejit.data.targets import Target
 from treejit.data.training import TrainingData
-from treejit.distributed.cart import SpreadCart, spread_folds, with_bounded_trees
+from treejit.distributed.cart import SpreadCart, sampled_target, spread_folds, with_bounded_trees
 from treejit.models.parameters import check_choice, check_directions, check_number, draw_seed, warn_if_given
 from treejit.models.single_tree import SingleTree, SingleTreeClassifier
 from treejit.tree.cart import CartLearner
+from treejit.tree.extremes import RARE_BELOW, event_share, ordinary_range
 from treejit.tree.growth import Learner, Limits
-from treejit.tree.selection import LEAF_SIZES, LEVEL_PENALTY, Search
+from treejit.tree.selection import LEVEL_PENALTY, Search, leaf_sizes
 
 SIZE_LIMITS = (
     "max_depth",
@@ -41,9 +43,13 @@ class Cart(SingleTree):
         check_choice("criterion", self.criterion, self.criteria)
         table = self._read_dask(X, y, sample_weight).encode(may_gather=True)
         search = self._search(table.outline, self._limits(table.n_rows))
+        target = sampled_target(table) if search.has_choices else table.outline.target
+        if search.rule:
+            search = self._suited(search, target)
         if search.rule and not self._is_limited():
             search = with_bounded_trees(search, table.n_rows)
-        folds = spread_folds(table.n_rows, self.cv if search.has_choices else None, draw_seed(self.random_state))
+        cv = self.cv if search.has_choices else None
+        folds = spread_folds(table.n_rows, cv, draw_seed(self.random_state), event_share(target))
         learner = SpreadCart(table, self.criterion, search)
         return self._fit_with(table.outline, search, learner, lambda: folds, SpreadCart.judge)
 
@@ -87,9 +93,17 @@ class Cart(SingleTree):
         search, n_rows = super()._search(data, limits), data.features.n_rows
         if self.prune is None or (self.prune == "auto" and (self._is_limited() or n_rows < FEWEST_TO_VALIDATE)):
             return search
-        sizes = LEAF_SIZES if self.min_samples_leaf is None else [limits.min_samples_leaf]
-        tried = [replace(limits, min_samples_leaf=size) for size in sizes]
-        return replace(search, limits=tried, rule=self.cv_rule)
+        return self._suited(replace(search, limits=[limits], rule=self.cv_rule), data.target)
+
+    def _suited(self, search: Search, target: Target) -> Search:
+        """The search with the leaf sizes and the loss that this target calls for."""
+        share = event_share(target)
+        if self.min_samples_leaf is None:
+            tried = [replace(search.limits[0], min_samples_leaf=size) for size in leaf_sizes(share)]
+            search = replace(search, limits=tried)
+        if target.classes is None:
+            return replace(search, ordinary=ordinary_range(target.values))
+        return replace(search, loss="log_loss") if share < RARE_BELOW else search
 
 
 class CARTClassifier(SingleTreeClassifier, Cart):

@@ -23,6 +23,7 @@ from treejit.tree.listing import with_listed_rows
 from treejit.tree.monotonic import value_bounds, within_bounds
 from treejit.tree.prediction import leaves_of
 from treejit.tree.pruning import shrunk
+from treejit.tree.rates import with_positive_rates
 from treejit.tree.regrowth import Candidate, best_of_column, ranked_splits
 from treejit.tree.routing import Flow, Router, keys_of
 from treejit.tree.selection import Search
@@ -114,6 +115,8 @@ class Editing(FittedTree):
             warn(f"No row of X reaches {n_empty:,} of the tree's leaves, so they are dropped and node ids change.")
             tree = without_empty(tree)
         tree = within_bounds(tree, site.limits.directions)
+        if getattr(self, "criterion", None) == "poisson":
+            tree = with_positive_rates(tree)
         tree = shrunk(with_listed_rows(tree, data, self._threads()), self.shrinkage_)
         return self._with_tree(tree, schema_=data.features.schema, _cv_table_=None, **self._fit_of(data))
 

@@ -15,6 +15,7 @@ from treejit.data.training import encode_observations
 from treejit.data.values import as_level
 from treejit.models.fitted_tree import FittedTree
 from treejit.models.parameters import check_number
+from treejit.tree.extremes import RARE_BELOW
 from treejit.tree.figures import Figures, as_poisson, node_figures, observed_figures
 from treejit.views.explanation import explanation
 from treejit.views.plots import plot_pruning
@@ -71,6 +72,8 @@ class Segments(FittedTree):
         loss = (
             "Brier score" if hasattr(self, "classes_") else "half Poisson deviance" if poisson else "mean squared error"
         )
+        if hasattr(self, "classes_") and table.cv_error.notna().any() and 1 - self.tree_.value[0].max() < RARE_BELOW:
+            loss = "log loss"
         return plot_pruning(table, self.get_n_leaves(), loss, ax)
 
     def _event_code(self, event: Any) -> int | None:

@@ -32,6 +32,10 @@ def criterion_maker(name: str, target: Target, is_whole: bool = True) -> Criteri
     return partial(mean.MeanCriterion, width=2 if n_classes and not weighted else 4, **fields, **_weights(target))
 
 
+def is_poisson(make_criterion: CriterionMaker) -> bool:
+    return getattr(make_criterion(), "kind", None) == mean.POISSON
+
+
 def class_criterion_maker(name: str, target: Target, weighted: bool) -> CriterionMaker:
     assert target.classes is not None
     n_classes = len(target.classes)

@@ -7,6 +7,7 @@ import numpy as np
 from treejit.kernels.binning import MAX_BINS, Bins, fill_words, finish_bins, level_bins, tile_for
 from treejit.kernels.keys import BLOCK, Columns, find_runs, keys_at
 from treejit.kernels.runtime.threads import CELLS_PER_THREAD, run_tasks
+from treejit.tree.codes import ValuesAt, code_places
 from treejit.tree.growth import Layout
 from treejit.tree.harvest import by_kind
 
@@ -26,7 +27,12 @@ def quantile_bins(layout: Layout, max_bins: int, n_threads: int) -> Bins:
         values.sort()
         in_order = Columns.of([(values, storage)], n_rows)
         first, n_known, n_starts = find_runs(in_order, np.empty(BLOCK, np.int64), starts)
-        after = first + starts[edge_places(starts[:n_starts], n_known, max_bins)]
+        ranks, as_floats = starts[:n_starts], layout.features.schema.columns[layout.order[column]].as_floats
+
+        def values_at(places: np.ndarray) -> np.ndarray:
+            return as_floats(keys_at(in_order, 0, first + np.where(places > 0, ranks[places - 1], 0)))
+
+        after = first + starts[edge_places(ranks, n_known, max_bins, values_at)]
         return keys_at(in_order, 0, after - 1), keys_at(in_order, 0, after)
 
     costly = 8 * layout.features.n_rows >= CELLS_PER_THREAD
@@ -45,10 +51,15 @@ def quantile_places(starts: np.ndarray, n_keys: int, max_bins: int) -> tuple[np.
     return below.searchsorted(np.arange(1, max_bins) * share), share
 
 
-def edge_places(starts: np.ndarray, n_keys: int, max_bins: int) -> np.ndarray:
+def edge_places(starts: np.ndarray, n_keys: int, max_bins: int, values_at: ValuesAt) -> np.ndarray:
     """Which of `starts` get an edge before them. They are the ranks of the distinct values but the first."""
     if len(starts) < max_bins:
         return np.arange(len(starts))
+    own = code_places(starts, n_keys, max_bins, values_at)
+    return np.union1d(own, _quantile_edges(starts, n_keys, max_bins - len(own)))
+
+
+def _quantile_edges(starts: np.ndarray, n_keys: int, max_bins: int) -> np.ndarray:
     places = quantile_places(starts, n_keys, max_bins)[0]
     is_repeat = places[1:] == places[:-1]
     if not is_repeat.any() and places[-1] < len(starts):

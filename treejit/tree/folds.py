@@ -8,24 +8,27 @@ from sklearn.utils import check_random_state
 
 from treejit.kernels.keys import CODE, FLOAT64, Columns
 from treejit.kernels.sorting import Sorter, break_ties
+from treejit.tree.extremes import event_share
 from treejit.tree.growth import Layout
 
 Fold = tuple[np.ndarray, np.ndarray]  # Rows to grow on, and rows to judge by.
 
 TEN_FOLDS_BELOW = 2_000
 ONE_FOLD_FROM = 50_000
+EVENTS_FOR_ONE_FOLD = 500
 
 
-def fold_counts(n_rows: int, n_folds: int | None) -> tuple[int, int]:
+def fold_counts(n_rows: int, n_folds: int | None, share_of_events: float = 1.0) -> tuple[int, int]:
     """The parts that the rows are divided into, and how many of them are held out in turn."""
     n_parts = min(n_rows, n_folds or (10 if n_rows < TEN_FOLDS_BELOW else 5))
-    return n_parts, 1 if n_folds is None and n_rows >= ONE_FOLD_FROM else n_parts
+    one_is_enough = n_rows >= ONE_FOLD_FROM and n_rows * share_of_events >= EVENTS_FOR_ONE_FOLD
+    return n_parts, 1 if n_folds is None and one_is_enough else n_parts
 
 
 def random_folds(layout: Layout, n_folds: int | None, random_state: Any) -> list[Fold]:
     """Stratified by class. The same rows in any order give the same folds."""
     n_rows = layout.features.n_rows
-    n_parts, n_used = fold_counts(n_rows, n_folds)
+    n_parts, n_used = fold_counts(n_rows, n_folds, event_share(layout.target))
     part = np.empty(n_rows, np.int64)
     part[shuffled_by_class(layout, random_state)] = np.arange(n_rows) % n_parts
     return [(np.flatnonzero(part != held), np.flatnonzero(part == held)) for held in range(n_used)]

@@ -16,7 +16,7 @@ from treejit.tree.criteria import criterion_maker
 from treejit.tree.edges import quantile_bins
 from treejit.tree.ensemble import Ensemble
 from treejit.tree.folds import content_order
-from treejit.tree.growth import CELLS_UNINTERRUPTED, Learner, Limits, best_first
+from treejit.tree.growth import CELLS_UNINTERRUPTED, Learner, Limits
 from treejit.tree.harvest import harvest
 from treejit.tree.importances import FEWEST_SCORED, count_scored, held_out_gains
 from treejit.tree.joining import Joiner
@@ -123,7 +123,7 @@ class ForestLearner(Learner):
             with lock:
                 progress.advance(len(trees))
             nodes = harvest([grower], self.features.schema, self.order)
-            nodes = best_first(nodes, limits.max_leaf_nodes) if limits.max_leaf_nodes else nodes
+            nodes = self.finished(nodes, limits)
             if held:
                 gains[first : first + len(held)] = held_out_gains(nodes, held, self.features, self.target)
             joiner.add(first // size, nodes)

@@ -14,9 +14,10 @@ from treejit.kernels.growth.grower import Grower, plant
 from treejit.kernels.growth.levels import NodeLevels
 from treejit.kernels.growth.records import Job
 from treejit.kernels.sorting import Sorter
-from treejit.tree.criteria import CriterionMaker
+from treejit.tree.criteria import CriterionMaker, is_poisson
 from treejit.tree.flat import Tree
 from treejit.tree.harvest import harvest
+from treejit.tree.rates import with_positive_rates
 from treejit.tree.workers import Crew
 
 CELLS_PER_GROWER = 20_000  # A smaller table does not repay another thread.
@@ -71,8 +72,13 @@ class Learner(Layout):
         root: Any = growers[0].frames.span()
         root["lower"], root["upper"] = limits.bounds
         Crew(growers[0].job, growers).run(interruptible=cells > CELLS_UNINTERRUPTED)
-        tree = harvest(growers, self.features.schema, self.order, self.place_cuts)
-        return tree if limits.max_leaf_nodes is None else best_first(tree, limits.max_leaf_nodes)
+        return self.finished(harvest(growers, self.features.schema, self.order, self.place_cuts), limits)
+
+    def finished(self, tree: Tree, limits: Limits) -> Tree:
+        """The steps that need the whole of a grown tree."""
+        if limits.max_leaf_nodes is not None:
+            tree = best_first(tree, limits.max_leaf_nodes)
+        return with_positive_rates(tree) if is_poisson(self.make_criterion) else tree
 
     def make_growers(self, limits: Limits, n_rows: int, weight: float, n_workers: int) -> list[Grower]:
         deepest = min(n_rows, limits.max_leaf_nodes or n_rows)

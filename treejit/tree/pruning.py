@@ -91,6 +91,18 @@ def squared_losses(tree: Tree, classify: bool) -> np.ndarray:
     return tree.weight * (1 - np.square(tree.observed).sum(axis=1) if classify else tree.impurity)
 
 
+def log_losses(tree: Tree) -> np.ndarray:
+    """Each node's log loss on its own training rows."""
+    return tree.weight * (tree.observed * _surprises(tree)).sum(axis=1)
+
+
+def _surprises(tree: Tree) -> np.ndarray:
+    """Each class's log loss at each node. A class that is absent there counts for up to half a row."""
+    overall = np.maximum(tree.value[0], LEAST_RATE)
+    least = overall / (2 + 2 * overall * tree.n_samples[:, None])
+    return -np.log(np.where(tree.value > 0, tree.value, least))
+
+
 def node_losses(tree: Tree, leaves: np.ndarray, target: Target, loss: str, passing: bool = True) -> np.ndarray:
     """(nodes, 2): the summed loss, and squared loss, of the rows that pass each node, were it their leaf.
     Without `passing`, of the rows that stop there."""
@@ -101,6 +113,8 @@ def node_losses(tree: Tree, leaves: np.ndarray, target: Target, loss: str, passi
         kind, table = losses.SQUARED, value
     elif loss == "errors":
         kind, table = losses.BY_CLASS, 1.0 * (np.arange(len(target.classes)) != most_likely(value)[:, None])
+    elif loss == "log_loss":
+        kind, table = losses.BY_CLASS, _surprises(tree)
     else:
         kind, table = losses.BY_CLASS, 1 - 2 * value + np.square(value).sum(axis=1, keepdims=True)
     sums, weights = np.zeros((tree.node_count, 2)), np.ones(len(leaves)) if target.weights is None else target.weights

@@ -1,21 +1,23 @@
 """Chooses a tree's leaf size, alpha and shrinkage by cross-validation. The data is encoded once for all folds."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from treejit.data.targets import Target
 from treejit.kernels.keys import Columns
+from treejit.tree.extremes import RARE_BELOW
 from treejit.tree.flat import Tree
 from treejit.tree.folds import Fold
 from treejit.tree.growth import Learner, Limits
 from treejit.tree.prediction import leaves_of
 from treejit.tree.progress import Progress
-from treejit.tree.pruning import Path, node_losses, shrunk, squared_losses
+from treejit.tree.pruning import Path, log_losses, node_losses, shrunk, squared_losses
 
 LEAF_SIZES = (1, 5, 20)
+LEAF_EVENTS = (1, 6)  # Sizes for rare events, as the number that an average leaf would hold.
 STRENGTHS = (0.0, 1.0, 3.0, 10.0, 30.0, 100.0, 300.0)  # Of shrinkage, in rows.
 LEVEL_PENALTY = 1.0
 GRID = np.geomspace(1e-7, 1, 81)  # Alphas, as shares of the root's impurity, on which settings are compared.
@@ -31,6 +33,7 @@ class Search:
     least_alpha: float
     rule: str | None  # "min" or "1se" to choose alpha, None to leave it at `least_alpha`.
     loss: str
+    ordinary: tuple[float, float] | None = None  # Held-out targets and predictions are clipped to this range.
 
     @property
     def has_choices(self) -> bool:
@@ -46,9 +49,20 @@ class Choice:
     table: dict[str, np.ndarray] | None = None
 
 
+def leaf_sizes(event_share: float) -> list[int]:
+    """The sizes to try. Where events are rare, a leaf needs more rows to tell its rate."""
+    if event_share >= RARE_BELOW:
+        return list(LEAF_SIZES)
+    return [1, *(round(n_events / event_share) for n_events in LEAF_EVENTS)]
+
+
 def held_out_losses(tree: Tree, leaves: np.ndarray, target: Target, search: Search) -> tuple[np.ndarray, float, int]:
     """The rows' `node_losses` at each strength, their weight and their number."""
-    sums = [node_losses(shrunk(tree, strength), leaves, target, search.loss) for strength in search.strengths]
+    trees = (shrunk(tree, strength) for strength in search.strengths)
+    if search.ordinary:
+        target = replace(target, values=target.values.clip(*search.ordinary))
+        trees = (replace(own, value=own.value.clip(*search.ordinary)) for own in trees)
+    sums = [node_losses(own, leaves, target, search.loss) for own in trees]
     return np.array(sums), len(leaves) if target.weights is None else target.weights.sum(), len(leaves)
 
 
@@ -88,6 +102,8 @@ def cross_validate(
         trials = [Trial(learner, limits, progress.over(folds), search, n_threads, judge) for limits in search.limits]
     least_alpha, rule = search.least_alpha, search.rule
     scale = max(falling[0] if len(falling) else 0.0 for trial in trials for falling, _ in trial.curves)
+    if search.ordinary:  # The splits that set wild values apart dwarf all others.
+        scale = min(scale, trials[0].errors(np.array([np.inf]))[0].max())
     grid = np.maximum(GRID * 2 * scale, least_alpha) if rule else np.array([least_alpha or -1.0])
     best = np.array([trial.errors(grid)[0].min(axis=1) for trial in trials])
     chosen, strength = divmod(_first_least(best.ravel()), len(search.strengths))
@@ -106,7 +122,8 @@ def cross_validate(
     if rule == "1se":
         step = int(np.argmax(error <= error[step] * (1 + ROUNDING) + spread[step]))
     choice.tree, choice.alpha = path.keeping(path.steps[step]), max(float(alphas[step]), least_alpha)
-    choice.table = pruning_table(path, learner.target.classes is not None) | {"cv_error": error, "cv_se": spread}
+    table = pruning_table(path, learner.target.classes is not None, search.loss)
+    choice.table = table | {"cv_error": error, "cv_se": spread}
     return choice
 
 
@@ -114,9 +131,10 @@ def _first_least(errors: np.ndarray) -> int:
     return int(np.argmax(errors <= errors.min() + ROUNDING * abs(errors.max())))
 
 
-def pruning_table(path: Path, classify: bool) -> dict[str, np.ndarray]:
+def pruning_table(path: Path, classify: bool, loss: str = "squared_error") -> dict[str, np.ndarray]:
     """One row for each step, from the root alone."""
-    training = path.totals(squared_losses(path.tree, classify))[path.steps] / (path.tree.weight[0] or 1)
+    by_node = log_losses(path.tree) if loss == "log_loss" else squared_losses(path.tree, classify)
+    training = path.totals(by_node)[path.steps] / (path.tree.weight[0] or 1)
     unknown = np.full(len(path.steps), np.nan)
     return {
         "alpha": path.step_alphas,

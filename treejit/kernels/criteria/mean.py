@@ -29,6 +29,8 @@ SQUARED_ERROR, POISSON, GINI, ENTROPY = range(4)
 WEIGHT, SUM, ROWS, SQUARES = range(4)
 
 BITS_PER_NAT = 1 / math.log(2)
+LEAST_T_SQUARED = 9.0  # A side with no events must lie three standard errors below the other.
+FEWEST_WITH_EVENTS = 3
 OFF_CENTRE = 1e-4  # Centre anew once the variance is less than this share of the mean square.
 
 
@@ -166,10 +168,15 @@ class MeanCriterion(Criterion):
 
     @inline
     def admits(self, weight: float, deviation: float) -> bool:
-        """A Poisson leaf must predict a positive rate, and a constrained split must keep its order and bounds."""
+        """A Poisson side with no events must be no fluke, and a constrained split must keep its order and bounds."""
         events, all_events = weight * self.mean + deviation, self.weight * self.mean
         if self.kind == POISSON and lesser(events, all_events - events) <= TIE * all_events:
-            return False
+            with_events = self.weight - weight if 2 * events < all_events else weight
+            between = deviation * deviation / balance(weight, self.weight)
+            # Only the side with events has any scatter, and a few rows may agree by chance.
+            degrees = self.n_rows * with_events / self.weight - FEWEST_WITH_EVENTS
+            if between * degrees <= LEAST_T_SQUARED * (self.spread - between) + 1e-7 * self.spread:
+                return False
         if self.direction == 0:
             return True
         left, right = self.mean + deviation / weight, self.mean - deviation / (self.weight - weight)
