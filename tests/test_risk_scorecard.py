@@ -56,7 +56,9 @@ def test_the_penalty_balances_the_gradient_of_the_loss(C):
 
 @pytest.mark.parametrize("C", [1, np.inf])
 @pytest.mark.parametrize("seed", range(3))
-def test_the_best_fit_whose_points_follow_the_woe(seed, C):
+def test_the_best_fit_whose_points_follow_the_woe(seed, C, monkeypatch):
+    if seed:  # These start from the fit of a sample, as long tables do.
+        monkeypatch.setattr("treejit.risk.regression.PILOT_ROWS", 100)
     rng = np.random.default_rng(seed)
     X = rng.normal(size=(2000, 1)) + 0.6 * rng.normal(size=(2000, 8))
     y = rng.logistic(size=len(X)) < X @ [2, 1, 0.5, 0.1, 0, -0.3, -0.8, -1]

@@ -9,6 +9,7 @@ from treejit.risk.study import Study
 
 NO_PENALTY = 1e30  # In place of an infinite C.
 WIDE = 150  # With more columns, a Hessian costs more than conjugate gradients do, and it grows as their square.
+PILOT_ROWS = 10_000
 MOST_RETURNS = 3  # Of a column that was set aside. It ends any cycle, and is hardly ever reached.
 
 
@@ -32,9 +33,8 @@ def _fit_non_negative(
 ) -> tuple[np.ndarray, float]:
     """An active-set method: columns with a negative slope are set aside, and come back if they would gain by a
     positive one. When neither happens, the fit is the best that has no negative slope."""
-    n_columns = values.shape[1]
-    slopes, intercept = np.zeros(n_columns), 0.0
-    is_free, returns = np.ones(n_columns, bool), np.zeros(n_columns, int)
+    slopes, intercept, is_free = _start(values, is_good, weights)
+    returns = np.zeros(len(slopes), int)
     while True:
         free = values if is_free.all() else values[:, is_free]
         slopes[is_free], intercept = _fit(free, is_good, weights, penalised, slopes[is_free], intercept)
@@ -51,6 +51,16 @@ def _fit_non_negative(
             return slopes, intercept
         is_free |= would_gain
         returns += would_gain
+
+
+def _start(values: np.ndarray, is_good: np.ndarray, weights: np.ndarray | None) -> tuple[np.ndarray, float, np.ndarray]:
+    """Slopes, an intercept and the free columns to begin with. A sample's fit spares a long table most passes."""
+    step = len(values) // PILOT_ROWS
+    if step < 4 or is_good[::step].all() or not is_good[::step].any():
+        return np.zeros(values.shape[1]), 0.0, np.ones(values.shape[1], bool)
+    sampled = None if weights is None else weights[::step] / weights[::step].mean()
+    slopes, intercept = _fit_non_negative(values[::step], is_good[::step], sampled, penalised=True)
+    return slopes, intercept, slopes > 0
 
 
 def _fit(
