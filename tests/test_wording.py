@@ -108,3 +108,20 @@ def test_one_late_fraction_keeps_the_cuts_in_full():
     parts = [summaries.summarise("x", Numbers(part), False) for part in (values[:500], values[500:])]
     assert summaries.learn_column("x", parts[0]).whole
     assert not summaries.learn_column("x", summaries.merge("x", *parts)).whole
+
+
+def test_a_rare_fraction_in_a_large_table_keeps_the_cuts_beside_it():
+    values = np.arange(50_000.0) % 4
+    values[20_001] = 2.25
+    model = treejit.CARTRegressor(max_depth=1).fit(pd.DataFrame({"x": values}), values > 2)
+    assert model.rules()["rule"].tolist() == ["x <= 2.125", "x > 2.125"]
+    assert "x ≤ 2.125" in model.to_svg()
+
+
+def test_a_rule_set_counts_the_callers_rows():
+    X, y = shops(300)
+    X["size"] = np.random.default_rng(1).normal(size=300)
+    X, y = pd.concat([X, X]), np.tile(y, 2)
+    rules = treejit.C50Classifier(as_rules=True).fit(X, y).rules()
+    assert rules["n"].tolist() == [len(X.query(query)) for query in rules["query"]]
+    assert rules.columns.name is None

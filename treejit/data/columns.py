@@ -113,7 +113,7 @@ def _length(values: Values) -> int:
 class NumberColumn(Column):
     """Compared as float64, which holds every float32 and every integer up to 2**53."""
 
-    whole: bool = False  # Training had only whole numbers. It changes only how a cut is worded.
+    whole: bool = False  # Training showed only whole numbers. It changes only how a cut is worded.
     kind: ClassVar[str] = "number"
 
     def encode(self, values: Values, unseen: Unseen) -> Stored:

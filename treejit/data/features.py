@@ -18,7 +18,7 @@ from treejit.kernels.runtime.threads import CELLS_PER_THREAD, run_ranges, run_ta
 
 MAX_ROWS = 2**31 - 1
 FREE_LEVELS = 64  # A column with more levels than this puts its rare ones in one "other" group.
-FIRST_LOOK = 256  # So many rows nearly always show that a column has fractions.
+ROWS_FOR_FRACTIONS = 1_024  # Reading every row for fractions would add up to a third to a quick fit.
 COMMON_ROWS = 5  # A level with fewer rows is rare.
 
 
@@ -162,9 +162,9 @@ def learn_measure(name: Hashable, values: Values) -> Column:
 
 
 def first_fraction(array: np.ndarray) -> np.ndarray:
-    """The first number that is not whole, alone in an array; or an empty array."""
+    """A number that is not whole, alone in an array, from the first rows or an even sample; or an empty array."""
     if array.dtype.kind == "f":
-        for part in (array[:FIRST_LOOK], array[FIRST_LOOK:]):
+        for part in (array[:ROWS_FOR_FRACTIONS], array[:: max(len(array) // ROWS_FOR_FRACTIONS, 1)]):
             has_fraction = np.floor(part) < part
             if has_fraction.any():
                 return part[[has_fraction.argmax()]]

@@ -31,7 +31,7 @@ from treejit.tree.c50.winnowing import boost_on, winnow
 from treejit.tree.ensemble import Ensemble
 from treejit.tree.flat import Tree
 from treejit.tree.growth import Limits
-from treejit.tree.listing import with_listed_rows
+from treejit.tree.listing import rules_with_listed_rows, with_listed_rows
 from treejit.views.rule_sets import holdout_figures, rule_set_table
 from treejit.views.rules import marked
 
@@ -119,7 +119,7 @@ class C50Classifier(Classifier, Attributable, Predictive[Committee]):
             min_samples_leaf_=plan.limits.min_samples_leaf,
             _nodes_=ensemble.nodes,
             _starts_=ensemble.starts,
-            _rules_=None if rules is None else dict(vars(rules)),
+            _rules_=None if rules is None else dict(vars(rules_with_listed_rows(rules, data))),
             **self._fit_of(data),
         )
         return self

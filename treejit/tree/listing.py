@@ -5,9 +5,19 @@ from dataclasses import replace
 import numpy as np
 
 from treejit.data.training import TrainingData
+from treejit.tree.c50.rules import RuleSet
 from treejit.tree.figures import over_subtrees
 from treejit.tree.flat import Tree
 from treejit.tree.prediction import leaves_of
+
+
+def rules_with_listed_rows(rules: RuleSet, data: TrainingData) -> RuleSet:
+    """The rules of these observations, with `n_rows` in the rows or counts that they stand for."""
+    if data.n_listed is None:
+        return rules
+    used = np.unique(rules.feature)
+    census = rules.census(used, data.features.columns(used), replace(data.target, weights=1.0 * data.n_listed))
+    return replace(rules, n_rows=_as_counts(census.counts.sum(axis=1)))
 
 
 def with_listed_rows(tree: Tree, data: TrainingData, n_threads: int) -> Tree:
@@ -20,4 +30,8 @@ def with_listed_rows(tree: Tree, data: TrainingData, n_threads: int) -> Tree:
         used = tree.features_used
         leaves = leaves_of(tree, data.features.schema, used, data.features.columns(used), n_threads)
         counts = over_subtrees(tree, np.bincount(leaves, data.n_listed, tree.node_count))
-    return replace(tree, n_samples=np.rint(np.minimum(counts, 2.0**62)).astype(np.int64))
+    return replace(tree, n_samples=_as_counts(counts))
+
+
+def _as_counts(sums: np.ndarray) -> np.ndarray:
+    return np.rint(np.minimum(sums, 2.0**62)).astype(np.int64)

@@ -1,6 +1,5 @@
 """Conditions and trees in words."""
 
-import math
 from collections.abc import Hashable
 from functools import cache
 from typing import Any
@@ -80,8 +79,8 @@ def takes_no_value(condition: Condition) -> bool:
 
 
 def _whole_cut(cut: float | None) -> float | None:
-    """It divides whole numbers as the cut does."""
-    return float(math.floor(cut)) if cut is not None and math.isfinite(cut) else cut
+    """It divides whole numbers as the cut does. They are cut at halves, so any other fraction must stay."""
+    return cut - 0.5 if cut is not None and cut % 1 == 0.5 else cut
 
 
 def _interval_text(interval: Interval, name: str, exact: bool) -> str | None:

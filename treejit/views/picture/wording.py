@@ -64,7 +64,7 @@ class Terms:
         cuts, digits = np.unique(cuts[np.isfinite(cuts)]), FEWEST_DIGITS
         known = np.empty(0) if values is None else values[np.isfinite(values)]
         is_countable = (abs(np.concatenate([known, cuts])) < 1e15).all()
-        whole = bool(column.whole and is_countable and not (known % 1).any())
+        whole = bool(column.whole and is_countable and not (known % 1).any() and not (cuts % 0.5).any())
         while digits < 17 and len({rounded(cut, digits) for cut in cuts.tolist()}) < len(cuts):
             digits += 1
         return cls(column, whole, digits)
