@@ -18,7 +18,12 @@ from tests.deployment import KINDS, classes_of, customers, draw, quietly
 from tests.tables import mixed_table
 from tests.test_onnx import run
 from treejit import C45Classifier, C50Classifier
+from treejit.data.features import encode_features
+from treejit.data.tables import read_table
+from treejit.data.targets import Target
 from treejit.tree.c50 import induction
+from treejit.tree.growth import Limits
+from treejit.tree.multiway import C45Learner
 
 COSTS = [[0, 1, 6], [2, 0, 1], [1, 3, 0]]
 FORMS = {
@@ -63,8 +68,12 @@ def test_boosting_follows_the_weights_worked_out_by_hand():
     X, y, weights = X[:300], y[:300], np.ones(300)
     model = C50Classifier(trials=4, min_samples_leaf=4).fit(X, y)
     assert model.trials_ == 4
+    features = encode_features(read_table(X), None, 1)
     for member in model.estimators_:
-        assert member.to_text() == C45Classifier(min_samples_leaf=4).fit(X, y, weights).to_text()
+        learner = C45Learner(features, Target(y.astype(np.int32), weights, model.classes_), 4, 0.25)
+        expected = learner.grow(Limits(), 1)
+        np.testing.assert_array_equal(member.tree_.cut, expected.cut)
+        np.testing.assert_allclose(member.tree_.value, expected.value)
         wrong = member.predict(X) != y
         errors = weights[wrong].sum()
         goal = (errors + 150) / 2

@@ -36,7 +36,7 @@ def test_text():
 
 
 def test_levels_split_into_subsets():
-    text = CARTClassifier(max_depth=1).fit(WEATHER, PLAY).to_text()
+    text = CARTClassifier(max_depth=1, level_penalty=0).fit(WEATHER, PLAY).to_text()
     assert "outlook in {rainy, sunny}: no (50.0%, n=10)" in text
     assert "outlook = overcast: yes (100.0%, n=4)" in text
 

@@ -39,7 +39,8 @@ def make_target(rng, signal, criterion, n_classes):
 
 def assert_exact(X, y, weights, criterion, max_depth, min_leaf=1):
     estimator = CARTClassifier if criterion in ("gini", "entropy") else CARTRegressor
-    model = estimator(criterion=criterion, max_depth=max_depth, min_samples_leaf=min_leaf).fit(X, y, weights)
+    model = estimator(criterion=criterion, max_depth=max_depth, min_samples_leaf=min_leaf, level_penalty=0)
+    model.fit(X, y, weights)
     tree, rows = model.tree_, oracles.rows_by_node(model, X)
     weights = np.ones(len(y)) if weights is None else weights
     costs = [oracles.node_cost(y[r], weights[r], criterion) for r in rows]

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn import ensemble as peers
 from sklearn.datasets import load_digits
@@ -7,6 +8,7 @@ from sklearn.metrics import r2_score
 from tests import oracles
 from tests.mixed import mixed_table
 from treejit import CARTRegressor, RandomForestClassifier, RandomForestRegressor
+from treejit.tree.importances import held_out_gains
 
 X, Y = mixed_table(4000)
 NEW, NEW_Y = mixed_table(3000, seed=1)
@@ -67,10 +69,31 @@ def test_out_of_bag_score_estimates_the_hold_out_score():
     np.testing.assert_allclose(model.oob_decision_function_.sum(axis=1), 1)
 
 
-def test_an_out_of_bag_score_without_the_heavy_class_is_named():
-    model = RandomForestClassifier(n_estimators=20, class_weight="balanced", oob_score=True)
-    with pytest.warns(UserWarning, match="leaves out the heaviest rows"):
-        model.fit(X, np.quantile(Y, 0.96) < Y)
+def test_a_rare_class_of_heavy_rows_gets_out_of_bag_predictions():
+    y = np.quantile(Y, 0.98) < Y
+    model = RandomForestClassifier(class_weight="balanced", oob_score=True).fit(X, y)
+    assert np.isfinite(model.oob_decision_function_).all()
+    assert np.mean([tree.tree_.value[0, 1] for tree in model.estimators_]) == pytest.approx(0.5, abs=0.01)
+    assert model.oob_decision_function_[y, 1].mean() < model.predict_proba(X)[y, 1].mean() - 0.2
+
+
+@pytest.mark.parametrize("bootstrap", [True, False])
+@pytest.mark.parametrize("kind", [RandomForestClassifier, RandomForestRegressor])
+def test_noise_earns_next_to_no_importance(kind, bootstrap):
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame(rng.normal(size=(4000, 3))).assign(shop=pd.Categorical(rng.integers(300, size=4000)))
+    rows["member"] = rng.random(4000) < 0.5
+    y = rng.random(4000) < 0.38 + 0.24 * rows["member"]
+    assert kind(n_estimators=40, bootstrap=bootstrap).fit(rows, y).feature_importances_[-1] > 0.5
+
+
+@pytest.mark.parametrize("kind", [RandomForestClassifier, RandomForestRegressor])
+def test_scored_on_its_own_rows_a_split_earns_its_gain(kind):
+    y, weights = np.digitize(Y, [0, 2]), np.random.default_rng(0).uniform(1, 3, len(Y))
+    model = kind(n_estimators=1, bootstrap=False, max_depth=6).fit(X, y, weights)
+    data = model._read(X, y, weights)
+    gains = held_out_gains(model.ensemble_.nodes, [np.arange(len(y))], data.features, data.target)[0]
+    np.testing.assert_allclose(gains / gains.sum(), model.estimators_[0].feature_importances_, atol=1e-9)
 
 
 @pytest.mark.parametrize("n_levels", [50, 400])
@@ -85,13 +108,15 @@ def test_a_noise_column_of_many_levels_counts_about_as_a_numeric_one(n_levels):
 @pytest.mark.parametrize("criterion", ["gini", "entropy"])
 @pytest.mark.parametrize("n_classes", [2, 3, 6, 12])
 @pytest.mark.parametrize("min_samples_leaf", [1, 7])
-def test_whole_weights_in_lanes_split_as_amounts_do_one_by_one(criterion, n_classes, min_samples_leaf):
-    y, copies = np.digitize(Y, np.quantile(Y, np.arange(1, n_classes) / n_classes)), np.arange(len(Y)) % 3 + 1.0
-    rows = X.select_dtypes("number").round(1).clip(-9, 9)  # A bin for each value, whatever the weights.
+def test_lanes_split_as_the_criterion_does_one_by_one(criterion, n_classes, min_samples_leaf):
+    """Weights, even equal ones, keep a forest without a bootstrap out of the lanes."""
+    y = np.digitize(Y, np.quantile(Y, np.arange(1, n_classes) / n_classes))
+    rows = X.select_dtypes("number").round(1).clip(-9, 9)
     options = {"criterion": criterion, "min_samples_leaf": min_samples_leaf, "max_features": 2, "bootstrap": False}
+    options["observations"] = "rows"
     found, expected = (
         RandomForestClassifier(n_estimators=2, **options).fit(rows, y, weights).ensemble_.nodes
-        for weights in (copies, copies / 4)
+        for weights in (None, np.full(len(Y), 0.25))
     )
     for field in ("feature", "cut", "missing", "n_samples"):
         np.testing.assert_array_equal(getattr(found, field), getattr(expected, field))

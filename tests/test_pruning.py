@@ -59,7 +59,8 @@ def test_the_path_keeps_monotonic_constraints():
 @pytest.mark.parametrize("name", ["ames", "cpu", "solder"])
 def test_equals_rpart(name):
     (X, y), expected = reference.table(name), reference.result("rpart", name)
-    model = CARTRegressor(min_samples_split=20, min_samples_leaf=7, ccp_alpha=0.01 * y.var(ddof=0)).fit(X, y)
+    model = CARTRegressor(min_samples_split=20, min_samples_leaf=7, ccp_alpha=0.01 * y.var(ddof=0), level_penalty=0)
+    model.fit(X, y)
     assert oracles.same_partition(model.apply(X), expected["predictions"])
     np.testing.assert_allclose(model.predict(X), expected["predictions"])
 

@@ -25,7 +25,7 @@ MOST_FOR_A_ROW = 8
 # In a table of over this many rows, so small a share of copies sways nothing, and is not worth a copy of the table.
 LARGE_TABLE = 10_000
 NEGLIGIBLE_COPIES = 0.005
-SHARE_OF_ONES = 0.1  # Whole weights of which this many are 1 are in units of rows.
+SHARE_OF_ONES = 0.1  # Of the rows. Tallies have many ones, where amounts seldom equal their least.
 # Up to this many rows may stand this many times as often as any other. They are defaults or codes, not copies.
 MOST_CROWDS = 10
 CROWD_RATIO = 10
@@ -54,19 +54,21 @@ def observe(features: Features, target: Target, reading: str, n_threads: int) ->
         return _as_distinct(target, repeats, np.ones(len(repeats.sizes)))
     if given is None and _are_negligible(repeats.count_repeats(), features.n_rows):
         return _as_rows(target)
-    are_tallies = given is not None and are_in_rows(given)
+    tallies = None if given is None else as_tallies(given)
     if repeats.arise_by_chance():
-        is_counted = given is not None and (are_tallies or _is_frequency_table(repeats, given))
-        return _as_counts(target, given) if is_counted else _as_rows(target)
-    counts = _counts_beside_copies(repeats, np.bincount(repeats.kinds, given if are_tallies else None))
+        counted = given if given is not None and _is_frequency_table(repeats, given) else tallies
+        return _as_rows(target) if counted is None else _as_counts(target, counted)
+    counts = _counts_beside_copies(repeats, np.bincount(repeats.kinds, tallies))
     if counts.max() == 1 and _are_negligible(features.n_rows - len(counts), features.n_rows):
         return _as_rows(target)
     return _as_distinct(target, repeats, counts)
 
 
-def are_in_rows(weights: np.ndarray) -> bool:
-    """Whether the weights could be a shorter way to write repeated rows."""
-    return bool(np.mean(weights == 1) >= SHARE_OF_ONES) and is_whole(weights)
+def as_tallies(weights: np.ndarray) -> np.ndarray | None:
+    """Weights in units of the lightest, if they could then be a shorter way to write repeated rows."""
+    ratios = weights / weights.min()
+    is_tally = SHARE_OF_ONES <= np.mean(ratios < 1.5) < 1 and is_whole(ratios)
+    return np.rint(ratios) if is_tally else None
 
 
 def _are_negligible(n_copies: int, n_rows: int) -> bool:
@@ -81,12 +83,12 @@ def _is_frequency_table(repeats: Repeats, weights: np.ndarray) -> bool:
 def _counts_beside_copies(repeats: Repeats, listed: np.ndarray) -> np.ndarray:
     """Each kind's observations, in a table where most repeats are copies. `listed` is how often it stands there.
 
-    Some repeats are real even so: those of a contested row, whose columns plainly recur, and those of a crowd."""
+    Some repeats are real even so: those of a row that another class contests, and those of a crowd."""
     if listed.max() == 1:
         return np.ones(len(listed))
     busiest_other = np.partition(listed, -MOST_CROWDS - 1)[-MOST_CROWDS - 1] if len(listed) > MOST_CROWDS else 1
     is_crowd = listed >= CROWD_RATIO * busiest_other
-    is_real = is_crowd | (repeats.rivals > 0)
+    is_real = is_crowd | ((repeats.rivals > 0) & (repeats.target.classes is not None))
     if not is_real.any():
         return np.ones(len(listed))
     # They were copied as often as the other rows of their class were.

@@ -92,7 +92,7 @@ class Cart(SingleTree):
             raise ValueError("Shrinkage can undo a monotonic constraint. Give only one of shrinkage and monotonic_cst.")
         search, n_rows = super()._search(data, limits), data.features.n_rows
         if self.prune is None or (self.prune == "auto" and (self._is_limited() or n_rows < FEWEST_TO_VALIDATE)):
-            return search
+            return replace(search, limits=[replace(limits, grows_fully=not self._is_limited())])
         return self._suited(replace(search, limits=[limits], rule=self.cv_rule), data.target)
 
     def _suited(self, search: Search, target: Target) -> Search:

@@ -156,6 +156,8 @@ class BoostingFit(Layout):
         ranks = np.zeros(n_rows * (settings.subsample < 1), np.int32)
         if len(ranks):
             ranks[self._draw_order()] = np.arange(self.features.n_rows)
+        codes = self._codes(tables, n_rows)
+        has_rest = len(held) > 0 or len(ranks) > 0
         return records.Problem(
             team=Team.of(max(1, min(self.n_threads, n_rows * n_columns // CELLS_PER_BOOSTER))),
             loss=self._loss(objective, targets),
@@ -166,10 +168,17 @@ class BoostingFit(Layout):
             pairs=np.empty(2 * self.features.n_rows, np.int64),
             block_losses=np.empty(2 * -(-n_rows // records.BLOCK)),
             bins=bins,
-            codes=self._codes(tables, n_rows),
+            codes=codes,
+            has_strays=self._strays(codes) if has_rest and self.target.weights is not None else np.empty(0, np.uint8),
             wide_codes=self._wide_codes(tables, np.flatnonzero(self.n_levels > MOST_LEVELS)),
             **self._rules(objective, n_rows, self.features.n_rows),
         )
+
+    def _strays(self, codes: np.ndarray) -> np.ndarray:
+        """Flags the columns with levels or missing values, of which a node's sampled rows may lack some."""
+        flags = (self.n_levels > 0) | (codes.min(axis=1) == 0)
+        flags[self.ordered_categories] = True
+        return flags.view(np.uint8)
 
     def _rules(self, objective: Objective, n_rows: int, n_counted: int) -> dict[str, Any]:
         """The fields of a `Problem` that have no item for each row."""

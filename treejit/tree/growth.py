@@ -32,6 +32,7 @@ class Limits:
     max_leaf_nodes: int | None = None
     min_gain: float = 0.0  # As a fall in impurity, times the share of all weight that is in the node.
     level_penalty: float = 0.0
+    grows_fully: bool = False  # Even where no split on levels earns its penalty.
     directions: tuple[int, ...] = ()  # Each feature's monotonic constraint, if there are any.
     bounds: tuple[float, float] = (-math.inf, math.inf)  # Of the root's value, for a subtree below constrained splits.
 
@@ -92,6 +93,7 @@ class Learner(Layout):
             max_splits=min(limits.max_leaf_nodes or 1, n_rows) - 1 if self.binary else 0,
             min_gain=limits.min_gain * weight,
             level_penalty=limits.level_penalty,
+            grows_fully=limits.grows_fully,
             n_workers=n_workers,
         )
         min_leaf = min(limits.min_samples_leaf, n_rows)

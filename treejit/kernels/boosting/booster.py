@@ -36,6 +36,7 @@ class Booster(Struct):
     covers: Buffer[Ints]  # By node of all trees, if rows have weights: the `shares` of this thread's rows in it.
     curve: Buffer[Floats]  # Summed training and validation loss, before each round and after the last.
     best_round: int
+    surplus: int  # Of this thread's weight on the right of the split in hand, over that on its left.
 
     @inline
     def peer(self, worker: int) -> "Booster":
@@ -167,12 +168,12 @@ class Booster(Struct):
             node.low = problem.bins.column_edges(column)[left.cut]
         left.gradient, left.hessian = left.left_gradient, left.left_hessian
         right.gradient, right.hessian = right.gradient - left.gradient, right.hessian - left.hessian
-        heavier = int(scanner.rows_in(right.hessian) > scanner.rows_in(left.hessian))
+        left.size = self.shard.partition(left.start, left.size, column, sides)
+        right.start, right.size = right.start + left.size, right.size - left.size
+        heavier = self.heavier_side(left, right, column)
         for b in range(len(sides) if left.rest_size else 0):  # As prediction will send them.
             sides[b] = UNLISTED + heavier if sides[b] >= UNLISTED else sides[b]
-        left.size = self.shard.partition(left.start, left.size, column, sides)
         left.rest_size = self.shard.partition(left.rest_start, left.rest_size, column, sides)
-        right.start, right.size = right.start + left.size, right.size - left.size
         right.rest_start, right.rest_size = right.rest_start + left.rest_size, right.rest_size - left.rest_size
         left.parent, left.branch, left.depth, left.seed = left.node, 0, left.depth + 1, scramble(left.seed + 1)
         right.parent, right.branch, right.depth, right.seed = left.node, 1, left.depth, scramble(right.seed + 2)
@@ -183,6 +184,20 @@ class Booster(Struct):
             low, high = (left, right) if problem.directions[column] > 0 else (right, left)
             low.upper = high.lower = middle
         node.gain = greater(scanner.saving(left) + scanner.saving(right) - saving, 0.0)
+
+    @inline
+    def heavier_side(self, left: Leaf, right: Leaf, column: int) -> int:
+        """Where prediction will send what the node's sampled rows did not bring."""
+        problem = self.problem
+        if not (len(problem.has_strays) and problem.has_strays[column]):
+            return int(self.finder.scanner.rows_in(right.hessian) > self.finder.scanner.rows_in(left.hessian))
+        self.surplus = self.shard.weigh(right) - self.shard.weigh(left)
+        problem.team.barrier()
+        surplus = 0
+        for worker in range(problem.team.size):
+            surplus += self.peer(worker).surplus
+        problem.team.barrier()
+        return int(surplus > 0)
 
     @kernel
     def part_histogram(self, left: Leaf, right: Leaf) -> None:

@@ -24,6 +24,7 @@ class Problem(Struct):
     n_rows: int
     held: Bytes  # By row: 1 for validation. Empty if there is none.
     shares: Ints  # By training row: its weight as a whole number. Empty if all weigh the same.
+    has_strays: Bytes  # By column: a row outside the sample may find no branch. Empty if weights do not matter to that.
     ranks: Ints32  # By row: its place in an order that depends on content alone. Empty unless rows are sampled.
     pairs: Ints
     count_bits: int

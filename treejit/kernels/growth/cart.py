@@ -155,9 +155,19 @@ class CartGrower(Grower):
             for i in range(len(present)):
                 subset[i] = pack(present[i], levels.goes_right.span()[i])
 
+    @inline
+    def accept_any_subset(self, frame: Frame) -> None:
+        self.score = -1e300
+        for column in range(self.job.columns.n_columns):
+            if self.job.n_levels[column]:
+                self.read_levels(frame, column)
+                self.offer_subset(column)
+
     @kernel
     def finish_search(self, frame: Frame, node: Node) -> bool:
         job = self.job
+        if self.column == job.columns.n_columns and job.grows_fully:
+            self.accept_any_subset(frame)
         if self.column == job.columns.n_columns or job.stop or self.outranked(self.score + self.penalty):
             return False
         node.n_children, node.column, node.missing = 2, self.column, self.missing

@@ -18,6 +18,7 @@ class Job(Struct):
     max_splits: int  # 0 for no limit.
     min_gain: float
     level_penalty: float  # What each level past two must earn, in units of the criterion's `noise`.
+    grows_fully: bool  # The penalty picks among columns, but stops no tree.
     n_workers: int
 
     idle: int  # Threads that wait for work.

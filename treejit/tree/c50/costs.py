@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from treejit.data.observations import unit_of
 from treejit.data.targets import Target
 from treejit.tree.prediction import most_likely
 
@@ -22,7 +23,8 @@ def tilted(target: Target, costs: np.ndarray | None) -> Target:
         return target
     weights, stakes = np.ones(len(target.values)) if target.weights is None else target.weights, _stakes(costs)
     raised = weights * (stakes / stakes.max())[target.values]
-    return replace(target, weights=raised * (weights.sum() / raised.sum()))
+    result = replace(target, weights=raised * (weights.sum() / raised.sum()))
+    return replace(result, unit=unit_of(result))
 
 
 def payoffs(costs: np.ndarray) -> np.ndarray:
