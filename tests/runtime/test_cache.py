@@ -4,7 +4,6 @@ import os
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -26,10 +25,12 @@ MODULES = {
     ),
 }
 # The runtime is imported without the rest of treejit, which would take most of the time.
-PROGRAM = f"""
+RUNTIME_ALONE = f"""
 import sys, types
 sys.modules["treejit"] = types.ModuleType("treejit")
 sys.modules["treejit"].__path__ = {list(treejit.__path__)!r}
+"""
+PROGRAM = f"""{RUNTIME_ALONE}
 from toy import base, main, policy, unrelated
 print(main.answer(base.Holder(policy=policy.Far()), 5))
 """
@@ -71,4 +72,4 @@ def test_the_versions_last_used_are_kept(tmp_path):
     for moment, path in enumerate([other_variant, *paths]):
         cache.save(path, Compiled())
         os.utime(path, (moment, moment))
-    assert set(Path(tmp_path).iterdir()) == {other_variant, *paths[3:]}
+    assert set(tmp_path.iterdir()) == {other_variant, *paths[3:]}

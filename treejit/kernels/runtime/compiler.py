@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, TypeVar, cast, get_type_hints
 
 from numba import njit, types
+from numba.core import config
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Flags, compile_extra
 from numba.core.compiler_lock import global_compiler_lock
@@ -21,7 +22,7 @@ from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin
 
 from treejit.kernels.runtime import cache, sources
-from treejit.kernels.runtime.lowering import StructType, numba_type
+from treejit.kernels.runtime.lowering import StructType, check_slices, numba_type
 from treejit.kernels.runtime.memory import SCALARS, Struct, check_span, item_dtype
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -38,6 +39,7 @@ if sys.platform != "win32":  # A child forked while another thread compiles woul
 
 
 def kernel(function: F) -> F:
+    """A function or a struct's method that only kernels call. It is compiled for the types that they pass."""
     return _register(function, forceinline=False)
 
 
@@ -65,11 +67,15 @@ def _register(function: F, forceinline: bool) -> F:
 
     @functools.cache
     def compile_part(args: tuple[Any, ...]) -> Any:
-        flags, target = Flags(), cpu_target.target_context
+        target = cpu_target.target_context
+        flags = Flags()
         cpu_target.options.parse_as_flags(flags, {**OPTIONS, "nopython": True, "forceinline": forceinline})
-        flags.no_compile = flags.no_cpython_wrapper = True
+        flags.no_compile = True
+        flags.no_cpython_wrapper = True
         library = _Part(target.codegen(), function.__name__)
-        return compile_extra(cpu_target.typing_context, target, function, args, None, flags, {}, library)
+        part = compile_extra(cpu_target.typing_context, target, function, args, None, flags, {}, library)
+        check_slices(part)
+        return part
 
     class Call(AbstractTemplate):
         key = function
@@ -89,8 +95,9 @@ def _register(function: F, forceinline: bool) -> F:
 
 
 def entry(function: F) -> F:
+    """A kernel that Python calls, with arguments by position. Its annotations are its signature."""
     hints = [hint for name, hint in get_type_hints(function).items() if name != "return"]
-    structs = [position for position, hint in enumerate(hints) if isinstance(hint, type) and issubclass(hint, Struct)]
+    structs = [position for position, hint in enumerate(hints) if _is_struct(hint)]
     spans = [(i, item_dtype(hint)) for i, hint in enumerate(hints) if i not in structs and hint not in SCALARS]
     records = [position for position, dtype in spans if dtype.names]
     fingerprint = sources.fingerprint(function.__module__)
@@ -98,6 +105,8 @@ def entry(function: F) -> F:
 
     @functools.wraps(function)
     def call(*args: Any) -> Any:
+        if len(args) != len(hints):
+            raise TypeError(f"{function.__name__} takes {len(hints)} arguments, not {len(args)}.")
         for position, dtype in spans:
             check_span(args[position], dtype)
         plain = list(args)
@@ -108,27 +117,49 @@ def entry(function: F) -> F:
             plain[position] = args[position].address
             variants += (args[position].variant,)
         if variants not in compiled:
-            signature = [StructType(args[i].variant) if i in structs else numba_type(h) for i, h in enumerate(hints)]
+            signature = tuple(map(_argument_type, hints, args))
             with global_compiler_lock:
                 if variants not in compiled:
-                    compiled[variants] = _load_or_compile(function, tuple(signature), fingerprint)
+                    compiled[variants] = _load_or_compile(function, signature, fingerprint)
         return compiled[variants].entry_point(*plain)
 
     return cast(F, call)
 
 
+def _is_struct(hint: Any) -> bool:
+    return isinstance(hint, type) and issubclass(hint, Struct)
+
+
+def _argument_type(hint: Any, argument: Any) -> Any:
+    if _is_struct(hint):
+        return StructType(argument.variant)
+    return numba_type(hint)
+
+
 def _load_or_compile(function: Callable[..., Any], signature: tuple[Any, ...], fingerprint: str) -> Any:
-    fingerprints = [fingerprint]
-    for argument in signature:
-        if isinstance(argument, StructType):
-            fingerprints += argument.source_fingerprints()
+    classes = [cls for argument in signature if isinstance(argument, StructType) for cls in argument.classes()]
+    # What a closure's variables hold is in no source, and a cached entry finds its structs by their names.
+    if function.__closure__ or not all(map(_is_importable, classes)):
+        return _compile(function, signature)
+    # The entry's module need not import the subclasses that it is called with.
+    fingerprints = [fingerprint, *(cls.source_fingerprint for cls in classes)]
     path = cache.path_of(function, signature, fingerprints)
     result = cache.load(path)
     if result is None:
-        _announce()
-        with _collector_paused():
-            result = njit(signature, **OPTIONS)(function).overloads[signature]
+        result = _compile(function, signature)
         cache.save(path, result)
+    return result
+
+
+def _is_importable(cls: type) -> bool:
+    return cls.__module__ != "__main__" and getattr(sys.modules.get(cls.__module__), cls.__name__, None) is cls
+
+
+def _compile(function: Callable[..., Any], signature: tuple[Any, ...]) -> Any:
+    _announce()
+    with _collector_paused(), _jit_enabled():
+        result = njit(signature, **OPTIONS)(function).overloads[signature]
+    check_slices(result)
     return result
 
 
@@ -142,6 +173,17 @@ def _collector_paused() -> Iterator[None]:
     finally:
         if was_enabled:
             gc.enable()
+
+
+@contextlib.contextmanager
+def _jit_enabled() -> Iterator[None]:
+    """Kernels cannot run as Python, so NUMBA_DISABLE_JIT is left to apply to the user's own functions only."""
+    was_disabled = config.DISABLE_JIT
+    config.DISABLE_JIT = False
+    try:
+        yield
+    finally:
+        config.DISABLE_JIT = was_disabled
 
 
 @functools.cache

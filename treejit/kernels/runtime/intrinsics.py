@@ -1,6 +1,5 @@
 """Single machine operations that Python has no words for. They can be called from kernels only."""
 
-import sys
 from typing import Any
 
 from llvmlite import ir
@@ -8,7 +7,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from treejit.kernels.runtime.lowering import POINTER, WORD, SpanType, item_address, make_span
+from treejit.kernels.runtime.lowering import POINTER, WORD, SpanType, index_type, item_address, make_span
 
 
 def _reinterpret(source: Any, target: Any) -> Any:
@@ -24,7 +23,7 @@ def _reader(stored: Any, result: Any) -> Any:
         pointer = builder.bitcast(builder.gep(start, [args[1]]), context.get_value_type(stored).as_pointer())
         return context.cast(builder, builder.load(pointer, align=1), stored, result)
 
-    return intrinsic(lambda typing, address, offset: (result(types.int64, types.int64), codegen))
+    return intrinsic(lambda typing, address, offset: (result(types.int64, index_type(offset)), codegen))
 
 
 float_bits = _reinterpret(types.float64, types.int64)
@@ -49,6 +48,8 @@ def as_floats(typing: Any, words: Any) -> Any:
 
 @intrinsic
 def as_bytes(typing: Any, words: Any) -> Any:
+    """The same memory as a span of int64, seen as eight times as many bytes."""
+
     def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         data, length = cgutils.unpack_tuple(builder, args[0], 2)
         return make_span(builder, data, builder.mul(length, WORD(8)))
@@ -77,14 +78,17 @@ def add_vector(typing: Any, span: Any, index: Any, values: Any) -> Any:
         add = builder.fadd if span.item == types.float64 else builder.add
         builder.store(add(builder.load(pointer, align=8), vector), pointer, align=8)
 
-    return types.none(span, types.int64, types.UniTuple(span.item, len(values))), codegen
+    return types.none(span, index_type(index), types.UniTuple(span.item, len(values))), codegen
 
 
 def _prefetch(builder: Any, pointer: Any) -> None:
     flag = ir.IntType(32)
     kind = ir.FunctionType(ir.VoidType(), [POINTER, flag, flag, flag])
     function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-    builder.call(function, [pointer, flag(0), flag(3), flag(1)])
+    for_reading = flag(0)
+    into_every_cache = flag(3)
+    as_data = flag(1)
+    builder.call(function, [pointer, for_reading, into_every_cache, as_data])
 
 
 @intrinsic
@@ -94,7 +98,7 @@ def prefetch(typing: Any, span: Any, index: Any) -> Any:
     def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         _prefetch(builder, item_address(context, builder, span, *args))
 
-    return types.none(span, types.int64), codegen
+    return types.none(span, index_type(index)), codegen
 
 
 @intrinsic
@@ -117,6 +121,7 @@ def bit_length(typing: Any, value: Any) -> Any:
 
 @intrinsic
 def trailing_zeros(typing: Any, value: Any) -> Any:
+    """The position of the lowest set bit. Undefined for 0."""
     return types.int64(types.int64), lambda context, builder, signature, args: builder.cttz(args[0], cgutils.true_bit)
 
 
@@ -146,7 +151,7 @@ def shift_right(typing: Any, value: Any, bits: Any) -> Any:
 
 @intrinsic
 def wrapping_product(typing: Any, first: Any, second: Any) -> Any:
-    """Overflow is undefined for `*`."""
+    """The low 64 bits of the product. For `*`, overflow is undefined."""
     return types.int64(types.int64, types.int64), lambda context, builder, signature, args: builder.mul(*args)
 
 
@@ -164,22 +169,15 @@ def atomic_add(typing: Any, words: Any, index: Any, value: Any) -> Any:
         pointer = builder.bitcast(item_address(context, builder, words, *args[:2]), WORD.as_pointer())
         return builder.atomic_rmw("add", pointer, args[2], "acq_rel")
 
-    return types.int64(words, types.int64, types.int64), codegen
+    return types.int64(words, index_type(index), types.int64), codegen
 
 
 @intrinsic
 def atomic_load(typing: Any, words: Any, index: Any) -> Any:
+    """Reads `words[index]` anew each time, and so sees another thread's `atomic_add`."""
+
     def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         pointer = builder.bitcast(item_address(context, builder, words, *args), WORD.as_pointer())
         return builder.load_atomic(pointer, "acquire", 8)
 
-    return types.int64(words, types.int64), codegen
-
-
-@intrinsic
-def yield_thread(typing: Any) -> Any:
-    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        name = "SwitchToThread" if sys.platform == "win32" else "sched_yield"
-        builder.call(cgutils.get_or_insert_function(builder.module, ir.FunctionType(ir.IntType(32), []), name), [])
-
-    return types.none(), codegen
+    return types.int64(words, index_type(index)), codegen

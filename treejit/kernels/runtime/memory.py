@@ -30,6 +30,7 @@ SPAN_DTYPES: dict[Any, np.dtype] = {
     Bytes: np.dtype(np.uint8),
 }
 SCALARS: dict[Any, Any] = {int: ctypes.c_int64, bool: ctypes.c_int64, float: ctypes.c_double}
+CACHE_LINE_BYTES = 64
 
 _realloc = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t)(("PyMem_RawRealloc", ctypes.pythonapi))
 _free = ctypes.PYFUNCTYPE(None, ctypes.c_void_p)(("PyMem_RawFree", ctypes.pythonapi))
@@ -43,8 +44,9 @@ def check_span(array: np.ndarray, dtype: np.dtype) -> None:
 
 
 def on_cache_line(array: np.ndarray) -> np.ndarray:
-    """Without the items, up to 64 bytes, before the first line starts."""
-    return array[-array.ctypes.data % 64 // array.itemsize :]
+    """The part of the array that starts on its first whole cache line. It is shorter by less than 64 bytes."""
+    bytes_before = -array.ctypes.data % CACHE_LINE_BYTES
+    return array[bytes_before // array.itemsize :]
 
 
 class _BufferHeader(ctypes.Structure):
@@ -57,7 +59,9 @@ class Buffer(Generic[S]):
     __slots__ = ("_dtype", "_header", "_owner")
 
     def __init__(self, header: _BufferHeader, dtype: np.dtype, owner: "Struct") -> None:
-        self._header, self._dtype, self._owner = header, dtype, owner
+        self._header = header
+        self._dtype = dtype
+        self._owner = owner  # It frees the memory, so it must outlive every view.
 
     def resize(self, length: int) -> S:
         header = self._header
@@ -65,13 +69,15 @@ class Buffer(Generic[S]):
             data = _realloc(header.data, int(length) * self._dtype.itemsize)
             if not data:
                 raise MemoryError
-            header.data, header.capacity = data, length
+            header.data = data
+            header.capacity = length
         header.length = length
         return self.span()
 
     def extend(self, count: int) -> S:
         """Add `count` items, not initialised, and return them."""
-        return self.resize(len(self) + count)[len(self) - count :]  # type: ignore[index]
+        start = len(self)
+        return self.resize(start + count)[start:]  # type: ignore[index]
 
     def span(self) -> S:
         """The items. In Python this is a view, which keeps the struct alive."""
@@ -133,7 +139,9 @@ class Struct:
         if name not in self.fields:
             raise AttributeError(name)
         value = getattr(self._memory, name)
-        return Buffer(value, self._buffer_dtypes[name], self) if name in self._buffer_dtypes else value
+        if name in self._buffer_dtypes:
+            return Buffer(value, self._buffer_dtypes[name], self)
+        return value
 
     def __del__(self, free: Any = _free) -> None:
         for name in self._buffer_dtypes:
@@ -146,8 +154,13 @@ def _ctype(hint: Any) -> Any:
         return SCALARS[hint]
     if hint in SPAN_DTYPES:
         return _SpanHeader
-    return _BufferHeader if get_origin(hint) is Buffer else ctypes.c_void_p
+    if get_origin(hint) is Buffer:
+        return _BufferHeader
+    return ctypes.c_void_p  # Another struct.
 
 
 def item_dtype(span: Any) -> np.dtype:
-    return SPAN_DTYPES[span] if span in SPAN_DTYPES else np.dtype(get_args(span)[0].layout)
+    if span in SPAN_DTYPES:
+        return SPAN_DTYPES[span]
+    (record,) = get_args(span)
+    return np.dtype(record.layout)

@@ -4,6 +4,7 @@ Threads live for one call. There is no pool to deadlock when calls nest or to go
 An executor would refuse work once the main thread has ended, as it has in many servers.
 """
 
+import math
 import os
 import threading
 from collections import deque
@@ -20,19 +21,35 @@ R = TypeVar("R")
 
 CELLS_PER_THREAD = 400_000  # Less work than this does not repay starting a thread.
 CELLS_PER_TASK = 20_000_000  # Bounds the wait for Ctrl-C.
+LIMIT_VARIABLES = ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS")  # joblib sets both in its workers.
 
 
 def thread_count(n_jobs: int | None) -> int:
-    """None and -1 mean all the cores that this process may use; -2 all but one, and so on."""
-    if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
+    """-1 means all usable cores, -2 all but one, and so on. None means all that the environment's limits allow."""
+    if n_jobs is None:
+        return min([usable_cores(), *_thread_limits()])
+    if not isinstance(n_jobs, Integral) or n_jobs == 0:
         raise ValueError(f"n_jobs must be None or an integer other than 0, not {n_jobs!r}.")
-    if n_jobs is not None and n_jobs > 0:
+    if n_jobs > 0:
         return int(n_jobs)
-    return max(1, _usable_cores(os.getpid()) + 1 + (n_jobs or -1))
+    return max(1, usable_cores() + 1 + int(n_jobs))
+
+
+def _thread_limits() -> list[int]:
+    limits = []
+    for variable in LIMIT_VARIABLES:
+        outermost = os.environ.get(variable, "").partition(",")[0].strip()  # OpenMP takes one for each nested level.
+        if outermost.isdecimal() and int(outermost) > 0:
+            limits.append(int(outermost))
+    return limits
+
+
+def usable_cores() -> int:
+    return _cores_of(os.getpid())  # A forked child may be given other cores.
 
 
 @cache
-def _usable_cores(process: int) -> int:
+def _cores_of(process: int) -> int:
     return joblib.cpu_count()  # Honours affinity and container quotas, and reads several files to do so.
 
 
@@ -41,7 +58,8 @@ def run_tasks(
 ) -> list[R]:
     """Map `function` over `tasks`. On an error or Ctrl-C, `abort` tells the running ones to return."""
     tasks = list(tasks)
-    if not tasks or (abort is None and min(n_threads, len(tasks)) == 1):
+    n_threads = min(n_threads, len(tasks))
+    if n_threads <= 1 and abort is None:
         return [function(task) for task in tasks]
     waiting = deque(enumerate(tasks))
     results: dict[int, R] = {}
@@ -49,14 +67,15 @@ def run_tasks(
 
     def work() -> None:
         try:
-            while task := _next(waiting):
-                results[task[0]] = function(task[1])
+            while numbered := _next(waiting):
+                position, task = numbered
+                results[position] = function(task)
         except BaseException as error:
             outcomes.put(error)
         else:
             outcomes.put(None)
 
-    threads = [threading.Thread(target=work, name="treejit") for _ in range(min(n_threads, len(tasks)))]
+    threads = [threading.Thread(target=work, name="treejit") for _ in range(n_threads)]
     try:
         for thread in threads:
             thread.start()
@@ -89,5 +108,7 @@ def run_ranges(function: Callable[[int, int], R], length: int, cells_each: int, 
     if n_threads <= 1 and cells <= CELLS_PER_TASK:
         return [function(0, length)]
     n_threads = max(n_threads, 1)
-    parts = min(length, n_threads * -(-cells // (n_threads * CELLS_PER_TASK)))
-    return run_tasks(lambda i: function(length * i // parts, length * (i + 1) // parts), range(parts), n_threads)
+    ranges_per_thread = math.ceil(cells / (n_threads * CELLS_PER_TASK))
+    n_ranges = min(length, n_threads * ranges_per_thread)
+    bounds = [length * i // n_ranges for i in range(n_ranges + 1)]
+    return run_tasks(lambda i: function(bounds[i], bounds[i + 1]), range(n_ranges), n_threads)

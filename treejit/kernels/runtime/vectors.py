@@ -16,7 +16,7 @@ from numba import types
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import intrinsic, lower_builtin, models, register_model
 
-from treejit.kernels.runtime.lowering import WORD, item_address
+from treejit.kernels.runtime.lowering import WORD, index_type, item_address
 
 LANES = 8
 BYTE_LANES = 64
@@ -25,7 +25,8 @@ BYTE_LANES = 64
 class VectorType(types.Type):
     def __init__(self, number: Any, lane: Any, count: int) -> None:
         """`number` is the type that a plain number is cast to, to stand for such a vector."""
-        self.number, self.machine_type = number, ir.VectorType(lane, count)
+        self.number = number
+        self.machine_type = ir.VectorType(lane, count)
         super().__init__(f"Vector[{count} {number}]")
 
     @property
@@ -49,7 +50,8 @@ def _shuffle(builder: Any, first: Any, second: Any, lanes: Any) -> Any:
     return builder.shuffle_vector(first, second, ir.VectorType(ir.IntType(32), len(lanes))(list(lanes)))
 
 
-def _spread(builder: Any, kind: VectorType, value: Any) -> Any:
+def _broadcast(builder: Any, kind: VectorType, value: Any) -> Any:
+    """A vector as it is, and a number in every lane."""
     if isinstance(value.type, ir.VectorType):
         return value
     zeros = kind.machine_type(None)
@@ -65,7 +67,7 @@ def _operands(kind: VectorType, *args: Any) -> list[Any]:
 
 
 def _define(function: Any, for_floats: str | None, for_integers: str | None) -> None:
-    """By the name of an instruction, or the sign of a comparison."""
+    """Give vectors an operator. Each kind of lane names its LLVM instruction, or the sign of a comparison."""
     compares = function in (operator.ge, operator.gt, operator.eq)
 
     @infer_global(function)
@@ -74,11 +76,13 @@ def _define(function: Any, for_floats: str | None, for_integers: str | None) -> 
             if not any(isinstance(arg, VectorType) for arg in args):
                 return None
             kind = _kind_of(*args)
-            return (kind.mask if compares else kind)(*_operands(kind, *args))
+            result = kind.mask if compares else kind
+            return result(*_operands(kind, *args))
 
     def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         kind = _kind_of(*signature.args)
-        name, vectors = for_floats if kind == FLOATS else for_integers, [_spread(builder, kind, arg) for arg in args]
+        name = for_floats if kind == FLOATS else for_integers
+        vectors = [_broadcast(builder, kind, arg) for arg in args]
         if compares:
             compare = {FLOATS: builder.fcmp_ordered, INTS: builder.icmp_signed, BYTES: builder.icmp_unsigned}[kind]
             return compare(name, *vectors)
@@ -104,7 +108,7 @@ _define(operator.eq, "==", "==")
 def splat(typing: Any, value: Any) -> Any:
     """Floats from a float, and bytes from an integer."""
     kind = FLOATS if isinstance(value, types.Float) else BYTES
-    return kind(kind.number), lambda context, builder, signature, args: _spread(builder, kind, args[0])
+    return kind(kind.number), lambda context, builder, signature, args: _broadcast(builder, kind, args[0])
 
 
 @intrinsic
@@ -113,7 +117,7 @@ def where(typing: Any, mask: Any, first: Any, second: Any) -> Any:
     kind = FLOATS if mask == FLOATS.mask else BYTES
 
     def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.select(*(_spread(builder, kind, arg) for arg in args))
+        return builder.select(*(_broadcast(builder, kind, arg) for arg in args))
 
     return kind(mask, *_operands(kind, first, second)), codegen
 
@@ -136,10 +140,12 @@ def _pointer(context: Any, builder: Any, signature: Any, args: Any) -> Any:
 
 @intrinsic
 def load(typing: Any, span: Any, index: Any) -> Any:
+    """The 64 bytes from `span[index]` on, which need not be aligned."""
+
     def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.load(_pointer(context, builder, signature, args), align=1)
 
-    return _kind_in(span)(span, types.int64), codegen
+    return _kind_in(span)(span, index_type(index)), codegen
 
 
 @intrinsic
@@ -147,7 +153,7 @@ def store(typing: Any, span: Any, index: Any, vector: Any) -> Any:
     def codegen(context: Any, builder: Any, signature: Any, args: Any) -> None:
         builder.store(args[2], _pointer(context, builder, signature, args), align=1)
 
-    return types.none(span, types.int64, _kind_in(span)), codegen
+    return types.none(span, index_type(index), _kind_in(span)), codegen
 
 
 # The rest is for floats.
@@ -167,8 +173,11 @@ odd_lanes = _picker(range(1, 2 * LANES, 2))
 
 @intrinsic
 def running_sum(typing: Any, vector: Any) -> Any:
+    """In each lane, the sum of the lanes up to and including it."""
+
     def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        total, zeros = args[0], FLOATS.machine_type(None)
+        total = args[0]
+        zeros = FLOATS.machine_type(None)
         for shift in (1, 2, 4):
             total = builder.fadd(total, _shuffle(builder, zeros, total, range(LANES - shift, 2 * LANES - shift)))
         return total
@@ -183,6 +192,8 @@ def last_lane(typing: Any, vector: Any) -> Any:
 
 @intrinsic
 def highest(typing: Any, vector: Any) -> Any:
+    """The largest lane, of a vector without NaN."""
+
     def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         top = args[0]
         for distance in (4, 2, 1):
