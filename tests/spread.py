@@ -82,6 +82,8 @@ def assert_same_nodes(found, expected):
 def assert_same_fit(model, spread, target, weight=None, table=TABLE):
     found, expected = fit_on(clone(model), spread, target, weight), fit_on(clone(model), table, target, weight)
     assert found.schema_ == expected.schema_
+    assert found.observations_ == expected.observations_
+    assert found.n_observations_ == pytest.approx(expected.n_observations_)
     np.testing.assert_array_equal(getattr(found, "classes_", 0), getattr(expected, "classes_", 0))
     if isinstance(model, WOEBinner):
         for name in FEATURES:

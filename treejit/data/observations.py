@@ -9,6 +9,7 @@ only says how much its row matters. There are three *readings* of a table:
 """
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -30,6 +31,7 @@ SHARE_OF_ONES = 0.1  # Of the rows. Tallies have many ones, where amounts seldom
 MOST_CROWDS = 10
 CROWD_RATIO = 10
 FEW_COPIES = 1.5  # Up to this mean weight, in units of the usual row's, heavier rows are exceptions.
+SAME_WEIGHT = 1 + 1e-9  # Weights within this ratio differ by rounding.
 
 
 @dataclass
@@ -42,70 +44,142 @@ class Observations:
     owners: np.ndarray | None = None  # By row: the first observation that stands for it.
 
 
+@dataclass
+class GivenWeights:
+    """What the rule reads from the sample weights. Those of a table's parts can be merged."""
+
+    least: float  # In the whole table.
+    n_rows: int
+    n_least: int
+    are_whole: bool
+    are_multiples: bool  # Of the least.
+
+    @classmethod
+    def of(cls, weights: np.ndarray, least: float) -> "GivenWeights":
+        ratios = weights / least
+        return cls(least, len(weights), int(np.count_nonzero(ratios < 1.5)), is_whole(weights), is_whole(ratios))
+
+    def merged(self, other: "GivenWeights") -> "GivenWeights":
+        return GivenWeights(
+            self.least,
+            self.n_rows + other.n_rows,
+            self.n_least + other.n_least,
+            self.are_whole and other.are_whole,
+            self.are_multiples and other.are_multiples,
+        )
+
+    @property
+    def are_tallies(self) -> bool:
+        """Whether, in units of the least, the weights could be a shorter way to write repeated rows."""
+        return SHARE_OF_ONES <= self.n_least / self.n_rows < 1 and self.are_multiples
+
+
+class Verdict(NamedTuple):
+    reading: str
+    one_count: float = 1.0  # The sample weight that is a count of 1, if weights are counts.
+
+
+def plain_counts(least: float) -> Verdict:
+    """Weights count as they stand, unless the least would then be under one observation."""
+    return Verdict("counts", min(least, 1.0))
+
+
 def observe(features: Features, target: Target, reading: str, n_threads: int) -> Observations:
     """`reading` is one of READINGS, or "auto" to judge by the table. Every row must have weight."""
-    given = target.sample_weights()
     if reading == "rows":
         return _as_rows(target)
+    weights = target.sample_weights()
+    least = 1.0 if weights is None else weights.min()
     if reading == "counts":
-        return _as_counts(target, given)
+        return _as_counts(target, weights, plain_counts(least).one_count)
     repeats = Repeats(features, target, n_threads)
     if reading == "distinct":
         return _as_distinct(target, repeats, np.ones(len(repeats.sizes)))
-    if given is None and _are_negligible(repeats.count_repeats(), features.n_rows):
-        return _as_rows(target)
-    tallies = None if given is None else as_tallies(given)
+    given = None if weights is None else GivenWeights.of(weights, least)
+    reading, one_count = judge(repeats, given, weights)
+    if reading == "distinct":
+        return _as_distinct(target, repeats, _counts_beside_copies(repeats, given, weights))
+    return _as_counts(target, weights, one_count) if reading == "counts" else _as_rows(target)
+
+
+def judge(repeats: Repeats, given: GivenWeights | None, weights: np.ndarray | None) -> Verdict:
+    """The reading that suits a table. `given` sums up all its sample weights, and `weights` are those of `repeats`."""
+    if given is None and are_negligible(repeats.count_repeats(), repeats.n_rows):
+        return Verdict("rows")
     if repeats.arise_by_chance():
-        counted = given if given is not None and _is_frequency_table(repeats, given) else tallies
-        return _as_rows(target) if counted is None else _as_counts(target, counted)
-    counts = _counts_beside_copies(repeats, np.bincount(repeats.kinds, tallies))
-    if counts.max() == 1 and _are_negligible(features.n_rows - len(counts), features.n_rows):
-        return _as_rows(target)
-    return _as_distinct(target, repeats, counts)
+        if given and _is_frequency_table(repeats, given):
+            return plain_counts(given.least)
+        return Verdict("counts", given.least) if given and given.are_tallies else Verdict("rows")
+    has_copies = not are_negligible(repeats.count_repeats(), repeats.n_rows)
+    return Verdict("distinct" if has_copies or _counts_beside_copies(repeats, given, weights).max() > 1 else "rows")
 
 
-def as_tallies(weights: np.ndarray) -> np.ndarray | None:
-    """Weights in units of the lightest, if they could then be a shorter way to write repeated rows."""
-    ratios = weights / weights.min()
-    is_tally = SHARE_OF_ONES <= np.mean(ratios < 1.5) < 1 and is_whole(ratios)
-    return np.rint(ratios) if is_tally else None
+def listings(sizes: np.ndarray, summed_weights: np.ndarray, given: GivenWeights | None) -> np.ndarray:
+    """How often each kind stands in the table, from its rows and their sample weights."""
+    return np.rint(summed_weights / given.least) if given and given.are_tallies else sizes
 
 
-def _are_negligible(n_copies: int, n_rows: int) -> bool:
+def are_negligible(n_copies: float, n_rows: int) -> bool:
     return n_copies <= (NEGLIGIBLE_COPIES * n_rows if n_rows > LARGE_TABLE else 0)
 
 
-def _is_frequency_table(repeats: Repeats, weights: np.ndarray) -> bool:
+def _is_frequency_table(repeats: Repeats, given: GivenWeights) -> bool:
     """A table that lists each outcome of each cell holds frequencies, in whatever unit."""
-    return repeats.are_evenly_listed() and (is_whole(weights) or bool(np.mean(repeats.rivals > 0) > 0.9))
+    return repeats.are_evenly_listed() and (given.are_whole or bool(np.mean(repeats.rivals > 0) > 0.9))
 
 
-def _counts_beside_copies(repeats: Repeats, listed: np.ndarray) -> np.ndarray:
-    """Each kind's observations, in a table where most repeats are copies. `listed` is how often it stands there.
+@dataclass
+class Copying:
+    """In a table where most repeats are copies, some are real even so: those of a row that another class
+    contests, and those of a crowd. They were copied as often as the other rows of their class were."""
 
-    Some repeats are real even so: those of a row that another class contests, and those of a crowd."""
+    crowd: float  # A kind that is listed this often is a crowd.
+    usual: np.ndarray  # By class: how often its other kinds are listed.
+
+    @classmethod
+    def of(cls, crowd: float, kinds: Target, listed: np.ndarray) -> "Copying":
+        medians = pd.Series(listed).mask(listed >= crowd).groupby(_labels(kinds)).median()
+        return cls(crowd, medians.reindex(range(_count_labels(kinds))).fillna(1).to_numpy())
+
+    def counts(self, kinds: Target, listed: np.ndarray, rivals: np.ndarray) -> np.ndarray:
+        """Each kind's observations."""
+        is_real = (listed >= self.crowd) | ((rivals > 0) & (kinds.classes is not None))
+        return np.where(is_real, np.maximum(np.rint(listed / self.usual[_labels(kinds)]), 1), 1)
+
+
+def busiest(listed: np.ndarray) -> np.ndarray:
+    """The greatest few, which are all that `crowd_size` needs."""
+    return listed if len(listed) <= MOST_CROWDS else np.partition(listed, -MOST_CROWDS - 1)[-MOST_CROWDS - 1 :].copy()
+
+
+def crowd_size(listed: np.ndarray) -> float:
+    return CROWD_RATIO * (busiest(listed).min() if len(listed) > MOST_CROWDS else 1)
+
+
+def _counts_beside_copies(repeats: Repeats, given: GivenWeights | None, weights: np.ndarray | None) -> np.ndarray:
+    listed = listings(repeats.sizes, np.bincount(repeats.kinds, weights), given)
     if listed.max() == 1:
         return np.ones(len(listed))
-    busiest_other = np.partition(listed, -MOST_CROWDS - 1)[-MOST_CROWDS - 1] if len(listed) > MOST_CROWDS else 1
-    is_crowd = listed >= CROWD_RATIO * busiest_other
-    is_real = is_crowd | ((repeats.rivals > 0) & (repeats.target.classes is not None))
-    if not is_real.any():
-        return np.ones(len(listed))
-    # They were copied as often as the other rows of their class were.
-    target = repeats.target
-    labels = np.zeros(len(listed)) if target.classes is None else target.values[repeats.first_rows]
-    usual = pd.Series(listed).mask(is_crowd).groupby(labels).transform("median").fillna(1).to_numpy()
-    return np.where(is_real, np.maximum(np.rint(listed / usual), 1), 1)
+    kinds = repeats.target.take(repeats.first_rows)
+    return Copying.of(crowd_size(listed), kinds, listed).counts(kinds, listed, repeats.rivals)
+
+
+def _labels(target: Target) -> np.ndarray:
+    return np.zeros(len(target.values), np.intp) if target.classes is None else target.values
+
+
+def _count_labels(target: Target) -> int:
+    return 1 if target.classes is None else len(target.classes)
 
 
 def _as_rows(target: Target) -> Observations:
     return Observations("rows", replace(target, unit=unit_of(target)))
 
 
-def _as_counts(target: Target, given: np.ndarray | None) -> Observations:
+def _as_counts(target: Target, given: np.ndarray | None, one_count: float) -> Observations:
     if given is None:
         return replace(_as_rows(target), reading="counts")
-    counts = np.rint(given / min(given.min(), 1))
+    counts = np.rint(given / one_count)
     return _written_out("counts", target, np.arange(len(given)), counts, counts)
 
 
@@ -121,8 +195,7 @@ def _written_out(
 ) -> Observations:
     """Repeat each row `counts` times, and share its weight out among them."""
     assert target.weights is not None
-    n_pieces = np.minimum(counts, most_pieces(counts, max(MOST_WRITTEN_OUT, MOST_FOR_A_ROW * len(counts))))
-    n_pieces = n_pieces.astype(np.int64)
+    n_pieces = np.minimum(counts, most_pieces(counts, room_for(len(counts)))).astype(np.int64)
     weights = (target.weights / n_pieces).repeat(n_pieces)
     written = replace(target, values=target.values.repeat(n_pieces), weights=None if (weights == 1).all() else weights)
     written.unit = unit_of(replace(target, weights=target.weights / counts), counts)
@@ -130,30 +203,59 @@ def _written_out(
     return Observations(reading, written, rows.repeat(n_pieces), (listed / n_pieces).repeat(n_pieces), owners)
 
 
-def most_pieces(counts: np.ndarray, room: int) -> float:
+def room_for(n_rows: int) -> int:
+    """The most rows that the counts of so many are written out as."""
+    return max(MOST_WRITTEN_OUT, MOST_FOR_A_ROW * n_rows)
+
+
+def most_pieces(counts: np.ndarray, room: int, n_rows: np.ndarray | None = None) -> float:
     """The highest limit on the counts that keeps their sum within `room`. Small counts, whose evidence is in
-    question, then stay whole."""
-    if counts.sum() <= room:
+    question, then stay whole. If `n_rows` says how many rows have each count, the counts must ascend."""
+    if n_rows is None:
+        counts, n_rows = np.unique(counts, return_counts=True)
+    sums = counts * n_rows
+    if sums.sum() <= room:
         return np.inf
-    ascending = np.sort(counts)
-    below = ascending.cumsum() - ascending
-    return float(np.floor(np.max((room - below) / np.arange(len(counts), 0, -1))))
+    below = np.append(0, sums[:-1].cumsum())
+    return float(np.floor(np.max((room - below) / n_rows[::-1].cumsum()[::-1])))
+
+
+@dataclass
+class WeightSums:
+    """What gives the weight of one observation. Those of a table's parts can be merged."""
+
+    total: float
+    squares: float
+    least: float
+    sizes: np.ndarray  # By class: its observations.
+    n_least: np.ndarray  # By class: those of the least weight.
+
+    @classmethod
+    def of(cls, target: Target, counts: np.ndarray | None = None) -> "WeightSums":
+        """Each row stands for `counts` observations of its weight."""
+        weights = target.weights
+        assert weights is not None
+        counts = np.ones(len(weights)) if counts is None else counts
+        least = weights.min(initial=np.inf)
+        sizes = np.bincount(_labels(target), counts, _count_labels(target))
+        n_least = np.bincount(_labels(target), counts * (weights <= least * SAME_WEIGHT), len(sizes))
+        return cls(weights @ counts, (weights * counts) @ weights, least, sizes, n_least)
+
+    def merged(self, other: "WeightSums") -> "WeightSums":
+        least = min(self.least, other.least)
+        n_least = np.sum([own.n_least for own in (self, other) if own.least <= least * SAME_WEIGHT], axis=0)
+        sizes = self.sizes + other.sizes
+        return WeightSums(self.total + other.total, self.squares + other.squares, least, sizes, n_least)
+
+    @property
+    def unit(self) -> float:
+        """It is Kish's: the weights then add up to the number of equal rows that would be as precise. But a few
+        heavier rows among equal ones, as stray duplicates give, leave the usual row's weight the unit."""
+        if self.total <= FEW_COPIES * self.least * self.sizes.sum() and (2 * self.n_least >= self.sizes).all():
+            return float(self.least)
+        return float(self.squares / self.total)
 
 
 def unit_of(target: Target, counts: np.ndarray | None = None) -> float:
-    """The weight of one observation, where each row stands for `counts` of them.
-
-    It is Kish's: the weights then add up to the number of equal rows that would be as precise. But a few heavier
-    rows among equal ones, as stray duplicates give, leave the usual row's weight the unit."""
-    if target.weights is None:
-        return 1.0
-    weights = target.weights
-    counts = np.ones(len(weights)) if counts is None else counts
-    usual = weights.min()
-    total = weights @ counts
-    if total <= FEW_COPIES * usual * counts.sum():
-        labels = np.zeros(len(weights), np.intp) if target.classes is None else target.values
-        majorities = np.bincount(labels, np.where(weights <= usual * (1 + 1e-9), counts, -counts))
-        if (majorities >= 0).all():
-            return float(usual)
-    return float((weights * counts) @ weights / total)
+    """The weight of one observation, where each row stands for `counts` of them."""
+    return 1.0 if target.weights is None else WeightSums.of(target, counts).unit

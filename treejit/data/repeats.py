@@ -19,15 +19,16 @@ NOISY = 0.02  # From this share of contested rows, the target is no function of 
 class Repeats:
     """Rows are of one *kind* if they are equal in every column and in the target."""
 
+    share = 1.0  # Of the table's kinds that are here. A sample holds all the rivals of its kinds.
+
     def __init__(self, features: Features, target: Target, n_threads: int) -> None:
         self.features = features
         self.target = target
+        self.n_rows = features.n_rows
         self.columns = features.unpooled_columns()
-        self.column_hashes = hash_rows(self.columns, n_threads)
-        stored = (target.values, FLOAT64 if target.classes is None else CODE)
-        self.hashes = hash_rows(Columns.of([stored], features.n_rows), n_threads, self.column_hashes)
+        self.column_hashes, self.hashes = hash_kinds(self.columns, target, n_threads)
 
-    def count_repeats(self) -> int:
+    def count_repeats(self) -> float:
         """The rows that equal an earlier one. Sorting finds this out faster than numbering the kinds does."""
         ascending = np.sort(self.hashes)
         return int(np.count_nonzero(ascending[1:] == ascending[:-1]))
@@ -44,12 +45,12 @@ class Repeats:
 
     @cached_property
     def first_rows(self) -> np.ndarray:
-        return np.maximum.accumulate(self.kinds).searchsorted(np.arange(len(self.sizes)))
+        return first_rows_of(self.kinds)
 
     @cached_property
     def rivals(self) -> np.ndarray:
         """For each kind, the other kinds that differ from it in the target alone. One that has any is *contested*."""
-        return _frequencies(self.column_hashes[self.first_rows]) - 1
+        return count_rivals(self.column_hashes[self.first_rows])
 
     def are_evenly_listed(self) -> bool:
         """Whether each kind has about as many rows as any other, as in a table of counts, even one that has lost a
@@ -70,14 +71,31 @@ class Repeats:
             chance = np.minimum((counts[codes] - 1) / n_kinds / COMMON_TARGET, 1)
         if _mostly((self.rivals * chance)[judged] >= LIKELY):
             return True
-        expected = n_kinds * chance  # Of rows like each, if the columns were independent.
+        expected = n_kinds / self.share * chance  # Of rows like each, if the columns were independent.
         for feature, column in enumerate(self.features.schema.columns):
             frequencies = _frequencies(keys_at(self.columns, feature, self.first_rows))
             is_measurement = not column.n_levels and np.sum(1 / frequencies) > MANY_VALUES + 0.5
-            expected *= (frequencies - is_measurement) / n_kinds
+            itself = 0 if is_measurement else self.share
+            expected *= (frequencies - 1 + itself) / n_kinds
             if not _mostly(expected >= LIKELY):
                 return False
         return True
+
+
+def hash_kinds(columns: Columns, target: Target, n_threads: int) -> tuple[np.ndarray, np.ndarray]:
+    """For each row, a hash of its columns, and one of its columns and its target."""
+    column_hashes = hash_rows(columns, n_threads)
+    stored = (target.values, FLOAT64 if target.classes is None else CODE)
+    return column_hashes, hash_rows(Columns.of([stored], columns.n_rows), n_threads, column_hashes)
+
+
+def count_rivals(column_hashes: np.ndarray) -> np.ndarray:
+    return _frequencies(column_hashes) - 1
+
+
+def first_rows_of(kinds: np.ndarray) -> np.ndarray:
+    """Where each kind first appears, given that they are numbered in that order."""
+    return np.maximum.accumulate(kinds).searchsorted(np.arange(kinds.max(initial=-1) + 1))
 
 
 def _frequencies(keys: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """The one way from a caller's X, y and weights to encoded training data."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,6 +23,7 @@ class TrainingData:
     owners: np.ndarray | None = None  # By row of the caller: the first observation that stands for it, or -1.
     n_listed: np.ndarray | None = None  # By observation: the rows, or counts, that it stands for.
     reading: str = "rows"
+    listed_by_leaf: Callable[[Any], np.ndarray] | None = None  # On Dask: sums `n_listed` by a tree's leaves.
     class_totals: np.ndarray | None = None  # Before class weights, where `target` is only an outline.
 
     @property

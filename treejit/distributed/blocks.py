@@ -74,10 +74,18 @@ class Block:
     edges: Any = None
     words: Any = None
     kept: dict[Hashable, tuple[UUID, Any]] = field(default_factory=dict)
+    n_listed: np.ndarray | None = None  # By row: the caller's rows, or counts, that it stands for. None if 1.
 
     @property
     def n_rows(self) -> int:
         return len(self.target.values)
+
+    def take(self, rows: np.ndarray) -> "Block":
+        return Block([(array[rows], storage) for array, storage in self.stored], self.target.take(rows), self.first)
+
+    def sample_weights(self) -> np.ndarray:
+        weights = self.target.sample_weights()
+        return np.ones(self.n_rows) if weights is None else weights
 
     def columns(self, features: np.ndarray) -> Columns:
         return Columns.of([self.stored[feature] for feature in features.tolist()], self.n_rows)
@@ -125,8 +133,9 @@ def joined(blocks: list[Block]) -> Block:
         stored.append((np.concatenate([array for array, _ in parts]), parts[0][1]))
     targets = [block.target for block in blocks]
     weights = None if targets[0].weights is None else np.concatenate([target.weights for target in targets])
-    target = Target(np.concatenate([target.values for target in targets]), weights, targets[0].classes)
-    return Block(stored, target, blocks[0].first)
+    target = replace(targets[0], values=np.concatenate([target.values for target in targets]), weights=weights)
+    n_listed = None if blocks[0].n_listed is None else np.concatenate([block.n_listed for block in blocks])
+    return Block(stored, target, blocks[0].first, n_listed=n_listed)
 
 
 def with_bins(block: Block, edges: Edges) -> Block:

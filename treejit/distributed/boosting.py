@@ -1,6 +1,6 @@
 """Boosting on a Dask table. Histograms hold integers, so their sum is the one that a single machine would get."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,7 @@ from treejit.kernels.spread.boosting import SummedBooster, SummedShard, replay
 from treejit.kernels.spread.rows import scrambled
 from treejit.tree.boosting import BoostingFit, Settings, check_size, most_bins
 from treejit.tree.ensemble import Ensemble
+from treejit.tree.figures import over_subtrees
 from treejit.tree.flat import Tree
 from treejit.tree.growth import Layout
 from treejit.tree.harvest import harvest
@@ -86,16 +87,18 @@ def boost_table(table: SpreadTable, settings: Settings) -> tuple[Ensemble, np.nd
     return SpreadBoosting(table, settings, held, weighed).run()
 
 
+def _with_covers(tree: Tree, by_leaf: np.ndarray) -> Tree:
+    return replace(tree, weight=over_subtrees(tree, by_leaf))
+
+
 class SpreadBoosting(BoostingFit):
     """The search runs on the client, which has no rows."""
 
     def __init__(self, table: SpreadTable, settings: Settings, held: Draw, weighed: Sums) -> None:
         Layout.__init__(self, table.sample.features, table.sample.target, table.sample.order)
-        self.table, self.settings, self.bins = (
-            table,
-            settings,
-            quantile_bins(table, most_bins(table.schema, settings.max_bins)),
-        )
+        self.table = table
+        self.settings = settings
+        self.bins = quantile_bins(table, most_bins(table.schema, settings.max_bins))
         self.blocks = table.binned(self.bins, TILE).blocks
         self.side, self.totals = self._row_side(held, weighed), weighed.added[1]
 
@@ -104,18 +107,24 @@ class SpreadBoosting(BoostingFit):
         booster, trees = self._booster(), list[Tree]()
         states: list[Any] = [None] * len(self.blocks)
         curve, best_round, n_outputs = [], 0, len(side.start)
+        seed = 0  # Of the latest round.
         with Progress(settings.n_rounds, "round") as progress:
             for done in range(settings.n_rounds + 1):
-                states = persist(each(advance, self.blocks, states, side=side, trees=trees[-n_outputs:], schema=schema))
+                latest = trees[-n_outputs:]
+                states = persist(each(advance, self.blocks, states, side=side, trees=latest, seed=seed, schema=schema))
                 sums = total(each(report, states))
-                curve.append(sums.added[0])
+                losses, *covers = sums.added
+                curve.append(losses)
+                if covers:
+                    trees[-n_outputs:] = map(_with_covers, latest, covers)
                 if curve[-1][1] < curve[best_round][1] - settings.tolerance * curve[0][1]:
                     best_round = done
                 if done == settings.n_rounds or (settings.patience and done - best_round >= settings.patience):
                     break
+                seed = scrambled(settings.seed + done)
                 for output, largest in enumerate(sums.most[0]):
                     booster.shard.largest_gradient, booster.shard.largest_hessian = largest
-                    trees.append(self._grow(booster, states, output, scrambled(settings.seed + done)))
+                    trees.append(self._grow(booster, states, output, seed))
                 progress.advance(1)
         nodes = Ensemble.of(trees, side.objective.base).nodes
         return self._result(nodes, np.array(curve), self.totals / side.weight_unit, side.objective, best_round)

@@ -6,7 +6,8 @@ import numpy as np
 
 from treejit.data.targets import Target
 from treejit.distributed.blocks import Block
-from treejit.kernels.spread.rows import draw_counts, draw_uniform
+from treejit.kernels.growth.forest import RESTING_SHARE
+from treejit.kernels.spread.rows import draw_counts, draw_uniform, scrambled
 
 ALL = np.empty(0, np.uint8)
 
@@ -51,8 +52,14 @@ class Bootstrap(Draw):
 
     seed: int
     rate: float  # Draws for each unit of weight.
+    heavy_weight: float  # Heavier rows rest in some trees, and make up for it in the others.
 
     def __call__(self, block: Block) -> tuple[np.ndarray, Target]:
         counts = self.rate * (np.ones(block.n_rows) if block.target.weights is None else block.target.weights)
+        if block.target.weights is not None:
+            chances = np.empty(block.n_rows)
+            draw_uniform(scrambled(self.seed + 1), block.first, chances)
+            is_heavy = block.target.weights > self.heavy_weight
+            counts[is_heavy] *= (chances[is_heavy] >= RESTING_SHARE) / (1 - RESTING_SHARE)
         draw_counts(self.seed, block.first, counts)
         return (counts > 0).view(np.uint8), replace(block.target, weights=counts)

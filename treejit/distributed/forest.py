@@ -8,14 +8,16 @@ from typing import Any
 import numpy as np
 
 from treejit.data.features import Features
+from treejit.data.schema import Schema
 from treejit.data.targets import Target
-from treejit.distributed.blocks import Edges, Ticket
+from treejit.distributed.blocks import Block, Edges, Ticket
 from treejit.distributed.buds import row_bytes
 from treejit.distributed.cells import Counting
 from treejit.distributed.draws import Bootstrap, Draw
 from treejit.distributed.growth import Growth, Shoot
 from treejit.distributed.quantiles import quantile_bins
 from treejit.distributed.table import SpreadTable
+from treejit.distributed.tasks import Parcel, Sums, each, shared, total
 from treejit.kernels.binning import TILE
 from treejit.kernels.growth.forest import ForestGrower
 from treejit.kernels.growth.grower import Grower
@@ -27,6 +29,7 @@ from treejit.tree.ensemble import Ensemble
 from treejit.tree.flat import Tree
 from treejit.tree.forest import GrownForest, Sampling
 from treejit.tree.growth import Learner, Limits
+from treejit.tree.importances import count_scored, empty_sums, held_out_gains
 from treejit.tree.progress import Progress
 
 MOST_AT_ONCE = 4  # Trees. While one waits for the client, the workers serve another.
@@ -67,6 +70,21 @@ class ForestGrowth(Growth):
                 self.take_split(shoot, self.cells_of(shoot))
 
 
+def _sum_out_of_bag(block: Block, parcel: Parcel, schema: Schema, draw: Draw) -> Sums:
+    tree = parcel.content
+    sums = empty_sums(tree)
+    held = np.flatnonzero(draw(block)[0] == 0)
+    held_out_gains(tree, [held], Features(schema, block.stored, block.n_rows), block.target, sums)
+    return Sums([sums])
+
+
+def _out_of_bag_gains(table: SpreadTable, tree: Tree, draw: Draw) -> np.ndarray:
+    """The blocks' gains would not add up to the table's, but the sums that they come from do."""
+    trees = [shared(tree)] * len(table.blocks)
+    [sums] = total(each(_sum_out_of_bag, table.blocks, trees, schema=table.schema, draw=draw)).added
+    return held_out_gains(tree, [np.empty(0, np.int64)], table.sample.features, table.sample.target, sums.copy())[0]
+
+
 def grow_forest(table: SpreadTable, criterion: str, sampling: Sampling, max_bins: int, limits: Limits) -> GrownForest:
     if criterion == "poisson":
         table.check_counts("criterion")
@@ -80,13 +98,17 @@ def grow_forest(table: SpreadTable, criterion: str, sampling: Sampling, max_bins
         table.sample.features, target, Recipe(criterion, edges, sampling.max_features, counts_rows), SummedForestGrower
     )
     rate = sampling.n_draws(table.n_rows) / table.weight
+    heavy_weight = sampling.heavy_weight(table.n_rows, table.weight)
     width = learner.make_criterion().width
+    gains = np.zeros((count_scored(sampling.n_trees, table.n_rows) * sampling.bootstrap, len(table.schema.columns)))
 
     def grow_tree(tree: int) -> Tree:
         seed = scrambled(sampling.seed + tree)
-        draw = Bootstrap(seed, rate) if sampling.bootstrap else Draw()
+        draw = Bootstrap(seed, rate, heavy_weight) if sampling.bootstrap else Draw()
         counting = Counting(criterion, width, edges.n_cells, draw, Ticket(threading.get_ident()))
         nodes = ForestGrowth(table, binned, counting, learner, limits, scrambled(seed)).run()
+        if tree < len(gains):
+            gains[tree] = _out_of_bag_gains(table, nodes, draw)
         progress.advance(1)
         return nodes
 
@@ -94,4 +116,4 @@ def grow_forest(table: SpreadTable, criterion: str, sampling: Sampling, max_bins
     with Progress(sampling.n_trees, "tree") as progress:
         trees = run_tasks(grow_tree, range(sampling.n_trees), at_once)
     ensemble = Ensemble.of(trees, np.zeros(trees[0].value.shape[1]), 1 / sampling.n_trees)
-    return GrownForest(ensemble, np.zeros(len(table.schema.columns)), np.empty(0, np.uint8))
+    return GrownForest(ensemble, gains.sum(axis=0), np.empty(0, np.uint8))

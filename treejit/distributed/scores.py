@@ -17,6 +17,7 @@ from treejit.kernels.boosting.records import BLOCK, Leaf, Problem
 from treejit.kernels.boosting.shard import Shard
 from treejit.kernels.boosting.team import Team
 from treejit.kernels.spread.boosting import evaluate, fill_rows, measure, start_rows
+from treejit.kernels.spread.rows import draw_uniform
 from treejit.tree.flat import Tree
 from treejit.tree.objectives import Objective
 
@@ -34,7 +35,7 @@ class Gradients(NamedTuple):
 class Scores:
     scores: np.ndarray
     means: np.ndarray
-    sums: Sums  # The losses, and each output's largest gradient and hessian.
+    sums: Sums  # The losses, the weight in each leaf of the last trees, and each output's largest gradient and hessian.
 
     def __sizeof__(self) -> int:
         return self.scores.nbytes + self.means.nbytes
@@ -75,21 +76,34 @@ class RowSide:
         )
         return Shard(problem=problem)
 
+    def sampled_weights(self, block: Block, seed: int) -> np.ndarray:
+        """Each row's weight, or 0 if the trees of this seed did not grow on it."""
+        chances = np.empty(block.n_rows)
+        draw_uniform(seed, block.first, chances)
+        is_sampled = chances < self.rules["subsample"]
+        if len(is_held := self.held(block)[0]):
+            is_sampled &= is_held == 0
+        return block.target.weights * is_sampled
 
-def advance(block: Block, before: Scores | None, side: RowSide, trees: list[Tree], schema: Schema) -> Scores:
-    """The scores after one more round, which has a tree for each output."""
+
+def advance(block: Block, before: Scores | None, side: RowSide, trees: list[Tree], seed: int, schema: Schema) -> Scores:
+    """The scores after one more round, which has a tree for each output, grown with `seed`."""
     scores = side.start.repeat(block.n_rows) if before is None else before.scores.copy()
+    weights = None if block.target.weights is None else side.sampled_weights(block, seed)
+    covers = []
     for own, tree in zip(scores.reshape(-1, block.n_rows), trees, strict=False):
-        own += tree.value[:, 0].take(block.leaves(tree, schema))
+        leaves = block.leaves(tree, schema)
+        own += tree.value[:, 0].take(leaves)
+        if weights is not None:
+            covers.append(np.bincount(leaves, weights, tree.node_count))
     means = scores if side.objective.link == "identity" else np.empty_like(scores)
     shard, largest = side.shard(block, scores, means), []
     evaluate(shard)
     for output in range(len(side.start)):
         measure(shard, output)
         largest.append((shard.largest_gradient, shard.largest_hessian))
-    return Scores(
-        scores, means, Sums([shard.problem.block_losses.reshape(-1, 2).sum(axis=0)], most=[np.array(largest)])
-    )
+    losses = shard.problem.block_losses.reshape(-1, 2).sum(axis=0)
+    return Scores(scores, means, Sums([losses, *covers], most=[np.array(largest)]))
 
 
 def report(scores: Scores) -> Sums:

@@ -23,6 +23,8 @@ class Reading:
     classify: bool
     class_weight: Any
     categorical_features: Any
+    observations: str
+    fewest_levels: int  # Unless a column has so many, "auto" leaves the rows as they are.
 
     def rows(self, part: Part) -> tuple[Table, Target | None, Target | None]:
         """The rows with weight and their target, and the target of all rows. Class weights are yet to be applied."""

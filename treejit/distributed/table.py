@@ -10,17 +10,31 @@ import numpy as np
 
 from treejit.data import summaries
 from treejit.data.features import Features
+from treejit.data.observations import WeightSums
 from treejit.data.schema import Schema
 from treejit.data.targets import Target, class_weights, recode_labels
 from treejit.data.training import TrainingData
 from treejit.distributed.blocks import Block, Edges, joined, with_bins
+from treejit.distributed.kinds import take_census
+from treejit.distributed.levels import pooled, recoded, unpooled
+from treejit.distributed.observations import Rewritten, rewrite
 from treejit.distributed.partitions import Part, paired_partitions
 from treejit.distributed.survey import Reading, survey_part
-from treejit.distributed.tasks import Sums, cluster_workers, compute, each, memory_for_rows, persist, total
+from treejit.distributed.tasks import (
+    Parcel,
+    Sums,
+    cluster_workers,
+    compute,
+    each,
+    memory_for_rows,
+    persist,
+    shared,
+    total,
+)
 from treejit.kernels.binning import MAX_BINS, SAMPLES_PER_BIN, Bins, bin_columns
 from treejit.kernels.keys import BLOCK, KEY, LARGEST, MISSING, Columns, widen_ranges
 from treejit.kernels.runtime.threads import thread_count
-from treejit.tree.flat import offsets
+from treejit.tree.flat import Tree, offsets
 from treejit.tree.growth import Layout
 
 BYTES_ON_ONE_WORKER = 2**30
@@ -47,27 +61,47 @@ def _encode(
         raise ValueError(CHANGED)
     target = target if classes is None else recode_labels(target, classes)
     if by_class is not None:
+        target.by_class = by_class
         target.weights = by_class[target.values] * (1.0 if target.weights is None else target.weights)
     return Block(schema.encode(table, range(len(schema.columns)), 1, "the fit").stored, target, first)
 
 
-def _sample(block: Block, share: float) -> Sums:
+def _sample(block: Block, share: float, with_census: bool) -> Sums:
     """The keys of a share of the rows, the totals of the target and the weights, and the ends of y and each column."""
     n_drawn, weights, y = min(block.n_rows, int(share * block.n_rows) + 1), block.target.weights, block.target.values
     places = np.arange(n_drawn)
     rows = (places * block.n_rows + places * SCATTER % block.n_rows) // n_drawn
     low, high = np.array([[LARGEST], [MISSING]]).repeat(len(block.stored), axis=1)
     widen_ranges(Columns.of(block.stored, block.n_rows), 0, block.n_rows, np.empty(BLOCK, np.int64), low, high)
-    sums = (block.n_rows, y.sum(), block.n_rows) if weights is None else (weights.sum(), weights @ y, weights @ weights)
-    return Sums(added=sums, least=[low, y.min()], most=[high, y.max()], listed=[block.keys(rows).T])
+    sums = (block.n_rows, y.sum()) if weights is None else (weights.sum(), weights @ y)
+    records: list[Any] = [] if weights is None else [WeightSums.of(block.target)]
+    if with_census:
+        records.append(take_census(block))
+    classes = block.target.classes
+    rows_by_class = np.empty(0) if classes is None else np.bincount(y, minlength=len(classes))
+    return Sums(
+        added=[*sums, rows_by_class],
+        least=[low, y.min()],
+        most=[high, y.max()],
+        listed=[block.keys(rows).T],
+        records=records,
+    )
 
 
-def _fit_gathered(block: Block, job: Callable[..., Any], schema: Schema) -> Any:
+def _listed_by_leaf(block: Block, parcel: Parcel, schema: Schema) -> Sums:
+    tree = parcel.content
+    return Sums([np.bincount(block.leaves(tree, schema), block.n_listed, tree.node_count)])
+
+
+def _fit_gathered(block: Block, job: Callable[..., Any], schema: Schema, unit: float) -> Any:
+    block = replace(block, target=replace(block.target, unit=unit))
     return job(block, Features(schema, block.stored, block.n_rows))
 
 
 class SpreadTable:
-    """`outline` stands in for the training data wherever only its size, schema, classes and mean weight are read."""
+    """`outline` stands in for the training data wherever only its size, schema, classes and mean weight are read.
+
+    Once it is encoded, each row of its blocks is one observation."""
 
     def __init__(self, X: Any, y: Any, sample_weight: Any, reading: Reading) -> None:
         self.reading, self.parts = reading, paired_partitions(X, y, sample_weight)
@@ -81,7 +115,7 @@ class SpreadTable:
         self.by_class = None
         if reading.class_weight is not None:
             self.by_class = class_weights(reading.class_weight, survey.labels, survey.labels.weights)
-        self.is_weighted = sample_weight is not None or self.by_class is not None
+        self.has_weights = sample_weight is not None or self.by_class is not None  # As given.
         self.schema = Schema(tuple(map(summaries.learn_column, survey.names, survey.columns)), survey.named)
 
     def encode(self, schema: Schema | None = None, may_gather: bool = False) -> "SpreadTable":
@@ -89,31 +123,73 @@ class SpreadTable:
 
         With `may_gather`, a small table becomes one block. One worker then fits it in less time than the cluster
         would take for its round trips."""
-        room = min((worker.memory_for_rows for worker in self.workers), default=0)
-        self.is_gathered = may_gather and self.survey.n_bytes <= min(BYTES_ON_ONE_WORKER, room / 3)
-        self.schema, sizes = schema or self.schema, np.array(self.survey.sizes)
-        filled = np.flatnonzero(sizes)
-        parts, firsts, sizes = [self.parts[i] for i in filled], offsets(sizes)[filled], sizes[filled]
-        common = {"reading": self.reading, "schema": self.schema, "classes": self.classes, "by_class": self.by_class}
-        blocks = each(_encode, parts, firsts.tolist(), sizes.tolist(), **common)
-        self.blocks = each(joined, [blocks]) if self.is_gathered else self._in_larger_blocks(blocks, firsts + sizes / 2)
-        if self._fits_in_memory:
-            self.blocks = persist(self.blocks)
-        self._draw_sample()
+        schema_of_rows = schema or self.schema
+        whole = unpooled(schema_of_rows, self.survey.columns)
+        reading = self.reading.observations
+        if reading == "auto" and max(column.n_levels for column in whole.columns) < self.reading.fewest_levels:
+            reading = "rows"
+        read_as = schema_of_rows if reading == "rows" else whole  # Rare levels tell rows apart.
+        self.is_weighted = self.has_weights
+        self._place(*self._read(read_as), may_gather)
+        sums = self._sample(with_census=reading != "rows")
+        found = Rewritten("rows") if reading == "rows" else rewrite(self.blocks, read_as, reading, sums.records[-1])
+        self.schema = schema or pooled(schema_of_rows, read_as, found.level_counts)
+        if found.blocks:
+            self.is_weighted = found.is_weighted
+        if found.blocks or self.schema != read_as:
+            blocks = recoded(found.blocks or self.blocks, read_as, self.schema)
+            self._place(blocks, found.sizes if found.blocks else self.sizes, may_gather)
+            sums = self._sample(with_census=False)
+        self._outline(sums, found)
         return self
 
-    def _draw_sample(self) -> None:
-        """It includes each column's least and greatest key, so its columns win ties as those of the whole do."""
-        sums = total(each(_sample, self.blocks, share=SAMPLES_PER_BIN * MAX_BINS / self.n_rows))
-        (self.weight, y_sum, squares), (low, self.y_low), (high, self.y_high) = sums.added, sums.least, sums.most
+    def _read(self, schema: Schema) -> tuple[list[Any], np.ndarray]:
+        sizes = np.array(self.survey.sizes)
+        filled = np.flatnonzero(sizes)
+        parts, firsts, sizes = [self.parts[i] for i in filled], offsets(sizes)[filled], sizes[filled]
+        common = {"reading": self.reading, "schema": schema, "classes": self.classes, "by_class": self.by_class}
+        return each(_encode, parts, firsts.tolist(), sizes.tolist(), **common), sizes
+
+    def _place(self, blocks: list[Any], sizes: np.ndarray, may_gather: bool) -> None:
+        self.n_rows = int(sizes.sum())
+        self.n_bytes = self.survey.n_bytes * self.n_rows // sum(self.survey.sizes)
+        room = min((worker.memory_for_rows for worker in self.workers), default=0)
+        self.is_gathered = may_gather and self.n_bytes <= min(BYTES_ON_ONE_WORKER, room / 3)
+        starts = [0] if self.is_gathered else self._starts_of_larger_blocks(sizes)
+        if len(starts) < len(blocks):
+            blocks = each(joined, [blocks[start:stop] for start, stop in pairwise([*starts, len(blocks)])])
+        self.sizes = np.add.reduceat(sizes, starts)
+        self.blocks = persist(blocks) if self._fits_in_memory else blocks
+
+    def _sample(self, with_census: bool) -> Sums:
+        share = SAMPLES_PER_BIN * MAX_BINS / self.n_rows
+        return total(each(_sample, self.blocks, share=share, with_census=with_census))
+
+    def _outline(self, sums: Sums, found: Rewritten) -> None:
+        """The sample includes each column's least and greatest key, so its columns win ties as the table's do."""
+        self.weight, y_sum, rows_by_class = sums.added
+        (low, self.y_low), (high, self.y_high) = sums.least, sums.most
         self.y_mean, mean_weight = y_sum / self.weight, self.weight / self.n_rows
         keys = np.vstack([sums.listed[0], np.where(high == MISSING, MISSING, low), high])
         sample = Features(self.schema, [(column, KEY) for column in keys.T], len(keys))
         target = Target(np.zeros(1, np.int32), np.array([mean_weight]) if self.is_weighted else None, self.classes)
-        target.unit = squares / self.weight
+        target.unit = found.unit or (sums.records[0].unit if self.is_weighted else 1.0)
         self.sample = Layout(sample, target, sample.tie_order(1))
-        self.outline = TrainingData(replace(sample, n_rows=self.n_rows), target)
-        self.outline.class_totals = self.survey.labels and self.survey.labels.weights
+        self._training = TrainingData(replace(sample, n_rows=self.n_rows), target, reading=found.reading)
+        self._training.class_totals = self._class_totals(found, rows_by_class)
+        self.lists_rows = found.lists_rows
+
+    def _class_totals(self, found: Rewritten, rows_by_class: np.ndarray) -> np.ndarray | None:
+        """Counts may be written out only in part, so their own sums are the classes' sizes."""
+        return self.survey.labels.weights if self.survey.labels and found.reading == "counts" else rows_by_class
+
+    @property
+    def outline(self) -> TrainingData:
+        # Made anew, since a cycle of references would keep the blocks on the workers after the fit.
+        return replace(self._training, listed_by_leaf=self._listed_by_leaf if self.lists_rows else None)
+
+    def _listed_by_leaf(self, tree: Tree) -> np.ndarray:
+        return total(each(_listed_by_leaf, self.blocks, [shared(tree)] * len(self.blocks), schema=self.schema)).added[0]
 
     def binned(self, bins: Bins | None = None, tile: int = 1) -> Binned:
         """The blocks with their bins. By default the edges come from a sample."""
@@ -128,7 +204,7 @@ class SpreadTable:
         """`function(block, features, n_threads, **common)`, for a gathered table."""
         n_threads = min(worker.n_threads for worker in self.workers)
         job = partial(function, n_threads=n_threads, **common)
-        return compute(each(_fit_gathered, self.blocks, job=job, schema=self.schema))[0]
+        return compute(each(_fit_gathered, self.blocks, job=job, schema=self.schema, unit=self.sample.target.unit))[0]
 
     def check_counts(self, parameter: str) -> None:
         if self.y_low < 0 or self.y_high == 0:
@@ -137,15 +213,15 @@ class SpreadTable:
                 f"{self.y_low:g} to {self.y_high:g}. Use {parameter}='squared_error'."
             )
 
-    def _in_larger_blocks(self, blocks: list[Any], middles: np.ndarray) -> list[Any]:
+    def _starts_of_larger_blocks(self, sizes: np.ndarray) -> list[int]:
         """Each block costs every pass a task and a set of histograms, so those that stay in memory are joined."""
         most_bytes = min(BYTES_JOINED, self.memory / self.n_threads / BLOCKS_PER_THREAD)
-        n_wanted = max(BLOCKS_PER_THREAD * self.n_threads, self.survey.n_bytes / most_bytes)
-        if n_wanted >= len(blocks) or self.survey.n_bytes > self.memory / 2:  # Joining holds some rows twice.
-            return blocks
-        starts = np.unique((middles / self.n_rows * n_wanted).astype(int), return_index=True)[1].tolist()
-        return each(joined, [blocks[start:stop] for start, stop in pairwise([*starts, len(blocks)])])
+        n_wanted = max(BLOCKS_PER_THREAD * self.n_threads, self.n_bytes / most_bytes)
+        if n_wanted >= len(sizes) or self.n_bytes > self.memory / 2:  # Joining holds some rows twice.
+            return list(range(len(sizes)))
+        middles = sizes.cumsum() - sizes / 2
+        return np.unique((middles / self.n_rows * n_wanted).astype(int), return_index=True)[1].tolist()
 
     @property
     def _fits_in_memory(self) -> bool:
-        return self.survey.n_bytes <= self.memory
+        return self.n_bytes <= self.memory

@@ -74,6 +74,7 @@ class Sums:
     least: Sequence[Any] = ()
     most: Sequence[Any] = ()
     listed: Sequence[Any] = ()
+    records: Sequence[Any] = ()  # Not arrays: each has a `merged` of its own.
 
     def merged(self, other: "Sums") -> "Sums":
         return Sums(
@@ -81,6 +82,7 @@ class Sums:
             list(map(np.minimum, self.least, other.least)),
             list(map(np.maximum, self.most, other.most)),
             list(map(np.concatenate, zip(self.listed, other.listed, strict=True))),
+            list(map(_merge, self.records, other.records)),
         )
 
     def __sizeof__(self) -> int:

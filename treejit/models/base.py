@@ -124,7 +124,13 @@ class Estimator(Saveable):
         return getattr(self, "class_weight", None) is not None
 
     def _read_dask(self, X: Any, y: Any, sample_weight: Any) -> SpreadTable:
-        reading = Reading(hasattr(self, "class_weight"), getattr(self, "class_weight", None), self.categorical_features)
+        reading = Reading(
+            classify=hasattr(self, "class_weight"),
+            class_weight=getattr(self, "class_weight", None),
+            categorical_features=self.categorical_features,
+            observations=self._reading(),
+            fewest_levels=self._fewest_levels(),
+        )
         table = SpreadTable(X, y, sample_weight, reading)
         if table.classes is not None and not hasattr(self, "learning_rate"):  # Boosting's scores stay on the workers.
             check_room_for_classes(self, Features(table.schema, [], table.n_rows), len(table.classes))

@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 
 from treejit.data.features import Features
+from treejit.data.observations import WeightSums
 from treejit.data.summaries import CountedLevels
 from treejit.data.tables import Table
+from treejit.data.targets import Target
 from treejit.distributed.blocks import Block
 from treejit.distributed.cells import Cells
 from treejit.distributed.draws import Draw
@@ -30,6 +32,7 @@ class SpreadStudy(Study):
     """In place of lists of rows it takes draws."""
 
     table: SpreadTable
+    n_observations: float
 
     def __post_init__(self) -> None:
         order, pairs = self.table.sample.order.tolist(), zip(self.binnings, self.searches, strict=True)
@@ -43,11 +46,12 @@ class SpreadStudy(Study):
         self.rows = BinnedRows(fine, self.data.features.stored, 0, 1)
 
     def weigh(self, rows: Any) -> list[Counts]:
-        tasks = each(_weigh, self.table.blocks, binnings=self.rows.binnings, event=self.event, draw=rows or Draw())
+        common = {"binnings": self.rows.binnings, "event": self.event, "is_counted": _is_counted(self.table)}
+        tasks = each(_weigh, self.table.blocks, draw=rows or Draw(), **common)
         return [Counts(*parts) for parts in total(tasks).added]
 
     def _limits(self, i: int) -> Limits:
-        return self.searches[i].limits(self.table.n_rows)
+        return self.searches[i].limits(self.n_observations)
 
     def _profile(self, cells: Cells) -> Profile:
         weight, later = cells.sums[:, WEIGHT], cells.sums[:, SUM]
@@ -86,34 +90,42 @@ def _in_reach(profile: Profile, before: int, last: int, low: int, high: int) -> 
 
 
 def _unweighted(table: SpreadTable) -> SpreadTable:
-    """Pre-bins count rows, whatever they weigh."""
+    """Pre-bins count observations, whatever they weigh."""
     if not table.is_weighted:
         return table
     plain = copy.copy(table)
-    plain.blocks = each(_without_weights, table.blocks)
+    plain.blocks = each(_without_weights, table.blocks, is_counted=_is_counted(table))
     return plain
 
 
-def _without_weights(block: Block) -> Block:
-    return replace(block, target=replace(block.target, weights=None))
+def _without_weights(block: Block, is_counted: bool) -> Block:
+    return replace(block, target=replace(block.target, weights=block.n_listed if is_counted else None))
 
 
 def _class_sizes(table: SpreadTable) -> ClassSizes:
-    """The unit is found as the table's own is, within each class."""
-    rows, weights, squares = total(each(_class_sums, table.blocks)).added
-    return ClassSizes(rows, squares / np.where(weights > 0, weights, 1))
+    by_class = total(each(_class_sums, table.blocks, is_counted=_is_counted(table))).records
+    observations = np.array([sums.sizes.sum() for sums in by_class])
+    return ClassSizes(observations, np.array([sums.unit if sums.total else 1.0 for sums in by_class]))
 
 
-def _class_sums(block: Block) -> Sums:
+def _is_counted(table: SpreadTable) -> bool:
+    """Whether counts were too large to be written out in full, so that a row stands for `n_listed` observations."""
+    return table.lists_rows and table.outline.reading == "counts"
+
+
+def _class_sums(block: Block, is_counted: bool) -> Sums:
     target = block.target
     assert target.classes is not None
-    weights = np.ones(block.n_rows) if target.weights is None else target.weights
-    return Sums([np.bincount(target.values, part, len(target.classes)) for part in (weights > 0, weights, weights**2)])
+    counts = block.n_listed if is_counted and block.n_listed is not None else np.ones(block.n_rows)
+    single = Target(target.values, (1.0 if target.weights is None else target.weights) / counts)
+    by_class = [np.flatnonzero(target.values == code) for code in range(len(target.classes))]
+    return Sums(records=[WeightSums.of(single.take(rows), counts[rows]) for rows in by_class])
 
 
-def _weigh(block: Block, binnings: list[Binning], event: int, draw: Draw) -> Sums:
+def _weigh(block: Block, binnings: list[Binning], event: int, draw: Draw, is_counted: bool) -> Sums:
     rows, binned = draw.rows(block)[0], BinnedRows(binnings, block.stored, block.n_rows, 1)
-    return Sums(list(map(np.array, weigh_classes(binned, block.target, event, rows))))
+    counts = block.n_listed if is_counted else None
+    return Sums(list(map(np.array, weigh_classes(binned, block.target, event, rows, counts))))
 
 
 def spread_study(model: BinnedEstimator, X: Any, y: Any, sample_weight: Any) -> SpreadStudy:
@@ -126,7 +138,10 @@ def spread_study(model: BinnedEstimator, X: Any, y: Any, sample_weight: Any) -> 
     # The plan reads again the columns to which parameters add levels. One that has none so far is blank.
     names = [summary.values if isinstance(summary, CountedLevels) else np.empty(0) for summary in summaries]
     levels = Table(schema.names, 0, names.__getitem__, schema.named)
-    data, event, is_open, binnings, searches = model._plan(levels, data, _class_sizes(table))
+    sizes = _class_sizes(table)
+    data, event, is_open, binnings, searches = model._plan(levels, data, sizes)
     if data.features.schema != schema:
         table.encode(data.features.schema)
-    return SpreadStudy(data, event, is_open, binnings, searches, model._threads(), table=table)
+    data = replace(data, features=replace(data.features, n_rows=table.n_rows))
+    plan = data, event, is_open, binnings, searches
+    return SpreadStudy(*plan, model._threads(), table=table, n_observations=sizes.observations.sum())

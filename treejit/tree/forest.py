@@ -46,6 +46,10 @@ class Sampling:
             return self.max_samples
         return max(1, round((self.max_samples or 1.0) * n_rows))
 
+    def heavy_weight(self, n_rows: int, total: float) -> float:
+        """Heavier rows rest in some trees, so that they too are out of bag."""
+        return (1 + 1e-9) * HEAVY_DRAWS * total / min(self.n_draws(n_rows), n_rows)
+
     def for_importances(self) -> "Sampling":
         """Without a bootstrap no row is out of bag, so a few more trees are grown with one, only to be scored."""
         return replace(self, n_trees=FEWEST_SCORED, bootstrap=True)
@@ -77,7 +81,7 @@ class ForestLearner(Learner):
         if self.target.weights is None or np.ptp(self.target.weights) == 0:
             return
         weights = self.target.weights[urn.rows]
-        is_heavy = weights > (1 + 1e-9) * HEAVY_DRAWS * max(weights.sum() / urn.n_draws, weights.mean())
+        is_heavy = weights > self.sampling.heavy_weight(n_rows, weights.sum())
         weights[is_heavy] /= 1 - RESTING_SHARE  # They make up for their rests.
         urn.heavy = urn.rows[is_heavy]
         urn.ends = weights.cumsum()

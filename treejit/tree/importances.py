@@ -21,8 +21,16 @@ def count_scored(n_trees: int, n_rows: int) -> int:
     return min(n_trees, max(FEWEST_SCORED, math.ceil(ROWS_SCORED / n_rows), n_trees // 3))
 
 
-def held_out_gains(trees: Tree, held: Sequence[np.ndarray], features: Features, target: Target) -> np.ndarray:
-    """(trees, features). `trees` lie end to end, and `held` lists the rows to score each of the first ones on."""
+def empty_sums(trees: Tree) -> np.ndarray:
+    return np.zeros(trees.node_count * (1 + trees.value.shape[1]))
+
+
+def held_out_gains(
+    trees: Tree, held: Sequence[np.ndarray], features: Features, target: Target, sums: np.ndarray | None = None
+) -> np.ndarray:
+    """(trees, features). `trees` lie end to end, and `held` lists the rows to score each of the first ones on.
+
+    The rows are added to `sums`, which may hold those of other parts of the table already."""
     everything = np.arange(len(features.stored))
     width = trees.value.shape[1]
     scorer = SplitScorer(
@@ -33,7 +41,7 @@ def held_out_gains(trees: Tree, held: Sequence[np.ndarray], features: Features, 
         width=width,
         values=trees.value,
         feature=trees.feature,
-        sums=np.zeros(trees.node_count * (1 + width)),
+        sums=empty_sums(trees) if sums is None else sums,
     )
     gains = np.zeros((len(held), len(everything)))
     scratch = np.empty(2 * ROWS_ABREAST, np.int64)

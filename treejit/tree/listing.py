@@ -22,9 +22,11 @@ def rules_with_listed_rows(rules: RuleSet, data: TrainingData) -> RuleSet:
 
 def with_listed_rows(tree: Tree, data: TrainingData, n_threads: int) -> Tree:
     """The tree of these observations, with `n_samples` in the rows or counts that they stand for."""
-    if data.n_listed is None or (data.n_listed == 1).all():
+    if data.listed_by_leaf:
+        counts = over_subtrees(tree, data.listed_by_leaf(tree))
+    elif data.n_listed is None or (data.n_listed == 1).all():
         return tree
-    if tree.n_samples[tree.n_children == 0].sum() > tree.n_samples[0]:  # C4.5 has shared some rows out.
+    elif tree.n_samples[tree.n_children == 0].sum() > tree.n_samples[0]:  # C4.5 has shared some rows out.
         counts = tree.n_samples * data.n_listed.mean()
     else:
         used = tree.features_used
