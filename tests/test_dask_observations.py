@@ -16,7 +16,7 @@ from tests.spread import (
     small_budgets,  # noqa: F401
 )
 from treejit import CARTClassifier, CARTRegressor, GradientBoostingRegressor, RandomForestClassifier, WOEBinner
-from treejit.distributed import kinds
+from treejit.distributed import kinds, tasks
 
 ROWS = TABLE.iloc[:600]  # Most of its shops are rare.
 TWICE = pd.concat([ROWS, ROWS], ignore_index=True)
@@ -46,6 +46,20 @@ def nodes_of(model):
 def test_each_reading_gives_the_fit_in_memory(model, table, weight, observations):
     model = clone(model).set_params(observations=observations)
     assert_same_fit(model, cut_at(table, 0, 3, 500), "number", weight, table)
+
+
+@pytest.mark.parametrize("model", [TREE, BOOSTING])
+def test_a_table_that_moves_to_one_worker_is_read_alike(monkeypatch, model):
+    monkeypatch.setattr("treejit.distributed.table.BYTES_ON_ONE_WORKER", 2**30)
+    monkeypatch.setattr("treejit.distributed.table.cluster_workers", lambda: [tasks.Worker(2**30, 1)])
+    assert_same_fit(model, cut_at(TWICE, 500), "number", "single", TWICE)
+
+
+def test_a_shuffle_may_leave_parts_empty(monkeypatch):
+    monkeypatch.setattr(tasks, "BYTES_KEPT", 1_000)  # So that the partitions are not joined.
+    table = ROWS.iloc[[0, 1, 2] * 10].reset_index(drop=True)
+    model = clone(TREE).set_params(observations="distinct")
+    assert_same_fit(model, cut_at(table, *range(3, 30, 3)), "number", table=table)
 
 
 def test_risk_estimators_merge_copies():

@@ -105,4 +105,4 @@ def _frequencies(keys: np.ndarray) -> np.ndarray:
 
 
 def _mostly(flags: np.ndarray) -> bool:
-    return 2 * np.count_nonzero(flags) >= len(flags)
+    return 2 * int(np.count_nonzero(flags)) >= len(flags)

@@ -20,6 +20,7 @@ from treejit.distributed.tasks import Parcel, Sums, each, shared, total
 from treejit.kernels.growth.binned import BinnedCartGrower
 from treejit.kernels.growth.grower import Grower
 from treejit.kernels.growth.zoom import Zoom
+from treejit.kernels.spread.rows import draw_uniform
 from treejit.kernels.spread.search import SPLIT, UNSURE, search_cells
 from treejit.tree.cart import CartLearner
 from treejit.tree.criteria import criterion_maker
@@ -122,7 +123,9 @@ def sampled_target(table: SpreadTable) -> Target:
 
 
 def _sample_target(block: Block, share: float) -> Sums:
-    rows = np.flatnonzero(np.random.default_rng(block.first).random(block.n_rows) < share)
+    chances = np.empty(block.n_rows)
+    draw_uniform(0, block.first, chances)
+    rows = np.flatnonzero(chances < share)
     target = block.target.take(rows)
     return Sums(listed=[target.values, np.ones(len(rows)) if target.weights is None else target.weights])
 
