@@ -85,6 +85,8 @@ def test_what_the_judgement_makes_of_harder_tables():
     assert reading_of(cells[["region"]], outcomes, counts) == "counts"  # A column was dropped.
     assert reading_of([[0], [0], [1], [1]], [0, 1, 0, 1], [0.1, 0.4, 0.3, 0.2]) == "counts"
     assert reading_of(X, y, np.full(len(y), 20)) == "rows"
+    flags = rng.random((2, 300)) < 0.5
+    assert reading_of(flags[0, :, None], flags[1], rng.uniform(0.5, 2, 300)) == "rows"
     town = rng.integers(300, size=20_000)
     about_towns = rng.normal(size=(300, 6))[town]  # Many columns, but they say one thing.
     assert reading_of(about_towns, rng.random(20_000) < 0.002) == "rows"

@@ -125,7 +125,8 @@ def are_negligible(n_copies: float, n_rows: int) -> bool:
 
 def _is_frequency_table(repeats: Repeats, given: GivenWeights) -> bool:
     """A table that lists each outcome of each cell holds frequencies, in whatever unit."""
-    return repeats.are_evenly_listed() and (given.are_whole or bool(np.mean(repeats.rivals > 0) > 0.9))
+    is_cross_table = bool(repeats.sizes.max() == 1 and np.mean(repeats.rivals > 0) > 0.9)
+    return repeats.are_evenly_listed() and (given.are_whole or is_cross_table)
 
 
 @dataclass

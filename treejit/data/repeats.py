@@ -55,7 +55,7 @@ class Repeats:
     def are_evenly_listed(self) -> bool:
         """Whether each kind has about as many rows as any other, as in a table of counts, even one that has lost a
         column. Among rows that were drawn one by one, the variance would be at least the mean number of repeats."""
-        return bool(self.sizes.var() <= (self.sizes.mean() - 1) / 2)
+        return bool(self.sizes.var() <= min((self.sizes.mean() - 1) / 2, 1))
 
     def arise_by_chance(self) -> bool:
         """Whether the columns take so few values that most rows could recur without being copied.
