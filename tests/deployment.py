@@ -9,9 +9,9 @@ import pandas as pd
 
 import treejit
 from treejit.export.portable import Portable
+from treejit.predict.single import most_likely
 from treejit.tree.ensemble import Ensemble
 from treejit.tree.flat import NO_BRANCH
-from treejit.tree.prediction import most_likely
 
 LEARNERS = {
     "cart": lambda **options: treejit.CARTClassifier(prune=None, **options),

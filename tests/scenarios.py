@@ -20,8 +20,8 @@ import treejit
 from tests.estimators import ESTIMATORS, answers, fitted_arrays, grown, make
 from tests.saved_models import current_file, known_rows
 from tests.tables import table_for
-from treejit.kernels.runtime import compiler
-from treejit.kernels.runtime.threads import run_tasks
+from treejit.runtime import compiler
+from treejit.runtime.threads import run_tasks
 
 FORK = multiprocessing.get_context("fork")
 SAVED = current_file(treejit.CARTClassifier)

@@ -8,17 +8,7 @@ import pytest
 import treejit
 
 PACKAGE = Path(treejit.__file__).parent
-LAYERS = {
-    "extras": 0,
-    "kernels": 0,
-    "data": 1,
-    "tree": 2,
-    "views": 3,
-    "export": 3,
-    "distributed": 4,
-    "models": 5,
-    "risk": 6,
-}
+LAYERS = "extras runtime primitives data tree predict grow learners edit views export distributed models risk".split()  # noqa: SIM905
 SOURCES = [path for path in PACKAGE.rglob("*.py") if path != PACKAGE / "__init__.py"]
 
 
@@ -32,11 +22,15 @@ def imported(path):
 
 @pytest.mark.parametrize("path", SOURCES, ids=lambda path: str(path.relative_to(PACKAGE)))
 def test_imports_point_down(path):
-    layer = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
+    parts = path.relative_to(PACKAGE).parts
+    layer = parts[0].removesuffix(".py")
+    is_compiled = layer in ("runtime", "primitives") or "kernels" in parts
     for module in imported(path):
-        top, _, rest = module.partition(".")
+        top, *rest = module.split(".")
         if top == "treejit" and rest:
-            assert LAYERS[rest.partition(".")[0]] <= LAYERS[layer], module
-        assert top not in ("numba", "llvmlite") or layer == "kernels"
-        assert top not in ("pandas", "sklearn") or layer != "kernels"
+            assert LAYERS.index(rest[0]) <= LAYERS.index(layer), module
+            if layer == rest[0] == "learners" and parts[1] != "small":
+                assert rest[1] == parts[1], module
+        assert top not in ("numba", "llvmlite") or layer == "runtime"
+        assert top not in ("pandas", "sklearn") or not is_compiled
         assert not module.startswith(("sklearn.tree", "sklearn.ensemble"))

@@ -53,9 +53,9 @@ def test_a_cache_that_is_damaged_outdated_or_cannot_be_written(tmp_path):
         assert done.stdout.startswith(str(package))
         return COMPILING in done.stderr
 
-    (package / "kernels/__pycache__").touch()
+    (package / "predict/kernels/__pycache__").touch()
     assert compiles()
-    (package / "kernels/__pycache__").unlink()
+    (package / "predict/kernels/__pycache__").unlink()
     assert compiles()
     (kernel,) = package.rglob("*.walk-*.kernel")
     content = bytearray(kernel.read_bytes())
@@ -63,10 +63,10 @@ def test_a_cache_that_is_damaged_outdated_or_cannot_be_written(tmp_path):
     kernel.write_bytes(content)
     assert compiles()
     assert not compiles()
-    with open(package / "kernels/woe.py", "a") as unrelated:
+    with open(package / "risk/kernels/woe.py", "a") as unrelated:
         unrelated.write("# A later release.\n")
     assert not compiles()
-    with open(package / "kernels/keys.py", "a") as callee:
+    with open(package / "primitives/keys.py", "a") as callee:
         callee.write("# A later release.\n")
     assert compiles()
 

@@ -8,8 +8,8 @@ import sys
 import pytest
 
 import treejit
-from treejit.kernels import runtime
-from treejit.kernels.runtime import cache
+from treejit import runtime
+from treejit.runtime import cache
 
 HEADER = f"from {runtime.__name__} import Struct, entry, kernel\n"
 MODULES = {

@@ -9,9 +9,9 @@ import pytest
 from numba.core.errors import TypingError
 
 from tests.runtime.test_cache import RUNTIME_ALONE
-from treejit.kernels.runtime import Buffer, Ints, Struct, entry, kernel
-from treejit.kernels.runtime.intrinsics import add_vector, atomic_add, atomic_load, prefetch
-from treejit.kernels.runtime.vectors import load, store
+from treejit.runtime import Buffer, Ints, Struct, entry, kernel
+from treejit.runtime.intrinsics import add_vector, atomic_add, atomic_load, prefetch
+from treejit.runtime.vectors import load, store
 
 
 class Data(Struct):

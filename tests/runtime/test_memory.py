@@ -5,7 +5,7 @@ import gc
 import numpy as np
 import pytest
 
-from treejit.kernels.runtime import Buffer, Bytes, Floats, Ints, Ints32, Records, Struct, entry, inline, kernel
+from treejit.runtime import Buffer, Bytes, Floats, Ints, Ints32, Records, Struct, entry, inline, kernel
 
 
 @entry

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from treejit.kernels.runtime import Bytes, Floats, Ints, entry
-from treejit.kernels.runtime import intrinsics as machine
-from treejit.kernels.runtime import vectors as vector
-from treejit.kernels.runtime.threads import run_tasks
+from treejit.runtime import Bytes, Floats, Ints, entry
+from treejit.runtime import intrinsics as machine
+from treejit.runtime import vectors as vector
+from treejit.runtime.threads import run_tasks
 
 
 @entry

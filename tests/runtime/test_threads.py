@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 import treejit
-from treejit.kernels.boosting.team import SLEEPERS, Team
-from treejit.kernels.runtime import Ints, entry, threads
-from treejit.kernels.runtime.intrinsics import atomic_load
-from treejit.kernels.runtime.threads import run_ranges, run_tasks, thread_count
+from treejit.learners.boosting.kernels.team import SLEEPERS, Team
+from treejit.runtime import Ints, entry, threads
+from treejit.runtime.intrinsics import atomic_load
+from treejit.runtime.threads import run_ranges, run_tasks, thread_count
 
 
 @pytest.fixture

@@ -19,8 +19,8 @@ from treejit.data import values as forms
 from treejit.data.holding import SINGLE, USUAL, Holding, level_holding, number_holding, time_holding
 from treejit.data.spelling import first_non_number, interval_ends, plain, shown_value
 from treejit.data.values import DURATION, NAIVE, Levels, Numbers, Times, Values, is_blank, read_values
-from treejit.kernels import keys
-from treejit.kernels.keys import LARGEST, MISSING, MISSING_CODE, UNSEEN_CODE, Columns, Stored
+from treejit.primitives import keys
+from treejit.primitives.keys import LARGEST, MISSING, MISSING_CODE, UNSEEN_CODE, Columns, Stored
 
 NUMBER_STORAGE = {
     np.dtype(np.float32): keys.FLOAT32,

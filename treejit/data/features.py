@@ -13,8 +13,8 @@ from treejit.data.schema import Schema
 from treejit.data.spelling import check_text, with_look_alikes
 from treejit.data.tables import Table, refuse_repeats
 from treejit.data.values import EXACT_IN_FLOAT, Levels, Numbers, Times, Values, as_levels, level_order, read_values
-from treejit.kernels.keys import BLOCK, CODE, LARGEST, MISSING, MISSING_CODE, Columns, Stored, widen_ranges
-from treejit.kernels.runtime.threads import CELLS_PER_THREAD, run_ranges, run_tasks
+from treejit.primitives.keys import BLOCK, CODE, LARGEST, MISSING, MISSING_CODE, Columns, Stored, widen_ranges
+from treejit.runtime.threads import CELLS_PER_THREAD, run_ranges, run_tasks
 
 MAX_ROWS = 2**31 - 1
 FREE_LEVELS = 64  # A column with more levels than this puts its rare ones in one "other" group.

@@ -11,7 +11,7 @@ from treejit.data.schema import Schema
 from treejit.data.tables import Table, listed
 from treejit.data.training import TrainingData, encode_observations, read_known_target
 from treejit.data.values import level_order, read_values
-from treejit.kernels.keys import UNSEEN_CODE, Stored
+from treejit.primitives.keys import UNSEEN_CODE, Stored
 
 
 def read_for_tree(

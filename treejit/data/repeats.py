@@ -7,8 +7,8 @@ import pandas as pd
 
 from treejit.data.features import Features
 from treejit.data.targets import Target
-from treejit.kernels.hashing import hash_rows
-from treejit.kernels.keys import CODE, FLOAT64, Columns, keys_at
+from treejit.primitives.hashing import hash_rows
+from treejit.primitives.keys import CODE, FLOAT64, Columns, keys_at
 
 LIKELY = 0.25  # A row can recur by chance if the table is expected to hold this many like it.
 MANY_VALUES = 64  # An ordered column with more is a measurement: it could take values that it has not shown.

@@ -9,8 +9,8 @@ from treejit.data.columns import CategoryColumn, Column, Unseen
 from treejit.data.spelling import warn, with_look_alikes
 from treejit.data.tables import Table, read_table, refuse_repeats
 from treejit.data.values import read_values
-from treejit.kernels.keys import Columns
-from treejit.kernels.runtime.threads import CELLS_PER_THREAD, run_tasks
+from treejit.primitives.keys import Columns
+from treejit.runtime.threads import CELLS_PER_THREAD, run_tasks
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from treejit.data.columns import Column
 from treejit.data.features import first_fraction, learn_levels, learn_measure
 from treejit.data.spelling import check_text
 from treejit.data.values import Levels, Numbers, Times, Values, as_levels
-from treejit.kernels.keys import MISSING
+from treejit.primitives.keys import MISSING
 
 MOST_DISTINCT = 1_000_000  # Every level's name goes to the client, and a column of ids would go whole.
 

@@ -11,11 +11,11 @@ import numpy as np
 
 from treejit.data.schema import Schema
 from treejit.data.targets import Target
-from treejit.kernels.binning import Bins, fill_words, finish_bins
-from treejit.kernels.keys import KEY, Columns, Stored, column_keys
+from treejit.grow.growth import Layout
+from treejit.predict.single import leaves_of
+from treejit.primitives.binning import Bins, fill_words, finish_bins
+from treejit.primitives.keys import KEY, Columns, Stored, column_keys
 from treejit.tree.flat import Tree, offsets
-from treejit.tree.growth import Layout
-from treejit.tree.prediction import leaves_of
 
 T = TypeVar("T")
 

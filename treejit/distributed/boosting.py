@@ -10,24 +10,24 @@ from treejit.data.targets import Target
 from treejit.distributed.blocks import Block, Ticket
 from treejit.distributed.draws import Draw, Share
 from treejit.distributed.grouping import ROOT_ALONE, Paths
+from treejit.distributed.kernels.boosting import SummedBooster, SummedShard, replay
+from treejit.distributed.kernels.rows import scrambled
 from treejit.distributed.quantiles import quantile_bins
 from treejit.distributed.scores import Gradients, RowSide, advance, fill, report, weigh
 from treejit.distributed.table import SpreadTable
 from treejit.distributed.tasks import BYTES_PER_PASS, Sums, batches, each, persist, total
-from treejit.kernels.binning import TILE
-from treejit.kernels.boosting.losses import Loss
-from treejit.kernels.boosting.records import Problem
-from treejit.kernels.boosting.team import Team
-from treejit.kernels.spread.boosting import SummedBooster, SummedShard, replay
-from treejit.kernels.spread.rows import scrambled
-from treejit.tree.boosting import BoostingFit, Settings, check_size, most_bins
+from treejit.grow.growth import Layout
+from treejit.grow.harvest import harvest
+from treejit.grow.progress import Progress
+from treejit.learners.boosting.fit import BoostingFit, Settings, check_size, most_bins
+from treejit.learners.boosting.kernels.losses import Loss
+from treejit.learners.boosting.kernels.records import Problem
+from treejit.learners.boosting.kernels.team import Team
+from treejit.learners.boosting.objectives import make_objective
+from treejit.primitives.binning import TILE
 from treejit.tree.ensemble import Ensemble
 from treejit.tree.figures import over_subtrees
 from treejit.tree.flat import Tree
-from treejit.tree.growth import Layout
-from treejit.tree.harvest import harvest
-from treejit.tree.objectives import make_objective
-from treejit.tree.progress import Progress
 
 HELD_RUN = 100  # Rows over which the validation share is exact.
 

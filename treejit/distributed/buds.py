@@ -14,13 +14,13 @@ from treejit.distributed.blocks import Block
 from treejit.distributed.cells import Counting
 from treejit.distributed.table import BLOCKS_PER_THREAD, CHANGED, SpreadTable
 from treejit.distributed.tasks import Parcel, batches, compute, dask_module, each
-from treejit.kernels.growth.grower import DONE, grow, plant
-from treejit.kernels.growth.records import NONE
-from treejit.kernels.keys import KEY
-from treejit.kernels.runtime.threads import CELLS_PER_TASK
-from treejit.kernels.topology import weakest_links
+from treejit.grow.growth import Learner, Limits
+from treejit.grow.kernels.grower import DONE, grow, plant
+from treejit.grow.kernels.records import NONE
+from treejit.primitives.keys import KEY
+from treejit.primitives.topology import weakest_links
+from treejit.runtime.threads import CELLS_PER_TASK
 from treejit.tree.flat import offsets
-from treejit.tree.growth import Learner, Limits
 
 BYTES_GATHERED = 32 * 2**20  # The most rows that one task takes.
 GROWING_ROOM = 16  # A tree with a leaf for each row needs about this many times the rows' bytes while it grows.

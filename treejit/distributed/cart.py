@@ -15,20 +15,20 @@ from treejit.distributed.blocks import Block
 from treejit.distributed.cells import Cells, Counting, Question, refine
 from treejit.distributed.draws import Draw, Share
 from treejit.distributed.growth import Growth, Shoot
+from treejit.distributed.kernels.rows import draw_uniform
+from treejit.distributed.kernels.search import SPLIT, UNSURE, search_cells
 from treejit.distributed.table import Binned, SpreadTable
 from treejit.distributed.tasks import Parcel, Sums, each, shared, total
-from treejit.kernels.growth.binned import BinnedCartGrower
-from treejit.kernels.growth.grower import Grower
-from treejit.kernels.growth.zoom import Zoom
-from treejit.kernels.spread.rows import draw_uniform
-from treejit.kernels.spread.search import SPLIT, UNSURE, search_cells
-from treejit.tree.cart import CartLearner
-from treejit.tree.criteria import criterion_maker
+from treejit.grow.cart import CartLearner
+from treejit.grow.criteria import criterion_maker
+from treejit.grow.folds import fold_counts
+from treejit.grow.growth import Learner, Limits
+from treejit.grow.kernels.binned import BinnedCartGrower
+from treejit.grow.kernels.grower import Grower
+from treejit.grow.kernels.zoom import Zoom
+from treejit.grow.pruning import Path
+from treejit.grow.selection import Search, held_out_losses
 from treejit.tree.flat import Tree
-from treejit.tree.folds import fold_counts
-from treejit.tree.growth import Learner, Limits
-from treejit.tree.pruning import Path
-from treejit.tree.selection import Search, held_out_losses
 
 BYTES_REFINED = 128 * 2**20  # Of finer cells on the client. A whole level's would grow with the table.
 TARGETS_SAMPLED = 20_000

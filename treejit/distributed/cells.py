@@ -13,13 +13,13 @@ from treejit.data.targets import Target
 from treejit.distributed.blocks import Block, Edges, Ticket
 from treejit.distributed.draws import Draw
 from treejit.distributed.grouping import ROOT_ALONE, Paths, ungrouped
+from treejit.distributed.kernels.grouping import Grouping
+from treejit.distributed.kernels.rows import BIN, COLUMN, ROW_BY_ROW, Counter, count_node, count_ranges
 from treejit.distributed.tasks import BYTES_PER_PASS, Sums, batches, each, total
-from treejit.kernels.criteria.base import COUNT, HIGHEST, LOWEST, TOTAL
-from treejit.kernels.growth.zoom import LEAST_BITS, MOST_BITS
-from treejit.kernels.keys import LARGEST, MISSING
-from treejit.kernels.spread.grouping import Grouping
-from treejit.kernels.spread.rows import BIN, COLUMN, ROW_BY_ROW, Counter, count_node, count_ranges
-from treejit.tree.criteria import criterion_maker
+from treejit.grow.criteria import criterion_maker
+from treejit.grow.kernels.criteria.base import COUNT, HIGHEST, LOWEST, TOTAL
+from treejit.grow.kernels.zoom import LEAST_BITS, MOST_BITS
+from treejit.primitives.keys import LARGEST, MISSING
 from treejit.tree.flat import offsets
 
 BYTES_PER_SUMMARY = 100

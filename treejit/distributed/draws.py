@@ -6,8 +6,8 @@ import numpy as np
 
 from treejit.data.targets import Target
 from treejit.distributed.blocks import Block
-from treejit.kernels.growth.forest import RESTING_SHARE
-from treejit.kernels.spread.rows import draw_counts, draw_uniform, scrambled
+from treejit.distributed.kernels.rows import draw_counts, draw_uniform, scrambled
+from treejit.learners.forest.kernels.grower import RESTING_SHARE
 
 ALL = np.empty(0, np.uint8)
 

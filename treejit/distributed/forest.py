@@ -15,22 +15,22 @@ from treejit.distributed.buds import row_bytes
 from treejit.distributed.cells import Counting
 from treejit.distributed.draws import Bootstrap, Draw
 from treejit.distributed.growth import Growth, Shoot
+from treejit.distributed.kernels.rows import scrambled
+from treejit.distributed.kernels.search import SummedForestGrower, search_drawn
 from treejit.distributed.quantiles import quantile_bins
 from treejit.distributed.table import SpreadTable
 from treejit.distributed.tasks import Parcel, Sums, each, shared, total
-from treejit.kernels.binning import TILE
-from treejit.kernels.growth.forest import ForestGrower
-from treejit.kernels.growth.grower import Grower
-from treejit.kernels.runtime.threads import run_tasks
-from treejit.kernels.spread.rows import scrambled
-from treejit.kernels.spread.search import SummedForestGrower, search_drawn
-from treejit.tree.criteria import criterion_maker
+from treejit.grow.criteria import criterion_maker
+from treejit.grow.growth import Learner, Limits
+from treejit.grow.kernels.grower import Grower
+from treejit.grow.progress import Progress
+from treejit.learners.forest.growth import GrownForest, Sampling
+from treejit.learners.forest.importances import count_scored, empty_sums, held_out_gains
+from treejit.learners.forest.kernels.grower import ForestGrower
+from treejit.primitives.binning import TILE
+from treejit.runtime.threads import run_tasks
 from treejit.tree.ensemble import Ensemble
 from treejit.tree.flat import Tree
-from treejit.tree.forest import GrownForest, Sampling
-from treejit.tree.growth import Learner, Limits
-from treejit.tree.importances import count_scored, empty_sums, held_out_gains
-from treejit.tree.progress import Progress
 
 MOST_AT_ONCE = 4  # Trees. While one waits for the client, the workers serve another.
 

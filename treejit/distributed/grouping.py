@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from treejit.data.schema import Schema
-from treejit.kernels.keys import Columns
-from treejit.kernels.spread.grouping import Grouping, follow_splits
-from treejit.kernels.topology import add_to_ancestors
-from treejit.kernels.walk import Walker
+from treejit.distributed.kernels.grouping import Grouping, follow_splits
+from treejit.predict.kernels.walk import Walker
+from treejit.predict.single import walker_fields
+from treejit.primitives.keys import Columns
+from treejit.primitives.topology import add_to_ancestors
 from treejit.tree.flat import Tree
-from treejit.tree.prediction import walker_fields
 
 
 def ungrouped(columns: Columns, rows: np.ndarray) -> Grouping:

@@ -10,19 +10,19 @@ import numpy as np
 from treejit.distributed.buds import Bud, Records, Whole, finish_buds, grafted, most_gathered, row_bytes
 from treejit.distributed.cells import Cells, Count, Counting, count, empty_cells
 from treejit.distributed.grouping import Paths
+from treejit.distributed.kernels.rows import scrambled
+from treejit.distributed.kernels.search import open_node
 from treejit.distributed.table import CHANGED, Binned, SpreadTable
-from treejit.kernels.criteria.base import COUNT
-from treejit.kernels.criteria.mean import SUM, WEIGHT
-from treejit.kernels.entries import payload_of, slot_of
-from treejit.kernels.growth.binned import FADED
-from treejit.kernels.growth.grower import plant
-from treejit.kernels.growth.records import NONE, Node
-from treejit.kernels.keys import LARGEST, MISSING
-from treejit.kernels.spread.rows import scrambled
-from treejit.kernels.spread.search import open_node
+from treejit.grow.growth import Learner, Limits
+from treejit.grow.harvest import tree_of
+from treejit.grow.kernels.binned import FADED
+from treejit.grow.kernels.criteria.base import COUNT
+from treejit.grow.kernels.criteria.mean import SUM, WEIGHT
+from treejit.grow.kernels.grower import plant
+from treejit.grow.kernels.records import NONE, Node
+from treejit.primitives.entries import payload_of, slot_of
+from treejit.primitives.keys import LARGEST, MISSING
 from treejit.tree.flat import Tree
-from treejit.tree.growth import Learner, Limits
-from treejit.tree.harvest import tree_of
 
 MOST_CENTRINGS = 4
 SURELY_LESS = 1 - 1e-6

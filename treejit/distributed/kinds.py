@@ -17,7 +17,7 @@ from treejit.data.repeats import Repeats, first_rows_of, hash_kinds
 from treejit.data.schema import Schema
 from treejit.distributed.blocks import Block, joined
 from treejit.distributed.tasks import each, total
-from treejit.kernels.keys import Columns
+from treejit.primitives.keys import Columns
 
 HASHES = 2**62  # Every hash is less.
 KINDS_SAMPLED = 2**15

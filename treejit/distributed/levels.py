@@ -12,7 +12,7 @@ from treejit.data.summaries import CountedLevels
 from treejit.data.values import Levels, Values, level_order
 from treejit.distributed.blocks import Block
 from treejit.distributed.tasks import each
-from treejit.kernels.keys import CODE, MISSING_CODE
+from treejit.primitives.keys import CODE, MISSING_CODE
 
 
 def unpooled(schema: Schema, summaries: list[Values]) -> Schema:

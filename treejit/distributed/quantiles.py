@@ -8,10 +8,10 @@ import numpy as np
 from treejit.distributed.cells import Cells, Count, Counting, Question, count, empty_cells, refine
 from treejit.distributed.draws import Draw
 from treejit.distributed.table import SpreadTable
-from treejit.kernels.binning import Bins
-from treejit.kernels.criteria.mean import ROWS
-from treejit.tree.codes import ValuesAt, code_places, places_read
-from treejit.tree.edges import bins_between, edge_places, quantile_places
+from treejit.grow.codes import ValuesAt, code_places, places_read
+from treejit.grow.edges import bins_between, edge_places, quantile_places
+from treejit.grow.kernels.criteria.mean import ROWS
+from treejit.primitives.binning import Bins
 
 
 def distributions(table: SpreadTable, columns: list[int], wanted: Callable[[int, Cells], np.ndarray]) -> list[Cells]:

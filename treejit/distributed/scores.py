@@ -10,16 +10,16 @@ from treejit.data.schema import Schema
 from treejit.distributed.blocks import Block, Ticket
 from treejit.distributed.draws import Draw
 from treejit.distributed.grouping import Paths, ungrouped
+from treejit.distributed.kernels.boosting import evaluate, fill_rows, measure, start_rows
+from treejit.distributed.kernels.rows import draw_uniform
 from treejit.distributed.tasks import Sums
-from treejit.kernels.binning import MOST_LEVELS
-from treejit.kernels.boosting.losses import Loss
-from treejit.kernels.boosting.records import BLOCK, Leaf, Problem
-from treejit.kernels.boosting.shard import Shard
-from treejit.kernels.boosting.team import Team
-from treejit.kernels.spread.boosting import evaluate, fill_rows, measure, start_rows
-from treejit.kernels.spread.rows import draw_uniform
+from treejit.learners.boosting.kernels.losses import Loss
+from treejit.learners.boosting.kernels.records import BLOCK, Leaf, Problem
+from treejit.learners.boosting.kernels.shard import Shard
+from treejit.learners.boosting.kernels.team import Team
+from treejit.learners.boosting.objectives import Objective
+from treejit.primitives.binning import MOST_LEVELS
 from treejit.tree.flat import Tree
-from treejit.tree.objectives import Objective
 
 
 class Gradients(NamedTuple):

@@ -31,11 +31,11 @@ from treejit.distributed.tasks import (
     shared,
     total,
 )
-from treejit.kernels.binning import MAX_BINS, SAMPLES_PER_BIN, Bins, bin_columns
-from treejit.kernels.keys import BLOCK, KEY, LARGEST, MISSING, Columns, widen_ranges
-from treejit.kernels.runtime.threads import thread_count
+from treejit.grow.growth import Layout
+from treejit.primitives.binning import MAX_BINS, SAMPLES_PER_BIN, Bins, bin_columns
+from treejit.primitives.keys import BLOCK, KEY, LARGEST, MISSING, Columns, widen_ranges
+from treejit.runtime.threads import thread_count
 from treejit.tree.flat import Tree, offsets
-from treejit.tree.growth import Layout
 
 BYTES_ON_ONE_WORKER = 2**30
 BYTES_JOINED = 256 * 2**20

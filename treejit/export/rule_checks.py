@@ -7,8 +7,8 @@ import numpy as np
 from treejit.data.columns import CategoryColumn
 from treejit.data.schema import Schema
 from treejit.export.checks import require
-from treejit.kernels.keys import LARGEST, MISSING
-from treejit.tree.c50.rules import RuleSet, least_keys
+from treejit.learners.quinlan.c50.rules import RuleSet, least_keys
+from treejit.primitives.keys import LARGEST, MISSING
 
 FIGURES = ("votes", "base", "counts", "totals", "reach")
 

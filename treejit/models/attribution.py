@@ -7,9 +7,9 @@ import numpy as np
 
 from treejit.models.deployment import Deployable
 from treejit.models.parameters import check_integer
+from treejit.predict.shap import Explainer
 from treejit.tree.ensemble import Ensemble
 from treejit.tree.flat import Tree
-from treejit.tree.shap import Explainer
 from treejit.views.plots import plot_importances
 from treejit.views.text import name_text
 

@@ -11,11 +11,11 @@ from treejit.data.tables import Table, is_dask, read_table
 from treejit.data.targets import Target, read_weights
 from treejit.data.training import TrainingData, read_known_target, read_training_data
 from treejit.distributed.table import Reading, SpreadTable
-from treejit.kernels.runtime.threads import thread_count
 from treejit.models.parameters import check_choice
 from treejit.models.room import check_room_for_classes
 from treejit.models.saving import Saveable
 from treejit.models.scoring import score
+from treejit.runtime.threads import thread_count
 
 
 class Estimator(Saveable):

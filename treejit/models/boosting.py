@@ -12,6 +12,8 @@ from treejit.data.training import TrainingData, read_known_target
 from treejit.distributed.boosting import boost_table
 from treejit.distributed.lazy import by_partition
 from treejit.export.checks import require
+from treejit.grow.criteria import check_counts
+from treejit.learners.boosting.fit import POLICIES, BoostingFit, Settings
 from treejit.models.fitted_ensemble import EnsembleClassifier, FittedEnsemble
 from treejit.models.parameters import (
     check_choice,
@@ -24,11 +26,9 @@ from treejit.models.parameters import (
     draw_seed,
     warn_if_given,
 )
-from treejit.tree.boosting import POLICIES, BoostingFit, Settings
-from treejit.tree.criteria import check_counts
+from treejit.predict.members import stages
+from treejit.predict.single import most_likely
 from treejit.tree.ensemble import Ensemble
-from treejit.tree.members import stages
-from treejit.tree.prediction import most_likely
 
 USUAL_DEPTH = 6
 USUAL_LEAVES = 31

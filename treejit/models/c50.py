@@ -11,6 +11,13 @@ from treejit.distributed.lazy import by_partition
 from treejit.export.checks import check_tree, require
 from treejit.export.portable import Portable
 from treejit.export.rule_checks import check_rules
+from treejit.grow.growth import Limits
+from treejit.grow.listing import with_listed_rows
+from treejit.learners.quinlan.c50.boosting import Plan
+from treejit.learners.quinlan.c50.costs import payoffs
+from treejit.learners.quinlan.c50.rules import RuleSet, rules_with_listed_rows
+from treejit.learners.quinlan.c50.voting import Committee
+from treejit.learners.quinlan.c50.winnowing import boost_on, winnow
 from treejit.models.attribution import Attributable
 from treejit.models.multiway import C45Classifier
 from treejit.models.parameters import (
@@ -23,15 +30,8 @@ from treejit.models.parameters import (
     warn_if_given,
 )
 from treejit.models.predictive import Classifier, Predictive
-from treejit.tree.c50.boosting import Plan
-from treejit.tree.c50.costs import payoffs
-from treejit.tree.c50.rules import RuleSet
-from treejit.tree.c50.voting import Committee
-from treejit.tree.c50.winnowing import boost_on, winnow
 from treejit.tree.ensemble import Ensemble
 from treejit.tree.flat import Tree
-from treejit.tree.growth import Limits
-from treejit.tree.listing import rules_with_listed_rows, with_listed_rows
 from treejit.views.rule_sets import holdout_figures, rule_set_table
 from treejit.views.rules import marked
 

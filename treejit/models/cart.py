@@ -10,12 +10,12 @@ from treejit.data.tables import is_dask
 from treejit.data.targets import Target
 from treejit.data.training import TrainingData
 from treejit.distributed.cart import SpreadCart, sampled_target, spread_folds, with_bounded_trees
+from treejit.grow.cart import CartLearner
+from treejit.grow.extremes import RARE_BELOW, event_share, ordinary_range
+from treejit.grow.growth import Learner, Limits
+from treejit.grow.selection import LEVEL_PENALTY, Search, leaf_sizes
 from treejit.models.parameters import check_choice, check_directions, check_number, draw_seed, warn_if_given
 from treejit.models.single_tree import SingleTree, SingleTreeClassifier
-from treejit.tree.cart import CartLearner
-from treejit.tree.extremes import RARE_BELOW, event_share, ordinary_range
-from treejit.tree.growth import Learner, Limits
-from treejit.tree.selection import LEVEL_PENALTY, Search, leaf_sizes
 
 SIZE_LIMITS = (
     "max_depth",

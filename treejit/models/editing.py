@@ -12,21 +12,21 @@ from treejit.data.merging import read_for_tree
 from treejit.data.spelling import warn, with_look_alikes
 from treejit.data.tables import read_table
 from treejit.data.training import TrainingData
-from treejit.kernels.keys import LARGEST, MISSING
+from treejit.edit.editing import grafted, recoded, refilled, regrown, without_empty
+from treejit.edit.forcing import forced_stump
+from treejit.edit.monotonic import value_bounds, within_bounds
+from treejit.edit.regrowth import Candidate, best_of_column, ranked_splits
+from treejit.grow.growth import Learner, Limits
+from treejit.grow.listing import with_listed_rows
+from treejit.grow.pruning import shrunk
+from treejit.grow.rates import with_positive_rates
+from treejit.grow.selection import Search
 from treejit.models.fitted_tree import FittedTree
 from treejit.models.parameters import check_choice
-from treejit.tree.editing import grafted, recoded, refilled, regrown, without_empty
+from treejit.predict.single import leaves_of
+from treejit.primitives.keys import LARGEST, MISSING
 from treejit.tree.flat import Tree
-from treejit.tree.forcing import forced_stump
-from treejit.tree.growth import Learner, Limits
-from treejit.tree.listing import with_listed_rows
-from treejit.tree.monotonic import value_bounds, within_bounds
-from treejit.tree.prediction import leaves_of
-from treejit.tree.pruning import shrunk
-from treejit.tree.rates import with_positive_rates
-from treejit.tree.regrowth import Candidate, best_of_column, ranked_splits
 from treejit.tree.routing import Flow, Router, keys_of
-from treejit.tree.selection import Search
 from treejit.views.rules import split_table
 
 SIDES = {"left": 0, "right": 1}

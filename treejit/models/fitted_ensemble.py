@@ -12,10 +12,10 @@ from treejit.export.portable import Portable
 from treejit.models.attribution import Attributable
 from treejit.models.cart import CARTClassifier, CARTRegressor
 from treejit.models.predictive import Classifier, Predictive
+from treejit.predict.ensemble import EnsemblePredictor
+from treejit.predict.members import leaf_finder
+from treejit.predict.single import within_one
 from treejit.tree.ensemble import Ensemble
-from treejit.tree.ensemble_prediction import EnsemblePredictor
-from treejit.tree.members import leaf_finder
-from treejit.tree.prediction import within_one
 
 _LEAF_FINDERS: WeakKeyDictionary[Ensemble, EnsemblePredictor] = WeakKeyDictionary()  # Beside the models, as for SHAP.
 

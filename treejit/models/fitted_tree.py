@@ -11,9 +11,9 @@ from treejit.distributed.lazy import by_partition
 from treejit.export.checks import check_tree, require
 from treejit.models.parameters import check_integer
 from treejit.models.predictive import Predictive
+from treejit.predict.single import Predictor
 from treejit.tree.figures import training_rows
 from treejit.tree.flat import Tree
-from treejit.tree.prediction import Predictor
 from treejit.views.text import tree_text
 
 

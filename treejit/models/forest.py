@@ -11,6 +11,8 @@ from treejit.data.tables import is_dask
 from treejit.data.training import TrainingData
 from treejit.distributed.forest import grow_forest
 from treejit.export.checks import require
+from treejit.learners.forest.growth import ForestLearner, GrownForest, Sampling
+from treejit.learners.forest.importances import as_shares
 from treejit.models.fitted_ensemble import EnsembleClassifier, FittedEnsemble
 from treejit.models.parameters import (
     check_choice,
@@ -22,11 +24,9 @@ from treejit.models.parameters import (
     check_rows,
     draw_seed,
 )
+from treejit.predict.ensemble import EnsemblePredictor
+from treejit.predict.single import most_likely, within_one
 from treejit.tree.ensemble import Ensemble
-from treejit.tree.ensemble_prediction import EnsemblePredictor
-from treejit.tree.forest import ForestLearner, GrownForest, Sampling
-from treejit.tree.importances import as_shares
-from treejit.tree.prediction import most_likely, within_one
 
 MOST_DRAWS = 32  # For each row.
 

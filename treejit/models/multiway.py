@@ -3,12 +3,12 @@
 from typing import Any
 
 from treejit.data.training import TrainingData
+from treejit.grow.growth import Learner
+from treejit.grow.selection import Search
+from treejit.learners.quinlan.multiway import C45Learner, Id3Learner
 from treejit.models.parameters import check_choice, check_number, warn_if_given
 from treejit.models.single_tree import SingleTreeClassifier
-from treejit.tree.growth import Learner
-from treejit.tree.multiway import C45Learner, Id3Learner
-from treejit.tree.prediction import MultiwayPredictor, Predictor
-from treejit.tree.selection import Search
+from treejit.predict.single import MultiwayPredictor, Predictor
 
 
 class ID3Classifier(SingleTreeClassifier):

@@ -10,7 +10,7 @@ from sklearn.utils import check_random_state
 
 from treejit.data.spelling import warn, with_look_alikes
 from treejit.data.training import TrainingData
-from treejit.tree.growth import Limits
+from treejit.grow.growth import Limits
 
 
 def check_choice(name: str, value: Any, choices: tuple[Any, ...]) -> None:

@@ -13,9 +13,9 @@ from treejit.data.tables import Table, read_table
 from treejit.data.targets import Target
 from treejit.data.training import encode_observations
 from treejit.data.values import as_level
+from treejit.grow.extremes import RARE_BELOW
 from treejit.models.fitted_tree import FittedTree
 from treejit.models.parameters import check_number
-from treejit.tree.extremes import RARE_BELOW
 from treejit.tree.figures import Figures, as_poisson, node_figures, observed_figures
 from treejit.views.explanation import explanation
 from treejit.views.plots import plot_pruning

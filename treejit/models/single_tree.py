@@ -11,6 +11,11 @@ from sklearn.utils import Bunch
 from treejit.data.spelling import warn
 from treejit.data.tables import read_table
 from treejit.data.training import TrainingData
+from treejit.grow.folds import Fold, given_folds, random_folds
+from treejit.grow.growth import Learner, Limits
+from treejit.grow.listing import with_listed_rows
+from treejit.grow.pruning import Path, reduce_errors, shrunk
+from treejit.grow.selection import STRENGTHS, Choice, Judge, Search, cross_validate, judge_rows, pruning_table
 from treejit.models.attribution import Attributable
 from treejit.models.deployment import DeployableTree
 from treejit.models.editing import Editing
@@ -27,11 +32,6 @@ from treejit.models.parameters import (
 from treejit.models.pictures import Pictures
 from treejit.models.predictive import Classifier
 from treejit.models.segments import Segments
-from treejit.tree.folds import Fold, given_folds, random_folds
-from treejit.tree.growth import Learner, Limits
-from treejit.tree.listing import with_listed_rows
-from treejit.tree.pruning import Path, reduce_errors, shrunk
-from treejit.tree.selection import STRENGTHS, Choice, Judge, Search, cross_validate, judge_rows, pruning_table
 
 
 class SingleTree(Attributable, DeployableTree, Editing, Pictures, Segments, FittedTree):

@@ -13,9 +13,9 @@ import numpy as np
 from treejit.data.columns import BooleanColumn, CategoryColumn, Column
 from treejit.data.values import as_level
 from treejit.export.checks import require
-from treejit.kernels.binning import MAX_BINS, bin_of
-from treejit.kernels.keys import LARGEST, MISSING, UNSEEN_CODE, Columns, Stored
-from treejit.kernels.tally import bin_at_edges, weigh_bins
+from treejit.primitives.binning import MAX_BINS, bin_of
+from treejit.primitives.keys import LARGEST, MISSING, UNSEEN_CODE, Columns, Stored
+from treejit.risk.kernels.tally import bin_at_edges, weigh_bins
 from treejit.tree.conditions import Condition, Interval, LevelSet
 from treejit.views.text import condition_text
 

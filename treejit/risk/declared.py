@@ -11,7 +11,7 @@ import pandas as pd
 from treejit.data.columns import BooleanColumn, CategoryColumn, Column
 from treejit.data.spelling import plain, warn, with_look_alikes
 from treejit.data.values import as_level, level_order
-from treejit.kernels.keys import FLOAT32, MISSING
+from treejit.primitives.keys import FLOAT32, MISSING
 from treejit.risk.binning import MOST_PREBINS, MOST_SPECIALS, NO_GROUP, Binning
 
 FLOAT32_RANGE = 1e38

@@ -7,9 +7,9 @@ import numpy as np
 
 from treejit.data.columns import CategoryColumn
 from treejit.export.checks import require
-from treejit.kernels.sorting import Sorter
-from treejit.kernels.woe import FALLING, FREE, IV_TIE, RISING, Merger, fill_states, trace_back, weight_of_evidence
+from treejit.primitives.sorting import Sorter
 from treejit.risk.binning import NO_GROUP, Binning
+from treejit.risk.kernels.woe import FALLING, FREE, IV_TIE, RISING, Merger, fill_states, trace_back, weight_of_evidence
 from treejit.risk.pooling import pooled_levels
 from treejit.risk.prebins import ROUNDING, Limits, quantile_ends
 

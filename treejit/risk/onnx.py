@@ -9,7 +9,7 @@ from treejit.export.onnx.graph import DOUBLE, INT, Graph
 from treejit.export.onnx.inputs import Input, feeds, model_inputs
 from treejit.export.onnx.outputs import assembled, class_outputs
 from treejit.export.portable import Renames
-from treejit.kernels.keys import UNSEEN_CODE
+from treejit.primitives.keys import UNSEEN_CODE
 from treejit.risk.binning import Binning
 from treejit.risk.card import Card
 

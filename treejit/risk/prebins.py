@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from treejit.data.columns import CategoryColumn, Column
-from treejit.kernels.keys import CODE, MISSING, MISSING_CODE, Columns, Stored, column_keys
-from treejit.kernels.profile import Profile, best_cut, merge_classes
+from treejit.primitives.keys import CODE, MISSING, MISSING_CODE, Columns, Stored, column_keys
 from treejit.risk.binning import NO_GROUP, Binning
+from treejit.risk.kernels.profile import Profile, best_cut, merge_classes
 
 TREE_CUTS = 19
 ROUNDING = 1e-10  # Sums that are closer than this share of the whole are equal.

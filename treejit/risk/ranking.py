@@ -11,12 +11,12 @@ from scipy.special import expit
 
 from treejit.data.tables import read_table
 from treejit.distributed.cart import spread_folds
+from treejit.grow.folds import Fold, given_folds, random_folds
+from treejit.grow.growth import Layout
 from treejit.models.parameters import check_integer, check_seed, check_splitter, draw_seed
 from treejit.risk.binner import WOEBinner
 from treejit.risk.spread import SpreadStudy
 from treejit.risk.study import Study
-from treejit.tree.folds import Fold, given_folds, random_folds
-from treejit.tree.growth import Layout
 
 
 def information_value(X: Any, y: Any, sample_weight: Any = None, *, cv: Any = 5, **binning: Any) -> pd.DataFrame:

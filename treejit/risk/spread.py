@@ -17,12 +17,12 @@ from treejit.distributed.draws import Draw
 from treejit.distributed.quantiles import distributions
 from treejit.distributed.table import SpreadTable
 from treejit.distributed.tasks import Sums, each, total
-from treejit.kernels.criteria.base import SLIVER
-from treejit.kernels.criteria.mean import SUM, WEIGHT
-from treejit.kernels.profile import Profile
+from treejit.grow.kernels.criteria.base import SLIVER
+from treejit.grow.kernels.criteria.mean import SUM, WEIGHT
 from treejit.risk.base import BinnedEstimator
 from treejit.risk.binning import BinnedRows, Binning
 from treejit.risk.evidence import Counts
+from treejit.risk.kernels.profile import Profile
 from treejit.risk.prebins import Limits, level_prebins, prebin_ends, quantile_targets
 from treejit.risk.study import ClassSizes, Study, weigh_classes
 

@@ -12,15 +12,15 @@ from treejit.data.columns import CategoryColumn
 from treejit.data.features import encode_features
 from treejit.data.schema import Schema
 from treejit.data.tables import Table, read_table, refuse_dask
-from treejit.kernels.keys import MISSING, Columns, Stored, column_keys
-from treejit.kernels.runtime.threads import thread_count
 from treejit.models.parameters import check_integer, check_number
+from treejit.primitives.keys import MISSING, Columns, Stored, column_keys
 from treejit.risk import declared
 from treejit.risk.base import BinnedEstimator, column_index
 from treejit.risk.binning import MOST_PREBINS, BinnedRows, Binning
 from treejit.risk.evidence import Evidence
 from treejit.risk.prebins import Limits, Rows, open_if_blank, prebins
 from treejit.risk.unseen import QuietSchema
+from treejit.runtime.threads import thread_count
 from treejit.views.text import name_text
 
 # Chance alone puts a few values beyond the expected range. They get a bin if so many are less likely than this.

@@ -8,10 +8,10 @@ import numpy as np
 from treejit.data.observations import unit_of
 from treejit.data.targets import Target
 from treejit.data.training import TrainingData
-from treejit.kernels.runtime.threads import run_tasks
 from treejit.risk.binning import BinnedRows, Binning
 from treejit.risk.evidence import Counts, Evidence, Search
 from treejit.risk.prebins import Rows, prebins
+from treejit.runtime.threads import run_tasks
 
 
 @dataclass

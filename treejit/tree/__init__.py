@@ -1,1 +1,1 @@
-"""The flat tree, and the Python that drives growing, pruning and prediction."""
+"""The model: the flat tree, an ensemble of them, and what their branches mean. Nothing here learns."""

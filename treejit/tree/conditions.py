@@ -11,7 +11,7 @@ import numpy as np
 
 from treejit.data.columns import CategoryColumn, Column
 from treejit.data.schema import Schema
-from treejit.kernels.keys import LARGEST, MISSING
+from treejit.primitives.keys import LARGEST, MISSING
 from treejit.tree.flat import NO_BRANCH, Tree
 
 

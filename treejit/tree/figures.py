@@ -7,7 +7,7 @@ from scipy.special import gammaincinv, ndtri, stdtrit
 
 from treejit.data.targets import Target
 from treejit.data.training import TrainingData
-from treejit.kernels.topology import add_to_ancestors
+from treejit.primitives.topology import add_to_ancestors
 from treejit.tree.flat import Tree
 
 MOST_IN_LEAST_COUNT = 20  # The smallest count of events is sought up to here.

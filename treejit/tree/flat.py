@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from treejit.kernels.topology import breadth_first, find_roots, heaviest_branches
+from treejit.primitives.topology import breadth_first, find_roots, heaviest_branches
 
 LEAF = -1
 NO_BRANCH = -1

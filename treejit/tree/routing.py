@@ -6,7 +6,7 @@ import numpy as np
 
 from treejit.data.columns import CategoryColumn
 from treejit.data.schema import Schema
-from treejit.kernels.keys import MISSING, UNSEEN, Columns, Stored, keys_at
+from treejit.primitives.keys import MISSING, UNSEEN, Columns, Stored, keys_at
 from treejit.tree.flat import NO_BRANCH, Tree, spans
 
 LEAST_FRACTION = 1e-200  # As in growth, a part of a row never rounds to nothing.

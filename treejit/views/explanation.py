@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from treejit.data.columns import NumberColumn
-from treejit.kernels.keys import MISSING
+from treejit.predict.single import Predictor, most_likely, within_one
+from treejit.primitives.keys import MISSING
 from treejit.tree.conditions import Branches
 from treejit.tree.figures import training_rows
 from treejit.tree.flat import NO_BRANCH
-from treejit.tree.prediction import Predictor, most_likely, within_one
 from treejit.tree.routing import Router
 from treejit.views.text import condition_text, name_text, value_text
 

@@ -6,7 +6,7 @@ import pandas as pd
 from treejit.data.schema import Schema
 from treejit.data.tables import Table
 from treejit.data.targets import Target
-from treejit.tree.c50.rules import RuleSet
+from treejit.learners.quinlan.c50.rules import RuleSet
 from treejit.views.query import column_queries, conjunction
 from treejit.views.text import Wording
 

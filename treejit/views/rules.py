@@ -9,10 +9,10 @@ import pandas as pd
 
 from treejit.data.schema import Schema
 from treejit.data.tables import Table
+from treejit.edit.regrowth import Candidate
+from treejit.predict.single import Predictor, most_likely
 from treejit.tree.conditions import Condition, branch_conditions
 from treejit.tree.figures import Figures, training_rows
-from treejit.tree.prediction import Predictor, most_likely
-from treejit.tree.regrowth import Candidate
 from treejit.views.query import Clause, column_queries, conjunction
 from treejit.views.text import Wording
 

@@ -9,9 +9,9 @@ import pandas as pd
 
 from treejit.data.columns import BooleanColumn, CategoryColumn, Column, NumberColumn
 from treejit.data.schema import Schema
+from treejit.predict.single import Predictor, most_likely
 from treejit.tree.conditions import Branches, Condition, Interval, LevelSet, has_other
 from treejit.tree.figures import training_rows
-from treejit.tree.prediction import Predictor, most_likely
 
 DEEPEST_INDENT = 40  # Deeper lines give their depth as a number, so that the text grows with the nodes alone.
 

@@ -16,7 +16,7 @@ from treejit.data.schema import Schema
 from treejit.data.values import DURATION, NAIVE
 from treejit.export.onnx.graph import DOUBLE, INT, TEXT, Graph
 from treejit.export.portable import Renames, checked_text, column_type, outside_names
-from treejit.kernels.keys import LARGEST, MISSING, column_keys
+from treejit.primitives.keys import LARGEST, MISSING, column_keys
 
 OUTPUTS = ("prediction", "probabilities", "leaf")
 EPOCHS = {NAIVE: " since 1970-01-01", "aware": " since 1970-01-01 UTC", DURATION: ""}

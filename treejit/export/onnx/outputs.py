@@ -11,8 +11,8 @@ from treejit.export.onnx.graph import DOUBLE, INT, Graph
 from treejit.export.onnx.inputs import Input, model_inputs
 from treejit.export.onnx.walk import Walk
 from treejit.export.portable import Portable, Renames, checked_text, common_type
+from treejit.predict.single import TIED
 from treejit.tree.flat import Tree
-from treejit.tree.prediction import TIED
 
 OPSETS = {"": 18, "ai.onnx.ml": 3}
 CURSORS = 4096  # Walked at a time, so that they stay in cache and memory does not grow with rows times trees.

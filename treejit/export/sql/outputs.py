@@ -13,8 +13,8 @@ from treejit.data.values import as_level
 from treejit.export.portable import Portable, Renames
 from treejit.export.sql.trees import TreeSql
 from treejit.export.sql.writer import Sql, SqlWriter, call, case, total
+from treejit.predict.single import TIED, most_likely
 from treejit.tree.flat import Tree
-from treejit.tree.prediction import TIED, most_likely
 
 WORDS = ("prediction", "leaf")
 LARGEST_EXPONENT = 700.0  # PostgreSQL raises an error where EXP overflows or underflows.

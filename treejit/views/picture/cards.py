@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from treejit.predict.single import most_likely
 from treejit.tree.conditions import Branches, Condition
 from treejit.tree.figures import over_subtrees
-from treejit.tree.prediction import most_likely
 from treejit.views.picture.colours import CARD, EDGE, GREY, INK, MUTED, PAPER, TRACK
 from treejit.views.picture.distributions import Sample
 from treejit.views.picture.marks import box, dot, hover, shortened, stroke, text, width_of, wrapped

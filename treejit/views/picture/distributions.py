@@ -7,7 +7,7 @@ from collections import defaultdict
 import numpy as np
 
 from treejit.data.columns import BooleanColumn, CategoryColumn, Column, NumberColumn
-from treejit.kernels.keys import LARGEST, MISSING, UNSEEN
+from treejit.primitives.keys import LARGEST, MISSING, UNSEEN
 from treejit.tree.figures import over_subtrees
 from treejit.tree.flat import NO_BRANCH
 from treejit.tree.routing import Router, keys_of

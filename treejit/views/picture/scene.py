@@ -11,10 +11,10 @@ from treejit.data.columns import NumberColumn
 from treejit.data.tables import Table
 from treejit.data.targets import Target
 from treejit.data.values import as_level
-from treejit.kernels.keys import MISSING, Columns
+from treejit.predict.single import Predictor, look_up
+from treejit.primitives.keys import MISSING, Columns
 from treejit.tree.figures import Figures, node_figures, training_rows
 from treejit.tree.flat import NO_BRANCH
-from treejit.tree.prediction import Predictor, look_up
 from treejit.views.picture.colours import Groups, Scale
 from treejit.views.picture.wording import Terms, compact, percent
 from treejit.views.text import name_text, value_text

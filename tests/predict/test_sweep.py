@@ -1,0 +1,86 @@
+"""An ensemble's prediction against its members', which walk their trees by keys, for each way through the sweep."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from treejit import GradientBoostingRegressor, RandomForestClassifier, RandomForestRegressor
+from treejit.predict import ensemble as ensemble_prediction
+from treejit.predict.kernels import plan as plans
+
+pytestmark = pytest.mark.filterwarnings("ignore:Levels unseen")
+
+N_TRAINING, N_NEW = 3000, 2200
+SIZES = (1, 31, 32, 33, 63, 64, 65, 255, 256, 257, 1023, 1024, 1025, N_NEW)
+
+
+def table(n_levels, ordered=False):
+    """Training rows, their target, and new rows. Only the new ones past the first block have gaps in `b`."""
+    rng, n_rows = np.random.default_rng(n_levels), N_TRAINING + N_NEW
+    X = pd.DataFrame(rng.normal(size=(n_rows, 2)), columns=["a", "b"])
+    y = np.sin(3 * X["a"]) + X["b"] + rng.normal(size=n_rows) / 4
+    X.loc[N_TRAINING + 1100 :: 7, "b"] = np.nan
+    if n_levels:
+        codes = rng.permutation(n_rows) % n_levels
+        codes[:n_levels] = np.arange(n_levels)
+        y += 2 * (np.linspace(-1, 1, n_levels) if ordered else rng.choice([-1, 1], n_levels))[codes]
+        codes[N_TRAINING::11], codes[n_levels::13] = n_levels, -1  # Unseen, and missing.
+        X["level"] = pd.Categorical.from_codes(codes, [f"v{code}" for code in range(n_levels + 1)], ordered)
+    return X[:N_TRAINING], y[:N_TRAINING], X[N_TRAINING:]
+
+
+def check(model, rows):
+    """Returns the plan and its members, so that a test can see which way was taken."""
+    ensemble, is_classifier = model.ensemble_, hasattr(model, "classes_")
+    leaves = np.column_stack([tree.apply(rows) for tree in model.estimators_])
+    np.testing.assert_array_equal(model.apply(rows), leaves)
+    expected = ensemble.base + ensemble.scale * ensemble.nodes.value[ensemble.starts[:-1] + leaves].sum(axis=1)
+    for size in SIZES:
+        found = model.predict_proba(rows[-size:]) if is_classifier else model.predict(rows[-size:])[:, None]
+        np.testing.assert_allclose(found, expected[-size:], atol=1e-12)
+    plan = ensemble_prediction.make_plan(ensemble, model.schema_)
+    return plan, plan.members.span()
+
+
+@pytest.mark.parametrize("depth", [1, 8])
+def test_symmetric_trees(depth):
+    X, y, rows = table(0)
+    model = GradientBoostingRegressor(n_estimators=7, grow_policy="symmetric", max_depth=depth).fit(X, y)
+    _, members = check(model, rows)
+    assert members["is_symmetric"].all()
+    assert members["depth"].max() == depth
+
+
+@pytest.mark.parametrize("ordered", [False, True])
+@pytest.mark.parametrize("n_levels", [0, 3, 6, 7, 8, 63, 64, 253, 254, 255, 256, 600])
+@pytest.mark.parametrize("depth", [3, None])
+def test_swept_and_stepped_trees(depth, n_levels, ordered):
+    X, y, rows = table(n_levels, ordered)
+    plan, members = check(RandomForestRegressor(n_estimators=6, max_depth=depth).fit(X, y), rows)
+    assert members["swept_depth"].any()
+    assert (members["swept_depth"] == members["depth"]).any() == (depth is not None)
+    assert members["hops"].all() == (n_levels == 0)
+    assert members["needs_long_codes"].any() == (plans.MANY_LEVELS in plan.coding) == (plan.n_levels.max() > 254)
+
+
+def test_a_column_with_more_cuts_than_a_byte_has_codes():
+    X, y, rows = table(6)
+    model = RandomForestRegressor(n_estimators=3).fit(X, y)
+    nodes = model.ensemble_.nodes
+    moved = nodes.feature == 0
+    nodes.cut[moved] += np.arange(moved.sum())  # No fit gives so many, but a file may.
+    plan, members = check(model, rows)
+    assert plan.coding[0] == plans.UNCODED
+    assert members["needs_keys"].all()
+
+
+@pytest.mark.parametrize("n_classes", [2, 3, 40])
+@pytest.mark.parametrize("long_runs", [False, True])
+def test_classes_and_long_runs(monkeypatch, n_classes, long_runs):
+    if long_runs:
+        monkeypatch.setattr(ensemble_prediction, "CACHED_NODES", 0)
+    X, y, rows = table(300)
+    for depth in (4, None):
+        model = RandomForestClassifier(n_estimators=5, max_depth=depth).fit(X, pd.qcut(y, n_classes, labels=False))
+        plan, _ = check(model, rows)
+        assert (plan.block > N_NEW) == long_runs

@@ -1,0 +1,166 @@
+"""The side that sees rows: draws them, and sums those of a node."""
+
+import math
+
+from treejit.grow.kernels.criteria.base import Criterion
+from treejit.primitives.binning import GROUP, MAX_BINS, MOST_LEVELS, Bins, bin_of
+from treejit.primitives.cells import clear
+from treejit.primitives.entries import pack, payload_of, read_ahead
+from treejit.primitives.keys import LARGEST, MISSING, Columns
+from treejit.primitives.random import scramble, uniform
+from treejit.runtime import Buffer, Floats, Ints, Struct, entry, inline, kernel
+from treejit.runtime.intrinsics import greater, lesser
+
+# A *range* asks about the keys from LOW to HIGH, which lie in one BIN of a COLUMN. A key's cell is
+# FIRST + (key >> SHIFT) - (LOW >> SHIFT); if FIRST is ROW_BY_ROW, each row gets a cell of its own.
+COLUMN, BIN, LOW, HIGH, SHIFT, FIRST, RANGE_FIELDS = range(7)
+ROW_BY_ROW = -1
+RUN = 8192  # Rows picked at a time, so that the lists stay in cache.
+LARGEST_RATE = 30.0  # Of one Poisson draw. A larger rate is a sum of several.
+
+
+@entry
+def scrambled(value: int) -> int:
+    return scramble(value)
+
+
+@entry
+def draw_uniform(seed: int, first: int, out: Floats) -> None:
+    for i in range(len(out)):
+        out[i] = uniform(seed, first + i)
+
+
+@entry
+def draw_counts(seed: int, first: int, rates: Floats) -> None:
+    """Replace each rate by a Poisson draw, which depends on the row's place in the table alone."""
+    for i in range(len(rates)):
+        left, total, own = rates[i], 0, scramble(seed + first + i)
+        while left > 0:
+            rate, count = lesser(left, LARGEST_RATE), 0
+            chance, share = math.exp(-rate), uniform(own, 0)
+            while share > chance > 0:
+                share, count = share - chance, count + 1
+                chance *= rate / count
+            left, total, own = left - rate, total + count, scramble(own)
+        rates[i] = total
+
+
+class Counter(Struct):
+    criterion: Criterion
+    columns: Columns
+    bins: Bins
+    n_levels: Ints
+    offsets: Ints  # As in `bins`, but with a cell for every level of every column.
+
+    keys: Buffer[Ints]
+    picked: Buffer[Ints]  # The rows in a column's ranges,
+    places: Buffer[Ints]  # and their bins, and then their ranges.
+    firsts: Buffer[Ints]  # By bin: its first range, and the one after its last.
+    stops: Buffer[Ints]
+    found: Buffer[Ints]  # Range and key of each row that has a cell of its own.
+    found_cells: Buffer[Floats]
+
+    @kernel
+    def load(self, members: Ints, centre: float, summary: Floats) -> None:
+        for slot in range(len(members)):
+            members[slot] = pack(slot, payload_of(members[slot]))
+        self.criterion.load_weights(members, len(members))
+        self.criterion.summarise(members, centre, summary)
+
+    @inline
+    def keys_of(self, column: int, members: Ints) -> Ints:
+        keys = self.keys.resize(len(members))
+        self.columns.gather(column, members, keys)
+        return keys
+
+    @inline
+    def index_ranges(self, ranges: Ints, start: int) -> int:
+        """Set `firsts` and `stops` for the column of range `start`. Returns the first range of the next column."""
+        firsts, stops, place = self.firsts.resize(MAX_BINS), self.stops.resize(MAX_BINS), start
+        for b in range(MAX_BINS):
+            stops[b] = 0
+        column = ranges[start * RANGE_FIELDS + COLUMN]
+        while place * RANGE_FIELDS < len(ranges) and ranges[place * RANGE_FIELDS + COLUMN] == column:
+            b = ranges[place * RANGE_FIELDS + BIN]
+            firsts[b], stops[b] = firsts[b] if stops[b] else place, place + 1
+            place += 1
+        return place
+
+    @inline
+    def pick(self, column: int, members: Ints, ranges: Ints) -> Ints:
+        """The members that are in one of the column's ranges. Leaves their `keys` and `places`."""
+        firsts, stops, words = self.firsts.span(), self.stops.span(), self.bins.column_words(column)
+        picked, places, n_in_bins = self.picked.resize(len(members)), self.places.resize(len(members)), 0
+        for i in range(len(members)):
+            b = bin_of(read_ahead(words, members, i), column)
+            picked[n_in_bins], places[n_in_bins] = members[i], b
+            n_in_bins += stops[b] > 0
+        keys, n_picked = self.keys_of(column, picked[:n_in_bins]), 0
+        for i in range(n_in_bins):
+            key, place, length = keys[i], firsts[places[i]], stops[places[i]] - firsts[places[i]]
+            while length > 1:
+                half = length >> 1
+                place, length = place + half * (ranges[(place + half) * RANGE_FIELDS + LOW] <= key), length - half
+            picked[n_picked], places[n_picked], keys[n_picked] = picked[i], place, key
+            n_picked += (ranges[place * RANGE_FIELDS + LOW] <= key) & (key <= ranges[place * RANGE_FIELDS + HIGH])
+        return picked[:n_picked]
+
+
+@entry
+def count_node(
+    counter: Counter, members: Ints, centre: float, column: int, summary: Floats, ends: Ints, histogram: Floats
+) -> None:
+    """The rows' least and greatest key in `column` unless it is negative, their histogram unless it is empty, and
+    two summaries: the second with squared weights, for the criterion's `noise`."""
+    criterion, offsets, width = counter.criterion, counter.offsets, counter.criterion.width
+    counter.load(members, centre, summary)
+    if column >= 0:
+        keys, low, high = counter.keys_of(column, members), LARGEST, MISSING
+        for i in range(len(keys)):
+            low, high = lesser(low, LARGEST if keys[i] == MISSING else keys[i]), greater(high, keys[i])
+        ends[0], ends[1] = low, high
+    n_filled = len(counter.n_levels) if len(histogram) else 0
+    for first in range(0, n_filled, GROUP):
+        criterion.fill(histogram, offsets[first:], counter.bins.column_words(first), members)
+    for wide in range(n_filled):
+        if counter.n_levels[wide] > MOST_LEVELS:
+            cells = clear(histogram[offsets[wide] * width : offsets[wide + 1] * width])
+            keys = counter.keys_of(wide, members)
+            for slot in range(len(keys)):
+                criterion.add_row(cells[(greater(keys[slot], -1) + 1) * width :], slot)
+    if criterion.weighted:
+        weights = criterion.weights.span()
+        for slot in range(len(members)):
+            weights[slot] *= weights[slot]
+        criterion.summarise(members, centre, summary[len(summary) >> 1 :])
+    for slot in range(len(members)):  # Plain rows again, for the next pass.
+        members[slot] = payload_of(members[slot])
+
+
+@entry
+def count_ranges(
+    counter: Counter, members: Ints, centre: float, ranges: Ints, base: int, summary: Floats, cells: Floats, ends: Ints
+) -> None:
+    """Sum the rows in each range's cells, and note each cell's least and greatest key. Ranges are in order,
+    and numbered from `base`."""
+    criterion, width, start = counter.criterion, counter.criterion.width, 0
+    while start * RANGE_FIELDS < len(ranges):
+        column = ranges[start * RANGE_FIELDS + COLUMN]
+        start = counter.index_ranges(ranges, start)
+        for first in range(0, len(members), RUN):
+            picked = counter.pick(column, members[first : lesser(first + RUN, len(members))], ranges)
+            if not len(picked):
+                continue
+            counter.load(picked, centre, summary)
+            keys, places = counter.keys.span(), counter.places.span()
+            for slot in range(len(picked)):
+                key, asked = keys[slot], ranges[places[slot] * RANGE_FIELDS :]
+                if asked[FIRST] == ROW_BY_ROW:
+                    found = counter.found.extend(2)
+                    found[0], found[1] = base + places[slot], key
+                    criterion.add_row(clear(counter.found_cells.extend(width)), slot)
+                else:
+                    cell = asked[FIRST] + ((key >> asked[SHIFT]) - (asked[LOW] >> asked[SHIFT]))
+                    ends[2 * cell] = lesser(ends[2 * cell], key)
+                    ends[2 * cell + 1] = greater(ends[2 * cell + 1], key)
+                    criterion.add_row(cells[cell * width :], slot)

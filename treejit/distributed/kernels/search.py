@@ -1,0 +1,86 @@
+"""The growers' own searches, on cells that were summed elsewhere. The one frame holds no rows."""
+
+from treejit.grow.kernels.binned import BinnedCartGrower
+from treejit.grow.kernels.cart import CartGrower
+from treejit.grow.kernels.criteria.base import TOTAL
+from treejit.grow.kernels.records import Frame, Node
+from treejit.grow.kernels.zoom import CLOSED, OPEN
+from treejit.learners.forest.kernels.grower import ForestGrower
+from treejit.primitives.binning import MAX_BINS
+from treejit.runtime import Floats, Ints, entry, inline
+from treejit.runtime.intrinsics import greater
+
+NO_SPLIT, SPLIT, UNSURE = range(3)
+
+
+@entry
+def open_node(grower: CartGrower, summary: Floats) -> bool:
+    """Describe the frame's node, and record it as a leaf. Returns False if the frame's centre was too far off."""
+    criterion, frame, node = grower.criterion, grower.frames.span()[0], grower.nodes.span()[0]
+    grower.left.resize(criterion.width)
+    criterion.lower, criterion.upper = frame.lower, frame.upper
+    is_centred = criterion.restore(summary, frame.centre)
+    if criterion.weighted and not (criterion.counts_rows or criterion.pure):
+        plain = criterion.squared_residuals(summary[TOTAL:]) / criterion.weight
+        squared = criterion.squared_residuals(summary[(len(summary) >> 1) + TOTAL :]) / criterion.weight
+        criterion.raise_noise(plain, squared / criterion.weight)
+    criterion.write_value(grower.values.resize(criterion.n_values))
+    node.n_rows, node.weight, node.impurity = criterion.n_rows, criterion.weight, criterion.impurity / criterion.weight
+    grower.routes.resize(0)
+    return is_centred
+
+
+@entry
+def search_cells(
+    grower: BinnedCartGrower, columns: Ints, starts: Ints, lows: Ints, highs: Ints, cells: Floats, live: Ints
+) -> int:
+    """Some columns' cells, each run from its start. Writes the rows of every cell that may hide a better cut to
+    `live`; if there is none, the node gets its split, with the cut in `low`."""
+    job, criterion, width = grower.job, grower.criterion, grower.criterion.width
+    frame, node, bounds = grower.frames.span()[0], grower.nodes.span()[0], grower.bounds.resize(len(lows))
+    if not grower.start_search(frame):
+        return NO_SPLIT
+    for b in range(len(lows)):
+        bounds[b] = OPEN if lows[b] < highs[b] else CLOSED
+    for i in range(len(columns)):
+        column, start, stop = columns[i], starts[i], starts[i + 1]
+        if job.n_levels[column]:
+            grower.levels.read_histogram(criterion, cells[start * width :], stop - start)
+            grower.offer_subset(column)
+        else:
+            grower.scan_cells(column, cells[start * width :], highs[start:stop], bounds[start:stop])
+    is_sure = True
+    for i in range(len(columns)):
+        for b in range(starts[i], starts[i + 1]):
+            if bounds[b] > grower.need(columns[i]):
+                live[b], is_sure = int(criterion.rows_in(cells[b * width :])), False
+    if not is_sure:
+        return UNSURE
+    node.low = grower.cut
+    return SPLIT if grower.finish_search(frame, node) else NO_SPLIT
+
+
+class SummedForestGrower(ForestGrower):
+    summed: Floats
+    offsets: Ints
+
+    @inline
+    def summed_cells(self, column: int) -> Floats:
+        return self.summed[self.offsets[column] * self.criterion.width :]
+
+    @inline
+    def search_column(self, frame: Frame, column: int) -> bool:
+        n_bins = greater(self.bins.n_bins[column], self.job.n_levels[column] + 1)
+        return self.search_cells(column, self.summed_cells(column), n_bins)
+
+    @inline
+    def mark_edge(self, frame: Frame, node: Node) -> None:
+        cells, next_bin = self.summed_cells(self.column), MAX_BINS
+        for b in range(self.bins.n_bins[self.column] - 1, self.cut, -1):
+            next_bin = b if self.criterion.rows_in(cells[b * self.criterion.width :]) > 0 else next_bin
+        self.place_edge(node, next_bin)
+
+
+@entry
+def search_drawn(grower: SummedForestGrower) -> bool:
+    return grower.split(grower.frames.span()[0], grower.nodes.span()[0])

@@ -1,0 +1,42 @@
+"""Sets up CART's growers."""
+
+from typing import Any
+
+from treejit.data.features import Features
+from treejit.data.targets import Target
+from treejit.grow.criteria import criterion_maker
+from treejit.grow.growth import Learner
+from treejit.grow.kernels.binned import BinnedCartGrower
+from treejit.grow.kernels.cart import CartGrower
+from treejit.grow.kernels.grower import Grower
+from treejit.grow.kernels.zoom import Zoom
+from treejit.primitives.binning import MAX_BINS, bin_columns
+
+# These decide speed alone: both searches find the same split.
+ROWS_UNBINNED = 2_000  # A smaller table is only sorted, and compiles no histogram code.
+ROWS_PER_BIN = 100
+FEWEST_BINS = 32
+ROWS_TO_PAY_A_BIN = 2.0  # A node is binned if it has this many rows for each of a column's bins,
+ROWS_TO_PAY_A_FIELD = 0.25  # and this many more for each number that a bin holds.
+
+
+class CartLearner(Learner):
+    def __init__(self, features: Features, target: Target, criterion: str, n_threads: int) -> None:
+        super().__init__(features, target, features.tie_order(n_threads), criterion_maker(criterion, target))
+        self.bins = None
+        if features.n_rows > ROWS_UNBINNED:
+            max_bins = min(MAX_BINS, max(FEWEST_BINS, features.n_rows // ROWS_PER_BIN))
+            self.bins = bin_columns(self.columns, self.n_levels, max_bins, n_threads)
+
+    def make_grower(self, **shared: Any) -> Grower:
+        if self.bins is None:
+            return CartGrower(first_list=1, **shared)
+        n_bins, width = int(self.bins.offsets[-1]), shared["criterion"].width
+        return BinnedCartGrower(
+            first_list=1,
+            bins=self.bins,
+            zoom=Zoom(),
+            histogram_size=n_bins * width,
+            least_binned=FEWEST_BINS + n_bins / len(self.order) * (ROWS_TO_PAY_A_BIN + ROWS_TO_PAY_A_FIELD * width),
+            **shared,
+        )

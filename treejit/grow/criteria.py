@@ -1,0 +1,63 @@
+"""Sets up the kernel criterion that a name and a target call for."""
+
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+from scipy.special import xlogy
+
+from treejit.data.targets import Target
+from treejit.grow.kernels.criteria import mean
+from treejit.grow.kernels.criteria.base import Criterion
+from treejit.grow.kernels.criteria.classes import Entropy, Gini
+
+MEAN_KINDS = {"squared_error": mean.SQUARED_ERROR, "poisson": mean.POISSON, "gini": mean.GINI, "entropy": mean.ENTROPY}
+
+CriterionMaker = Callable[..., Criterion]  # Each thread needs a criterion of its own.
+
+
+def criterion_maker(name: str, target: Target, is_whole: bool = True) -> CriterionMaker:
+    """A part of a target may have no events, which the whole may not."""
+    n_classes = 0 if target.classes is None else len(target.classes)
+    if n_classes not in (0, 2):
+        return class_criterion_maker(name, target, target.weights is not None)
+    y, weighted = target.values.astype(np.int32 if n_classes else np.float64, copy=False), target.weights is not None
+    fields: dict[str, Any] = {"kind": MEAN_KINDS[name], "n_values": n_classes or 1, "weighted": weighted}
+    fields["labels" if n_classes else "target"] = y
+    if name == "poisson":
+        if is_whole:
+            check_counts(y, "criterion")
+        fields["target_logs"] = xlogy(y, y)
+    return partial(mean.MeanCriterion, width=2 if n_classes and not weighted else 4, **fields, **_weights(target))
+
+
+def is_poisson(make_criterion: CriterionMaker) -> bool:
+    return getattr(make_criterion(), "kind", None) == mean.POISSON
+
+
+def class_criterion_maker(name: str, target: Target, weighted: bool) -> CriterionMaker:
+    assert target.classes is not None
+    n_classes = len(target.classes)
+    fields = {"target": target.values, "n_values": n_classes, "width": n_classes + weighted, "weighted": weighted}
+    if name == "gini":
+        return partial(Gini, **fields, **_weights(target))
+    return partial(Entropy, whole_logs=_whole_logs(), **fields, **_weights(target))
+
+
+def _weights(target: Target) -> dict[str, np.ndarray]:
+    return {} if target.weights is None else {"sample_weight": target.weights}
+
+
+@cache
+def _whole_logs() -> np.ndarray:
+    whole = np.arange(2.0**14)
+    return whole * np.log2(np.maximum(whole, 1))
+
+
+def check_counts(y: np.ndarray, parameter: str) -> None:
+    if (n_negative := np.count_nonzero(y < 0)) or not y.any():
+        raise ValueError(
+            f"{parameter}='poisson' needs a y that is never negative and has a positive sum, but y has "
+            f"{n_negative:,} negative value(s) and sums to {y.sum():g}. Use {parameter}='squared_error'."
+        )

@@ -1,0 +1,1 @@
+"""The compiled part of growth: the node loop, and CART's search for a split."""

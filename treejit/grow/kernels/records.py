@@ -1,0 +1,76 @@
+"""The plain data that a grower reads and writes."""
+
+from treejit.primitives.keys import Columns
+from treejit.runtime import Ints, Struct, inline
+
+NONE = -1
+
+
+class Job(Struct):
+    """What the threads of one fit share."""
+
+    columns: Columns
+    n_levels: Ints  # 0 for an ordered column.
+    n_ordered: int
+    directions: Ints  # By column: its monotonic constraint, or 0.
+    max_depth: int
+    min_split: int
+    max_splits: int  # 0 for no limit.
+    min_gain: float
+    level_penalty: float  # What each level past two must earn, in units of the criterion's `noise`.
+    grows_fully: bool  # The penalty picks among columns, but stops no tree.
+    n_workers: int
+
+    idle: int  # Threads that wait for work.
+    stop: bool
+
+
+class Node(Struct):
+    """One node of the result. Its id is `position * n_workers + worker`."""
+
+    parent: int
+    branch: int  # Which of the parent's children this is.
+    n_rows: int
+    weight: float
+    impurity: float
+    n_children: int
+    column: int
+    gain: float
+    low: int  # The keys on either side of a cut. `high` is MISSING if only missing rows go right.
+    high: int
+    missing: int  # The branch that missing rows took, or NONE if there were none.
+    n_levels: int  # Its share of the grower's `routes`.
+
+    @inline
+    def start_as_leaf(self, parent: int, branch: int, n_rows: int, weight: float) -> None:
+        self.parent, self.branch, self.n_rows, self.weight, self.impurity = parent, branch, n_rows, weight, 0.0
+        self.n_children, self.column, self.gain, self.n_levels = 0, NONE, 0.0, 0
+        self.low, self.high, self.missing = 0, 0, NONE
+
+
+class Frame(Struct):
+    """Rows that await their node: `n_lanes` lanes of `size` words from `start` in the arena."""
+
+    start: int
+    size: int
+    n_lanes: int
+    n_slots: int
+    is_sorted: bool
+    stage: int
+
+    parent: int
+    branch: int
+    n_branches: int  # More than 1 while the frame still holds several children, from `branch` on.
+    depth: int
+    bottleneck: float  # The least gain on the way from the root.
+    centre: float
+    lower: float  # Monotonic constraints keep the node's value between these.
+    upper: float
+    seed: int  # Depends on the path from the root alone.
+    constant: int  # A bit for each of the first columns that is known to have one bin here.
+
+    binned: bool  # To be searched through a histogram.
+    has_histogram: bool
+    owes_sibling: bool  # The frame below holds the parent's histogram, from which this one is to be subtracted.
+    magnitude: float  # These two are of the ancestor whose histogram was last built from rows.
+    mass: float

@@ -1,0 +1,81 @@
+"""Runs the growers of one tree. A busy thread hands the bottom of its stack to an idle one.
+
+A frame takes its histogram along, so every node sees the same sums whichever thread grows it.
+"""
+
+import threading
+
+import numpy as np
+
+from treejit.grow.kernels.binned import BinnedCartGrower, fill_histogram
+from treejit.grow.kernels.grower import CAN_SHARE, DONE, NEEDS_HISTOGRAM, Grower, grow
+from treejit.grow.kernels.records import Job
+from treejit.primitives.binning import GROUP
+from treejit.runtime.threads import CELLS_PER_TASK, run_ranges, run_tasks
+
+
+def hand_over(giver: Grower, taker: Grower) -> None:
+    """Move the frame at the bottom of one's stack to the other's empty stack."""
+    place = giver.bottom
+    frame: np.ndarray = np.array(giver.frames.span()[place : place + 1])
+    start, n_words = frame["start"][0], frame["size"][0] * frame["n_lanes"][0]
+    histogram = giver.histograms.span()[place * giver.histogram_size :]
+    histogram = histogram[: giver.histogram_size * frame["has_histogram"][0]]
+    giver.bottom, taker.bottom, frame["start"] = place + 1, 0, 0
+    taker.frames.resize(1)[:] = frame
+    taker.arena.resize(n_words)[:] = giver.arena.span()[start : start + n_words]
+    taker.histograms.resize(len(histogram))[:] = histogram
+
+
+class Crew:
+    """The first grower starts with the root."""
+
+    def __init__(self, job: Job, growers: list[Grower]) -> None:
+        self.job, self.growers, self.idle = job, growers, growers[1:]
+        self.changed = threading.Condition()
+        job.idle = len(self.idle)
+
+    def run(self, interruptible: bool) -> None:
+        """Signals reach the main thread only between kernels, so a long job leaves that thread waiting."""
+        if interruptible or len(self.growers) > 1:
+            run_tasks(self.work, self.growers, len(self.growers), self.stop)
+        else:
+            self.work(self.growers[0])
+
+    def stop(self) -> None:
+        with self.changed:
+            self.job.stop = True
+            self.changed.notify_all()
+
+    def work(self, grower: Grower) -> None:
+        while True:
+            with self.changed:
+                self.changed.wait_for(lambda: grower not in self.idle or self.is_over())
+                if self.is_over():
+                    return
+            self.finish_stack(grower)
+
+    def is_over(self) -> bool:
+        return self.job.stop or len(self.idle) == len(self.growers)
+
+    def finish_stack(self, grower: Grower) -> None:
+        while not self.job.stop and (status := grow(grower, CELLS_PER_TASK)) != DONE:
+            if status == NEEDS_HISTOGRAM:
+                assert isinstance(grower, BinnedCartGrower)
+                self.fill_together(grower)
+            elif status == CAN_SHARE:
+                with self.changed:
+                    if self.idle:
+                        hand_over(grower, self.idle.pop())
+                        self.job.idle = len(self.idle)
+                        self.changed.notify_all()
+        with self.changed:
+            self.idle.append(grower)
+            self.job.idle = len(self.idle)
+            if self.is_over():
+                self.changed.notify_all()
+
+    def fill_together(self, grower: BinnedCartGrower) -> None:
+        n_groups, cells = len(grower.bins.n_bins) // GROUP, grower.criterion.n_rows * GROUP
+        run_ranges(lambda start, stop: fill_histogram(grower, start, stop), n_groups, cells, self.job.idle + 1)
+        grower.must_fill = False

@@ -1,1 +1,0 @@
-"""The one grower (`grower`), and the policies that pick its splits."""

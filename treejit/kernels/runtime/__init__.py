@@ -1,7 +1,0 @@
-"""What the kernels are written with. Nothing in this package knows about trees."""
-
-from treejit.kernels.runtime import lowering  # noqa: F401  (registers the types with Numba)
-from treejit.kernels.runtime.compiler import entry, inline, kernel
-from treejit.kernels.runtime.memory import Buffer, Bytes, Floats, Ints, Ints32, Records, Struct
-
-__all__ = ["Buffer", "Bytes", "Floats", "Ints", "Ints32", "Records", "Struct", "entry", "inline", "kernel"]

@@ -1,0 +1,143 @@
+"""Grows a forest: each thread takes whole trees, a batch at a time."""
+
+import math
+import threading
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from treejit.data.features import Features
+from treejit.data.targets import Target
+from treejit.grow.criteria import criterion_maker
+from treejit.grow.edges import quantile_bins
+from treejit.grow.folds import content_order
+from treejit.grow.growth import CELLS_UNINTERRUPTED, Learner, Limits
+from treejit.grow.harvest import harvest
+from treejit.grow.kernels.grower import DONE, Grower, grow
+from treejit.grow.progress import Progress
+from treejit.grow.selection import LEVEL_PENALTY
+from treejit.learners.forest.importances import FEWEST_SCORED, count_scored, held_out_gains
+from treejit.learners.forest.kernels.grower import RESTING_SHARE, ForestGrower, Urn, sow
+from treejit.runtime.threads import CELLS_PER_TASK, run_tasks
+from treejit.tree.ensemble import Ensemble
+from treejit.tree.joining import Joiner
+
+RESAMPLED_PENALTY = 0.8  # Of the 1 that theory gives. More costs real columns with few rows to a level.
+HEAVY_DRAWS = 2  # A row that a tree draws more often than this, on average, would seldom be out of bag.
+BYTES_PER_BATCH = 2**22  # Of nodes. Small trees are harvested together, which spreads Python's overhead.
+
+
+@dataclass(frozen=True)
+class Sampling:
+    n_trees: int
+    max_features: int
+    bootstrap: bool
+    max_samples: float | None  # A number of draws if it is an int, else a share of the rows.
+    seed: int
+
+    def level_penalty(self, n_rows: int, n_observations: float) -> float:
+        """A row's draws agree with each other, so a resampled level's mean strays further by chance."""
+        rate = self.n_draws(n_rows) / min(n_rows, n_observations)
+        return LEVEL_PENALTY * (1 + RESAMPLED_PENALTY * rate * self.bootstrap)
+
+    def n_draws(self, n_rows: int) -> int:
+        if isinstance(self.max_samples, int):
+            return self.max_samples
+        return max(1, round((self.max_samples or 1.0) * n_rows))
+
+    def heavy_weight(self, n_rows: int, total: float) -> float:
+        """Heavier rows rest in some trees, so that they too are out of bag."""
+        return (1 + 1e-9) * HEAVY_DRAWS * total / min(self.n_draws(n_rows), n_rows)
+
+    def for_importances(self) -> "Sampling":
+        """Without a bootstrap no row is out of bag, so a few more trees are grown with one, only to be scored."""
+        return replace(self, n_trees=FEWEST_SCORED, bootstrap=True)
+
+
+@dataclass
+class GrownForest:
+    ensemble: Ensemble
+    gains: np.ndarray  # By feature, on rows that are out of bag.
+    bags: np.ndarray  # If they were asked for: a bit for each tree and row, which says whether the row was drawn.
+
+
+class ForestLearner(Learner):
+    def __init__(
+        self, features: Features, target: Target, criterion: str, sampling: Sampling, max_bins: int, n_threads: int
+    ) -> None:
+        weighed = Target(target.values, np.ones(features.n_rows), target.classes) if sampling.bootstrap else target
+        super().__init__(features, target, features.tie_order(n_threads), criterion_maker(criterion, weighed))
+        self.sampling, self.bins = sampling, quantile_bins(self, max_bins, n_threads)
+        self.urn = Urn()
+        if sampling.bootstrap:
+            self._fill_urn()
+
+    def _fill_urn(self) -> None:
+        urn = self.urn
+        n_rows = self.features.n_rows
+        urn.rows = content_order(self).astype(np.int32)
+        urn.n_draws = self.sampling.n_draws(n_rows)
+        if self.target.weights is None or np.ptp(self.target.weights) == 0:
+            return
+        weights = self.target.weights[urn.rows]
+        is_heavy = weights > self.sampling.heavy_weight(n_rows, weights.sum())
+        weights[is_heavy] /= 1 - RESTING_SHARE  # They make up for their rests.
+        urn.heavy = urn.rows[is_heavy]
+        urn.ends = weights.cumsum()
+        urn.guide = urn.ends.searchsorted(np.arange(n_rows) * (urn.ends[-1] / n_rows)).astype(np.int32)
+
+    def make_grower(self, **shared: Any) -> Grower:
+        criterion = shared["criterion"]
+        criterion.counts_rows = self.sampling.bootstrap
+        if self.sampling.bootstrap:
+            criterion.sample_weight = np.empty(self.features.n_rows)
+        return ForestGrower.of(self.bins, self.sampling.max_features, **shared)
+
+    def grow_forest(self, limits: Limits, n_threads: int, keep_bags: bool) -> GrownForest:
+        n_rows, n_trees, weights = self.features.n_rows, self.sampling.n_trees, self.target.weights
+        weight = self.urn.n_draws or (n_rows if weights is None else weights.sum())
+        cells = n_trees * n_rows * len(self.order)
+        n_threads = max(1, min(n_threads, cells // CELLS_UNINTERRUPTED))
+        most = max(1, BYTES_PER_BATCH // (n_rows * (100 + 8 * self.make_criterion().n_values)))
+        n_batches = n_threads * math.ceil(n_trees / (most * n_threads))  # As many for each thread.
+        size = 1 if limits.max_leaf_nodes else math.ceil(n_trees / n_batches)
+        bags = np.empty((n_trees * keep_bags, (n_rows + 7) // 8), np.uint8)
+        gains = np.zeros((count_scored(n_trees, n_rows) * self.sampling.bootstrap, len(self.order)))
+        growers: dict[int, Any] = {}  # By thread, so that their buffers serve every tree.
+        stopped, lock, joiner = threading.Event(), threading.Lock(), Joiner(math.ceil(n_trees / size))
+
+        def grow_batch(first: int) -> None:
+            if threading.get_ident() not in growers:
+                growers[threading.get_ident()] = self.make_growers(limits, n_rows, weight, 1)[0]
+            grower, trees = growers[threading.get_ident()], range(first, min(first + size, n_trees))
+            for results in (grower.nodes, grower.values, grower.routes):
+                results.resize(0)
+            held = []
+            for tree in trees:
+                sow(grower, self.urn, self.sampling.seed + tree)
+                while not stopped.is_set() and grow(grower, CELLS_PER_TASK) != DONE:
+                    pass
+                if stopped.is_set():
+                    return
+                if tree < len(gains):
+                    held.append(np.flatnonzero(grower.criterion.sample_weight == 0))
+                if keep_bags:
+                    bags[tree] = np.packbits(grower.criterion.sample_weight > 0, bitorder="little")
+            with lock:
+                progress.advance(len(trees))
+            nodes = harvest([grower], self.features.schema, self.order)
+            nodes = self.finished(nodes, limits)
+            if held:
+                gains[first : first + len(held)] = held_out_gains(nodes, held, self.features, self.target)
+            joiner.add(first // size, nodes)
+
+        def stop() -> None:
+            stopped.set()
+            for grower in list(growers.values()):
+                grower.job.stop = True
+
+        with Progress(n_trees, "tree") as progress:
+            run_tasks(grow_batch, range(0, n_trees, size), n_threads, stop if cells > CELLS_UNINTERRUPTED else None)
+        nodes = joiner.finish()
+        return GrownForest(Ensemble.of([nodes], np.zeros(nodes.value.shape[1]), 1 / n_trees), gains.sum(axis=0), bags)

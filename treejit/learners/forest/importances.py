@@ -1,0 +1,58 @@
+"""A forest's importances: what each column's splits earn on the rows that their trees did not draw."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from treejit.data.features import Features
+from treejit.data.targets import Target
+from treejit.learners.forest.kernels.importance import ROWS_ABREAST, SplitScorer, score_splits
+from treejit.predict.kernels.walk import Walker
+from treejit.predict.single import walker_fields
+from treejit.tree.flat import Tree
+
+FEWEST_SCORED = 10  # Trees.
+ROWS_SCORED = 100_000  # Over all trees. More would hardly change the shares.
+
+
+def count_scored(n_trees: int, n_rows: int) -> int:
+    """How many of a forest's trees to score."""
+    return min(n_trees, max(FEWEST_SCORED, math.ceil(ROWS_SCORED / n_rows), n_trees // 3))
+
+
+def empty_sums(trees: Tree) -> np.ndarray:
+    return np.zeros(trees.node_count * (1 + trees.value.shape[1]))
+
+
+def held_out_gains(
+    trees: Tree, held: Sequence[np.ndarray], features: Features, target: Target, sums: np.ndarray | None = None
+) -> np.ndarray:
+    """(trees, features). `trees` lie end to end, and `held` lists the rows to score each of the first ones on.
+
+    The rows are added to `sums`, which may hold those of other parts of the table already."""
+    everything = np.arange(len(features.stored))
+    width = trees.value.shape[1]
+    scorer = SplitScorer(
+        walker=Walker(**walker_fields(trees, features.schema, everything)),
+        columns=features.columns(everything),
+        targets=target.values.astype(np.float64, copy=False),
+        weights=np.empty(0) if target.weights is None else target.weights,
+        width=width,
+        values=trees.value,
+        feature=trees.feature,
+        sums=empty_sums(trees) if sums is None else sums,
+    )
+    gains = np.zeros((len(held), len(everything)))
+    scratch = np.empty(2 * ROWS_ABREAST, np.int64)
+    for rows, root, size, own in zip(held, trees.roots.tolist(), trees.tree_sizes.tolist(), gains, strict=False):
+        scorer.gains = own
+        score_splits(scorer, root, root + size, rows, scratch)
+    return gains
+
+
+def as_shares(gains: np.ndarray, forest: Tree) -> np.ndarray:
+    """A column whose splits did harm gets 0. If all did, the gains on the training rows are all there is to go by."""
+    trained = forest.importances(len(gains))
+    earned = np.where(trained > 0, np.maximum(gains, 0), 0)
+    return earned / earned.sum() if earned.any() else trained

@@ -1,0 +1,1 @@
+"""The compiled part of ID3, C4.5 and C5.0."""

@@ -1,0 +1,1 @@
+"""Sends rows down a fitted tree or ensemble, for predictions and SHAP values."""

@@ -1,0 +1,127 @@
+"""Prediction for an ensemble of two-way trees."""
+
+import threading
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from treejit.data.columns import CategoryColumn, NumberColumn
+from treejit.data.schema import Schema
+from treejit.predict.kernels import plan as plans
+from treejit.predict.kernels import sweep
+from treejit.predict.kernels.walk import Walker
+from treejit.predict.single import most_likely, row_packer, walker_fields
+from treejit.primitives.binning import MOST_LEVELS, empty_bins, finish_bins
+from treejit.primitives.keys import BLOCK, FLOAT64, KEY, Columns
+from treejit.runtime.threads import run_ranges
+from treejit.tree.ensemble import Ensemble
+
+CACHED_NODES = 50_000  # More do not stay in cache from block to block, so each tree gets a long run of rows.
+LONG_RUN_BYTES = 2**20
+SUMS_AT_ONCE = 2**15  # They are turned into results while they are still in cache.
+NONE_SKIPPED = np.empty(0, np.uint8)
+
+Converter = Callable[[np.ndarray], np.ndarray]  # Row by row.
+
+
+def make_plan(ensemble: Ensemble, schema: Schema) -> plans.Plan:
+    nodes, features = ensemble.nodes, ensemble.nodes.features_used
+    if nodes.tree_sizes.max() >= plans.MOST_NODES:
+        raise ValueError(f"A tree has over {plans.MOST_NODES:,} nodes, which is the limit. Raise min_samples_leaf.")
+    used = [schema.columns[feature] for feature in features.tolist()]
+    n_levels = np.array([c.n_codes if isinstance(c, CategoryColumn) else 0 for c in used], np.int64)
+    coding = np.select([n_levels == 0, n_levels <= MOST_LEVELS], [plans.CUTS, plans.LEVELS], plans.MANY_LEVELS)
+    coding[plans.MOST_COLUMNS :] = plans.UNCODED
+    slots, bins = np.full(len(schema.columns) + 1, -1, np.int32), empty_bins(len(features))
+    slots[features], bins.n_bins[: len(features)] = np.arange(len(features)), 2
+    long_run = min(max(1, LONG_RUN_BYTES // (BLOCK * max(len(features), len(ensemble.base)))), 32)
+    block = BLOCK * (1 if nodes.node_count <= CACHED_NODES else long_run)
+    plan = plans.Plan(
+        walker=Walker(**walker_fields(nodes, schema, features)),
+        bins=bins,
+        coding=coding,
+        n_levels=n_levels,
+        has_long_codes=(coding == plans.MANY_LEVELS).any(),
+        column=slots[nodes.feature],
+        first_child=nodes.first_child,
+        steps=np.empty(nodes.node_count, np.int64),
+        hops=np.empty(2 * nodes.node_count, np.int32),
+        block=block,
+        stride=block + 64,  # An odd number of cache lines spreads the columns over the cache's sets.
+        values=nodes.value,
+        width=nodes.value.shape[1],
+        n_outputs=len(ensemble.base),
+        sole_class=np.empty(nodes.node_count * (nodes.value.shape[1] > 2), np.int32),
+    )
+    plans.make_plan(plan, nodes.roots, int(n_levels.max(initial=0)))
+    finish_bins(bins)
+    return plan
+
+
+class EnsemblePredictor:
+    def __init__(self, ensemble: Ensemble, schema: Schema, classes: np.ndarray | None, owner: str) -> None:
+        self.ensemble, self.schema, self.classes, self.owner = ensemble, schema, classes, owner
+        self.features, self.plan = ensemble.nodes.features_used.tolist(), make_plan(ensemble, schema)
+        self.is_float = [isinstance(schema.columns[feature], NumberColumn) for feature in self.features]
+        self.pack_row, self.per_thread = row_packer(self.is_float), threading.local()
+
+    def sums(self, columns: Columns, n_threads: int, skipped: np.ndarray = NONE_SKIPPED) -> np.ndarray:
+        return self._from_sums(lambda sums: sums, columns, n_threads, skipped)
+
+    def raw(self, X: Any, n_threads: int) -> np.ndarray:
+        return self._from_raw(lambda raw: raw, X, n_threads)
+
+    def values(self, X: Any, n_threads: int) -> np.ndarray:
+        return self._from_raw(self.ensemble.result, X, n_threads)
+
+    def predictions(self, X: Any, n_threads: int) -> np.ndarray:
+        return self._from_raw(self._decide, X, n_threads)
+
+    def _from_raw(self, convert: Converter, X: Any, n_threads: int) -> np.ndarray:
+        columns = self.schema.encode(X, self.features, n_threads, self.owner)
+        return self._from_sums(lambda sums: convert(self._finish(sums)), columns, n_threads, NONE_SKIPPED)
+
+    def _from_sums(self, convert: Converter, columns: Columns, n_threads: int, skipped: np.ndarray) -> np.ndarray:
+        n_outputs, block = len(self.ensemble.base), self.plan.block
+        stride = block * max(1, SUMS_AT_ONCE // (block * n_outputs))
+
+        def results(sweeper: sweep.Sweeper, start: int, stop: int) -> np.ndarray:
+            sums = np.zeros((stop - start, n_outputs))
+            sweep.add_trees(sweeper, columns, start, stop, skipped, sums)
+            return convert(sums)
+
+        def fill(start: int, stop: int) -> None:
+            sweeper = sweep.Sweeper(plan=self.plan)
+            for first in range(start, stop, stride):
+                out[first : min(first + stride, stop)] = results(sweeper, first, min(first + stride, stop))
+
+        is_little = columns.n_rows <= sweep.STEP_BLOCK
+        first = results(sweep.Sweeper(plan=self.plan), 0, columns.n_rows * is_little)
+        if is_little:
+            return first
+        out = np.empty((columns.n_rows, *first.shape[1:]), first.dtype)
+        run_ranges(fill, len(out), columns.n_columns + len(self.ensemble) * (1 if block == BLOCK else 4), n_threads)
+        return out
+
+    def prediction_of(self, row: Mapping[Any, Any]) -> Any:
+        if not hasattr(self.per_thread, "row"):
+            cells = np.empty(len(self.features) + 1, np.int64)
+            columns = Columns.of([(cells[i:], FLOAT64 if flag else KEY) for i, flag in enumerate(self.is_float)], 1)
+            self.per_thread.row = cells, columns, sweep.Sweeper(plan=self.plan)
+        (cells, columns, sweeper), out = self.per_thread.row, np.zeros((1, len(self.ensemble.base)))
+        self.pack_row(cells, 0, *self.schema.encode_row(row, self.features))
+        sweep.add_trees(sweeper, columns, 0, 1, NONE_SKIPPED, out)
+        return self._decide(self._finish(out))[0]
+
+    def _finish(self, sums: np.ndarray) -> np.ndarray:
+        if self.ensemble.scale != 1:
+            sums /= round(1 / self.ensemble.scale)  # Dividing leaves a unanimous forest at exactly 1.
+        else:
+            sums += self.ensemble.base
+        return sums
+
+    def _decide(self, raw: np.ndarray) -> np.ndarray:
+        if self.classes is None:
+            return self.ensemble.result(raw)[:, 0]
+        return self.classes.take(raw[:, 0] > 0 if self.ensemble.link == "logistic" else most_likely(raw))

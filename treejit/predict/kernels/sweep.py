@@ -1,0 +1,268 @@
+"""Prediction for an ensemble. A block of rows is coded to bytes once, and then each tree takes its fastest way:
+
+symmetric   A level has one test, so the leaf is built bit by bit, in vector lanes.
+swept       A small tree, or a large one's top: each split is applied to all rows, as a compare-and-select.
+stepped     The rest: rows advance in lockstep, and each looks its code up in the node's set of bits.
+"""
+
+from typing import Any
+
+from treejit.predict.kernels.plan import (
+    CUTS,
+    LEVELS,
+    MANY_LEVELS,
+    Member,
+    Plan,
+    child_of,
+    column_of,
+    set_in,
+)
+from treejit.primitives.binning import code_block, code_levels
+from treejit.primitives.keys import BLOCK, Columns
+from treejit.runtime import Buffer, Bytes, Floats, Ints, Ints32, Struct, entry, inline, kernel
+from treejit.runtime.intrinsics import address_of, as_bytes, greater, lesser, shift_right, trailing_zeros
+from treejit.runtime.vectors import BYTE_LANES, bits_of, load, splat, store, where
+
+FEWEST_SWEPT = 32  # Fewer rows do not fill the vectors.
+HELD = 4  # Trees whose values are added in one pass over the sums.
+STEP_BLOCK = 256
+STEPS_PER_PASS = 4
+
+
+class Sweeper(Struct):
+    """One thread's scratch."""
+
+    plan: Plan
+    memory: Buffer[Bytes]  # Holds the next two, from the start of a cache line.
+    codes: Bytes
+    places: Bytes  # The leaves of up to HELD swept trees.
+    held: Buffer[Ints]  # Where each of those trees' values start.
+    long_codes: Buffer[Ints32]  # All columns again, if one has too many levels for a byte.
+    has_missing: bool
+    scratch: Buffer[Ints]
+    nodes: Buffer[Ints32]
+    active: Buffer[Ints32]
+
+    @inline
+    def column_codes(self, step: int, first: int) -> Bytes:
+        return self.codes[column_of(step) * self.plan.stride + first :]
+
+    @kernel
+    def sweep(self, member: Member, first: int, size: int, places: Bytes) -> None:
+        """Set `places` to where the swept levels lead. Whole vectors are written; the codes have room for that."""
+        plan, steps = self.plan, self.plan.steps[member.root :]
+        for i in range(0, size, BYTE_LANES):
+            store(places, i, splat(0))
+        for node in range(member.swept_size):
+            step = steps[node]
+            if child_of(step) == node:
+                continue
+            codes, child, coding = self.column_codes(step, first), child_of(step), plan.coding[column_of(step)]
+            if coding == CUTS:
+                for i in range(0, size, BYTE_LANES):
+                    move(places, i, node, child, goes_right(load(codes, i), step))
+            elif coding == LEVELS:
+                bits, n_bytes = as_bytes(plan.sets.span()[set_in(step) :]), (plan.n_levels[column_of(step)] + 9) >> 3
+                for i in range(0, size, BYTE_LANES):
+                    move(places, i, node, child, is_in(load(codes, i), bits, n_bytes))
+            else:
+                self.look_up(step, node, first, size, places)
+
+    @inline
+    def look_up(self, step: int, node: int, first: int, size: int, places: Bytes) -> None:
+        """Move the rows that are at the node, one by one."""
+        long_codes, sets, stride = self.long_codes.span()[first:], self.plan.sets.span(), self.plan.stride
+        for start in range(0, size, BYTE_LANES):
+            here = bits_of(load(places, start) == node) & shift_right(-1, greater(start + BYTE_LANES - size, 0))
+            while here:
+                i = start + trailing_zeros(here)
+                places[i], here = follow(step, sets, long_codes[i:], stride), here ^ (1 << (i - start))
+
+    @kernel
+    def sweep_levels(self, member: Member, first: int, size: int, places: Bytes) -> None:
+        for i in range(0, size, BYTE_LANES):
+            store(places, i, splat(0))
+        for level in range(member.depth):
+            step = self.plan.steps[member.root + (1 << level) - 1]
+            codes = self.column_codes(step, first)
+            for i in range(0, size, BYTE_LANES):
+                left = load(places, i) + load(places, i)
+                store(places, i, where(goes_right(load(codes, i), step), left + 1, left))
+
+    @kernel
+    def descend(self, member: Member, columns: Columns, row: int, first: int, nodes: Ints32, start_depth: int) -> None:
+        """Move `nodes` down to leaves. `row` is the table's row for `first` in the block.
+
+        Each step is a loop of its own, since rows that do not wait for each other overlap best. Those that have
+        arrived drop out after a few."""
+        plan, steps, sets, stride = self.plan, self.plan.steps[member.root :], self.plan.sets.span(), self.plan.stride
+        hops, long_codes = plan.hops[2 * member.root :], self.long_codes.span()[first * plan.has_long_codes :]
+        codes, rows, at = self.codes[first:], self.active.span()[: len(nodes)], self.active.span()[STEP_BLOCK:]
+        for i in range(len(nodes)):
+            rows[i], at[i] = i, nodes[i]
+        for depth in range(start_depth + 1, member.depth + 1):
+            if member.hops and not self.has_missing:
+                for j in range(len(rows)):
+                    at[j] = (hops[2 * at[j]] + codes[hops[2 * at[j] + 1] + rows[j]]) >> 8
+            elif member.needs_keys:
+                for j in range(len(rows)):
+                    node = member.root + at[j]
+                    if plan.column[node] >= 0:
+                        branch = plan.walker.branch(node, columns.key(plan.column[node], row + rows[j]))
+                        at[j] = child_of(steps[at[j]]) + branch
+            elif member.needs_long_codes:
+                for j in range(len(rows)):
+                    at[j] = follow(steps[at[j]], sets, long_codes[rows[j] :], stride)
+            else:
+                for j in range(len(rows)):
+                    at[j] = follow(steps[at[j]], sets, codes[rows[j] :], stride)
+            if depth == member.depth or (depth >= 2 * STEPS_PER_PASS and depth % STEPS_PER_PASS == 0):
+                n_left, use_hops = 0, member.hops and not self.has_missing
+                for j in range(len(rows)):
+                    i, node = rows[j], at[j]
+                    nodes[i], rows[n_left], at[n_left] = node, i, node
+                    n_left += (hops[2 * node] >> 8 if use_hops else child_of(steps[node])) != node
+                rows = rows[:n_left]
+                if n_left == 0:
+                    return
+
+    @inline
+    def code_rows(self, columns: Columns, row: int, size: int) -> None:
+        plan, scratch, self.has_missing = self.plan, self.scratch.span(), False
+        for column in range(columns.n_columns):
+            codes, blank = self.codes[column * plan.stride : column * plan.stride + size], False
+            if plan.coding[column] <= LEVELS:
+                code_block(plan.bins, columns, column, plan.n_levels[column], row, scratch, codes)
+            for i in range(size if plan.coding[column] > LEVELS else 0):  # A leaf may read them.
+                codes[i] = 0
+            for i in range(size if plan.coding[column] == CUTS else 0):
+                blank |= codes[i] == 0
+            self.has_missing |= blank
+            if plan.has_long_codes:
+                long_codes = self.long_codes.span()[column * plan.stride : column * plan.stride + size]
+                if plan.coding[column] == MANY_LEVELS:
+                    code_levels(columns, column, plan.n_levels[column], row, scratch, long_codes)
+                for i in range(size if plan.coding[column] != MANY_LEVELS else 0):
+                    long_codes[i] = codes[i]
+
+    @inline
+    def add_tree(
+        self, tree: int, columns: Columns, row: int, first: int, size: int, skipped: Bytes, out: Floats
+    ) -> None:
+        """`out` starts at `row`."""
+        plan, member = self.plan, self.plan.members.span()[tree]
+        sums = out[(tree * plan.width) % plan.n_outputs :]
+        is_swept = size >= FEWEST_SWEPT
+        if is_swept and not len(skipped) and (member.is_symmetric or member.swept_depth == member.depth):
+            places, root = self.places[len(self.held) * BLOCK :], member.root
+            if member.is_symmetric:
+                self.sweep_levels(member, first, size, places)
+                root += (1 << member.depth) - 1
+            else:
+                self.sweep(member, first, size, places)
+            if plan.n_outputs > 1 or plan.block > BLOCK:
+                add_values(plan, root, places[:size], sums)
+                return
+            self.held.extend(1)[0] = root
+            if len(self.held) == HELD:
+                self.add_held(size, sums)
+            return
+        self.add_held(size, sums)
+        if is_swept:
+            self.sweep(member, first, size, self.places)
+        width, values, places = plan.width, plan.values[member.root * plan.width :], self.places
+        for start in range(0, size, STEP_BLOCK):
+            nodes = self.nodes.span()[: lesser(STEP_BLOCK, size - start)]
+            for i in range(len(nodes)):
+                nodes[i] = places[start + i] * is_swept
+            self.descend(member, columns, row + start, first + start, nodes, member.swept_depth * is_swept)
+            if not len(skipped):
+                add_values(plan, member.root, nodes, sums[start * plan.n_outputs :])
+                continue
+            bits = skipped[tree * ((columns.n_rows + 7) >> 3) :]
+            for i in range(len(nodes)):
+                place = row + start + i
+                for field in range(0 if (bits[place >> 3] >> (place & 7)) & 1 else width):
+                    sums[(start + i) * plan.n_outputs + field] += values[nodes[i] * width + field]
+
+    @kernel
+    def add_held(self, size: int, sums: Floats) -> None:
+        """Each row's sum still takes the trees one after another."""
+        held, places, values = self.held.span(), self.places, self.plan.values
+        if len(held) == HELD:
+            tables = values[held[0] :], values[held[1] :], values[held[2] :], values[held[3] :]
+            for i in range(size):
+                total = sums[i]
+                for tree in range(HELD):
+                    total += tables[tree][places[tree * BLOCK + i]]
+                sums[i] = total
+        else:
+            for tree in range(len(held)):
+                add_values(self.plan, held[tree], places[tree * BLOCK : tree * BLOCK + size], sums)
+        self.held.resize(0)
+
+
+@inline
+def goes_right(codes: Any, step: int) -> Any:
+    """For a cut. Taking one off makes the missing code the highest."""
+    return codes - (step >> 24) > (step >> 16) - (step >> 24)
+
+
+@inline
+def is_in(codes: Any, bits: Bytes, n_bytes: int) -> Any:
+    found, wanted = splat(bits[0]), codes >> 3
+    for byte in range(1, n_bytes):
+        found = where(wanted == byte, bits[byte], found)
+    return (found >> (codes & 7)) & 1 == 1
+
+
+@inline
+def move(places: Bytes, start: int, node: int, child: int, is_right: Any) -> None:
+    """Send the rows of one vector that are at the node to its children."""
+    old = load(places, start)
+    store(places, start, where(old == node, where(is_right, child + 1, child), old))
+
+
+@inline
+def follow(step: int, sets: Ints, codes: Bytes | Ints32, stride: int) -> int:
+    code = codes[column_of(step) * stride]
+    return child_of(step) + ((sets[set_in(step) + (code >> 6)] >> (code & 63)) & 1)
+
+
+@inline
+def add_values(plan: Plan, root: int, leaves: Bytes | Ints32, sums: Floats) -> None:
+    width, n_outputs, values = plan.width, plan.n_outputs, plan.values[root * plan.width :]
+    if width <= 2:
+        for field in range(width):
+            for i in range(len(leaves)):
+                sums[i * n_outputs + field] += values[leaves[i] * width + field]
+        return
+    sole_class = plan.sole_class[root:]
+    for i in range(len(leaves)):
+        if sole_class[leaves[i]] >= 0:
+            sums[i * width + sole_class[leaves[i]]] += 1.0
+            continue
+        for field in range(width):
+            sums[i * width + field] += values[leaves[i] * width + field]
+
+
+@entry
+def add_trees(sweeper: Sweeper, columns: Columns, start: int, stop: int, skipped: Bytes, out: Floats) -> None:
+    """Add every tree's values to `out`, which holds these rows alone. A row whose bit is set in a tree's part of
+    `skipped` gets none from that tree."""
+    plan, n_codes = sweeper.plan, greater(columns.n_columns, 1) * sweeper.plan.stride
+    memory = sweeper.memory.resize(HELD * BLOCK + n_codes + BYTE_LANES)
+    sweeper.places = memory[-address_of(memory) % BYTE_LANES :]
+    sweeper.codes = sweeper.places[HELD * BLOCK :]
+    sweeper.long_codes.resize(n_codes * plan.has_long_codes)
+    sweeper.scratch.resize(2 * BLOCK)
+    sweeper.nodes.resize(STEP_BLOCK)
+    sweeper.active.resize(2 * STEP_BLOCK)
+    for row in range(start, stop, plan.block):
+        size, sums = lesser(plan.block, stop - row), out[(row - start) * plan.n_outputs :]
+        sweeper.code_rows(columns, row, size)
+        for tree in range(len(plan.members)):
+            for first in range(0, size, BLOCK):
+                own = sums[first * plan.n_outputs :]
+                sweeper.add_tree(tree, columns, row + first, first, lesser(BLOCK, size - first), skipped, own)
+        sweeper.add_held(size, sums)

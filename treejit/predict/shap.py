@@ -1,0 +1,108 @@
+"""SHAP values of an ensemble, which may be of one tree: prepares the plans once, and feeds them blocks of rows."""
+
+import math
+from functools import partial
+from itertools import pairwise
+
+import numpy as np
+
+from treejit.data.schema import Schema
+from treejit.predict.kernels.shap import STOP, SUMS, Nodes, ShapPlan, add_tree, attribute
+from treejit.predict.kernels.walk import Walker
+from treejit.predict.single import walker_fields
+from treejit.primitives.keys import Columns
+from treejit.runtime.threads import run_ranges
+from treejit.runtime.vectors import LANES
+from treejit.tree.ensemble import Ensemble
+from treejit.tree.flat import Tree, offsets
+
+BLOCK_LANES = 128
+LANES_PER_CELL = 3  # This many lanes pass a split in about the time that other kernels take for a cell.
+SCRATCH_WORDS = 2**18  # Very deep trees, and those with many columns or classes, take fewer lanes to stay within this.
+PLAN_VALUES = 2**17  # A plan takes trees up to about this many node values: it stays in cache, and its calls are short.
+
+
+class Explainer:
+    def __init__(self, ensemble: Ensemble, schema: Schema, stops: bool = False, blends: bool = False) -> None:
+        """`stops` and `blends` are the ways of `MultiwayPredictor`."""
+        self.schema, self.stops, self.blends = schema, stops, blends
+        self.features, self.n_outputs = ensemble.nodes.features_used, len(ensemble.base)
+        value = ensemble.nodes.value
+        # What raises one of two probabilities lowers the other as much, so only the second is worked out.
+        self.mirrored = value.shape[1] == 2 and bool(np.abs(value.sum(axis=1) - 1).max() < 1e-14)
+        self.places = self.features * self.n_outputs + self.mirrored
+        self.n_codes = int(ensemble.nodes.level_code.max(initial=-1)) + 1
+        means = np.zeros(self.n_outputs)
+        firsts = np.unique(ensemble.starts[:-1] * value.shape[1] // PLAN_VALUES, return_index=True)[1]
+        plans = [self._plan(ensemble, range(*ends), means) for ends in pairwise([*firsts, len(ensemble)])]
+        self.plans = [plan for plan in plans if len(plan.splits)]
+        if self.mirrored:
+            means = np.array([len(ensemble) - means[0], means[0]])
+        self.expected = ensemble.base + ensemble.scale * means
+
+    def values(self, columns: Columns, n_threads: int) -> np.ndarray:
+        """(rows, features, outputs). `columns` holds `features`. Rows sum to the raw prediction less `expected`."""
+        out = np.zeros((columns.n_rows, len(self.schema.columns), self.n_outputs))
+        for plan in self.plans if columns.n_rows else ():
+            steps = len(plan.splits) * plan.width + columns.n_columns * plan.n_outputs
+            cells = 1 + steps * len(plan.points) // LANES_PER_CELL
+            run_ranges(partial(self._add_rows, plan, columns, out), columns.n_rows, cells, n_threads)
+        if self.mirrored:
+            flat = out.reshape(-1)
+            np.subtract(0.0, flat[1::2], out=flat[::2])
+        return out
+
+    def _add_rows(self, plan: ShapPlan, columns: Columns, out: np.ndarray, start: int, stop: int) -> None:
+        per_lane = columns.n_columns * (1 + plan.n_outputs) + plan.n_levels * (SUMS + 2 * plan.width)
+        block = min(BLOCK_LANES, max(1, SCRATCH_WORDS // per_lane // LANES) * LANES)
+        scratch = np.empty(per_lane * block + plan.n_levels + LANES, np.int64)
+        aligned = scratch[-scratch.ctypes.data // 8 % LANES :]  # So that no vector straddles two cache lines.
+        attribute(plan, columns, start, stop, block, aligned, np.zeros(self.n_codes + 1, np.int64), out)
+
+    def _plan(self, ensemble: Ensemble, members: range, means: np.ndarray) -> ShapPlan:
+        """The plan of these trees. Adds their means to `means`."""
+        trees = [ensemble.tree(member) for member in members]
+        parts = [self._node_arrays(tree) for tree in trees]
+        joined = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        width = joined["values"].shape[1]
+        nodes = Nodes(**{name: joined.pop(name) for name in Nodes.fields})
+        walker = Walker(level_start=offsets(joined.pop("n_levels")), **joined)
+        plan = ShapPlan(walker=walker, width=width, n_outputs=self.n_outputs - self.mirrored, places=self.places)
+        latest, n_levels = np.zeros(len(self.features), np.int64), max(tree.max_depth for tree in trees) + 1
+        path, reach = np.empty(2 * n_levels, np.int64), np.empty(n_levels)
+        for member in members:
+            root = ensemble.starts[member] - ensemble.starts[members.start]
+            add_tree(plan, nodes, root, member * width % plan.n_outputs, latest, path, reach, means)
+        points, weights = quadrature(plan.most_columns)
+        plan.points, plan.weights = points, ensemble.scale * weights / (points * (1 - points))
+        return plan
+
+    def _node_arrays(self, tree: Tree) -> dict[str, np.ndarray]:
+        return (
+            {
+                "steps": walker_fields(tree, self.schema, self.features)["steps"],
+                "missing": tree.missing if self.blends else tree.missing_branch,  # NO_BRANCH is the kernel's BLEND.
+                "default": np.full_like(tree.default, STOP) if self.stops else tree.default,
+                "values": tree.value[:, 1:] if self.mirrored else tree.value,
+                "shares": shares(tree),
+            }
+            | {name: getattr(tree, name) for name in ("n_children", "n_levels", "level_code", "level_branch")}
+        )
+
+
+def shares(tree: Tree) -> np.ndarray:
+    """Each node's part of its parent's weight. The children of a node that no training row reached share alike."""
+    parent = tree.parent[1:]
+    total = tree.over_children(tree.weight)[parent]
+    return np.append(1.0, np.divide(tree.weight[1:], total, out=1 / tree.n_children[parent], where=total > 0))
+
+
+def quadrature(n_columns: int) -> tuple[np.ndarray, np.ndarray]:
+    """Gauss-Legendre points on [0, 1] and their weights, for paths with up to this many different columns.
+
+    Half as many points as columns are exact. The integrand's Bernstein coefficients are differences between
+    predictions, so n points err by about exp(-2 n² / columns) of their range, and very long paths need fewer.
+    """
+    n_points = max(1, math.ceil(min(n_columns / 2, 4.5 * math.sqrt(n_columns))))
+    points, weights = np.polynomial.legendre.leggauss(n_points)
+    return (points + 1) / 2, weights / 2

@@ -1,0 +1,1 @@
+"""Kernels that several packages share: keys, bins, sorting, random numbers and the shape of a tree."""

@@ -1,0 +1,36 @@
+"""Sums on *cells*: the few numbers that summarise the rows of one bin of a histogram."""
+
+from typing import Any
+
+from treejit.runtime import Floats, Ints, inline
+from treejit.runtime.intrinsics import add_vector
+
+
+@inline
+def group_cells(histogram: Any, offsets: Ints, width: int) -> Any:
+    """The cells of each of a group's eight columns, as a tuple, so that their addresses stay in registers."""
+    return (
+        histogram[offsets[0] * width :], histogram[offsets[1] * width :],
+        histogram[offsets[2] * width :], histogram[offsets[3] * width :],
+        histogram[offsets[4] * width :], histogram[offsets[5] * width :],
+        histogram[offsets[6] * width :], histogram[offsets[7] * width :],
+    )  # fmt: skip
+
+
+@inline
+def add_to_bins(group: Any, word: int, width: int, field: int, values: Any) -> None:
+    for column in range(len(group)):
+        add_vector(group[column], ((word >> (8 * column)) & 255) * width + field, values)
+
+
+@inline
+def clear(cell: Floats) -> Floats:
+    for i in range(len(cell)):
+        cell[i] = 0.0
+    return cell
+
+
+@inline
+def accumulate(cell: Floats, other: Floats, sign: float) -> None:
+    for i in range(len(cell)):
+        cell[i] += sign * other[i]

@@ -1,0 +1,191 @@
+"""The three decorators that turn Python into kernels, and all of the Numba policy.
+
+`kernel` and `inline` mark functions and struct methods that only other kernels call. `entry` marks one that
+Python calls: it is compiled on first use, once for each variant of its struct arguments, and cached on disk.
+"""
+
+import contextlib
+import functools
+import gc
+import os
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar, cast, get_type_hints
+
+from numba import njit, types
+from numba.core import config
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Flags, compile_extra
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import cpu_target
+from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba.extending import lower_builtin
+
+from treejit.runtime import cache, sources
+from treejit.runtime.lowering import StructType, check_slices, numba_type
+from treejit.runtime.memory import SCALARS, Struct, check_span, item_dtype
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# No fastmath: it breaks NaN tests and lets sums differ between processors.
+OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+
+if sys.platform != "win32":  # A child forked while another thread compiles would wait for the lock forever.
+    os.register_at_fork(
+        before=global_compiler_lock.acquire,
+        after_in_parent=global_compiler_lock.release,
+        after_in_child=global_compiler_lock.release,
+    )
+
+
+def kernel(function: F) -> F:
+    """A function or a struct's method that only kernels call. It is compiled for the types that they pass."""
+    return _register(function, forceinline=False)
+
+
+def inline(function: F) -> F:
+    """A kernel that runs inside a hot loop."""
+    return _register(function, forceinline=True)
+
+
+class _Part(JITCodeLibrary):
+    """Code that is only ever linked into an entry point.
+
+    Numba would optimise each kernel and emit machine code for it once on its own and again in every caller.
+    Leaving all that to the entry point halves the wait on first use.
+    """
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+def _register(function: F, forceinline: bool) -> F:
+    sources.fingerprint(function.__module__)  # Reads the source now, while it is the one that runs.
+
+    @functools.cache
+    def compile_part(args: tuple[Any, ...]) -> Any:
+        target = cpu_target.target_context
+        flags = Flags()
+        cpu_target.options.parse_as_flags(flags, {**OPTIONS, "nopython": True, "forceinline": forceinline})
+        flags.no_compile = True
+        flags.no_cpython_wrapper = True
+        library = _Part(target.codegen(), function.__name__)
+        part = compile_extra(cpu_target.typing_context, target, function, args, None, flags, {}, library)
+        check_slices(part)
+        return part
+
+    class Call(AbstractTemplate):
+        key = function
+
+        def generic(self, args: Any, kws: Any) -> Any:
+            return compile_part(tuple(map(types.unliteral, args))).signature
+
+    infer_global(function, types.Function(Call))
+
+    @lower_builtin(function, types.VarArg(types.Any))
+    def call(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        part = compile_part(signature.args)
+        context.add_linking_libs([part.library])
+        return context.call_internal(builder, part.fndesc, signature, args)
+
+    return function
+
+
+def entry(function: F) -> F:
+    """A kernel that Python calls, with arguments by position. Its annotations are its signature."""
+    hints = [hint for name, hint in get_type_hints(function).items() if name != "return"]
+    structs = [position for position, hint in enumerate(hints) if _is_struct(hint)]
+    spans = [(i, item_dtype(hint)) for i, hint in enumerate(hints) if i not in structs and hint not in SCALARS]
+    records = [position for position, dtype in spans if dtype.names]
+    fingerprint = sources.fingerprint(function.__module__)
+    compiled: dict[Any, Any] = {}
+
+    @functools.wraps(function)
+    def call(*args: Any) -> Any:
+        if len(args) != len(hints):
+            raise TypeError(f"{function.__name__} takes {len(hints)} arguments, not {len(args)}.")
+        for position, dtype in spans:
+            check_span(args[position], dtype)
+        plain = list(args)
+        for position in records:
+            plain[position] = args[position].view("uint8")
+        variants: tuple[Any, ...] = ()
+        for position in structs:
+            plain[position] = args[position].address
+            variants += (args[position].variant,)
+        if variants not in compiled:
+            signature = tuple(map(_argument_type, hints, args))
+            with global_compiler_lock:
+                if variants not in compiled:
+                    compiled[variants] = _load_or_compile(function, signature, fingerprint)
+        return compiled[variants].entry_point(*plain)
+
+    return cast(F, call)
+
+
+def _is_struct(hint: Any) -> bool:
+    return isinstance(hint, type) and issubclass(hint, Struct)
+
+
+def _argument_type(hint: Any, argument: Any) -> Any:
+    if _is_struct(hint):
+        return StructType(argument.variant)
+    return numba_type(hint)
+
+
+def _load_or_compile(function: Callable[..., Any], signature: tuple[Any, ...], fingerprint: str) -> Any:
+    classes = [cls for argument in signature if isinstance(argument, StructType) for cls in argument.classes()]
+    # What a closure's variables hold is in no source, and a cached entry finds its structs by their names.
+    if function.__closure__ or not all(map(_is_importable, classes)):
+        return _compile(function, signature)
+    # The entry's module need not import the subclasses that it is called with.
+    fingerprints = [fingerprint, *(cls.source_fingerprint for cls in classes)]
+    path = cache.path_of(function, signature, fingerprints)
+    result = cache.load(path)
+    if result is None:
+        result = _compile(function, signature)
+        cache.save(path, result)
+    return result
+
+
+def _is_importable(cls: type) -> bool:
+    return cls.__module__ != "__main__" and getattr(sys.modules.get(cls.__module__), cls.__name__, None) is cls
+
+
+def _compile(function: Callable[..., Any], signature: tuple[Any, ...]) -> Any:
+    _announce()
+    with _collector_paused(), _jit_enabled():
+        result = njit(signature, **OPTIONS)(function).overloads[signature]
+    check_slices(result)
+    return result
+
+
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """The compiler makes so many objects that looking for garbage among them takes a tenth of its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@contextlib.contextmanager
+def _jit_enabled() -> Iterator[None]:
+    """Kernels cannot run as Python, so NUMBA_DISABLE_JIT is left to apply to the user's own functions only."""
+    was_disabled = config.DISABLE_JIT
+    config.DISABLE_JIT = False
+    try:
+        yield
+    finally:
+        config.DISABLE_JIT = was_disabled
+
+
+@functools.cache
+def _announce() -> None:
+    print("treejit: compiling kernels for this machine; later runs load them from a cache.", file=sys.stderr)
