@@ -16,8 +16,8 @@ from treejit.distributed.quantiles import quantile_bins
 from treejit.distributed.scores import Gradients, RowSide, advance, fill, report, weigh
 from treejit.distributed.table import SpreadTable
 from treejit.distributed.tasks import BYTES_PER_PASS, Sums, batches, each, persist, total
+from treejit.grow.assembly import assemble
 from treejit.grow.growth import Layout
-from treejit.grow.harvest import harvest
 from treejit.grow.progress import Progress
 from treejit.learners.boosting.fit import BoostingFit, Settings, check_size, most_bins
 from treejit.learners.boosting.kernels.losses import Loss
@@ -157,7 +157,7 @@ class SpreadBoosting(BoostingFit):
         while True:
             replay(booster, output, seed)
             if not len(shard.lacking):
-                return harvest([booster], self.table.schema, self.order)
+                return assemble([booster], self.table.schema, self.order)
             paths, nodes, seeds = self._lacking(booster)
             ticket = Ticket() if paths is ROOT_ALONE else ticket
             gradients = Gradients(output, scanner.gradient_unit, scanner.hessian_unit, seed)
@@ -178,7 +178,7 @@ class SpreadBoosting(BoostingFit):
         if parents[0] < 0:
             return ROOT_ALONE, np.zeros(1, np.int64), seeds[:1]
         booster.nodes.span()["impurity"] = np.arange(len(booster.nodes))  # To find each record in the flat tree.
-        tree = harvest([booster], self.table.schema, self.order)
+        tree = assemble([booster], self.table.schema, self.order)
         nodes = tree.first_child[tree.impurity.argsort()[parents]] + branches
         # A symmetric tree has no least leaf, so it may have split a level whose histograms were empty.
         is_sound = tree.depth[nodes] == tree.depth[nodes[0]] if self.settings.policy == "symmetric" else slice(None)

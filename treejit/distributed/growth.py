@@ -13,8 +13,8 @@ from treejit.distributed.grouping import Paths
 from treejit.distributed.kernels.rows import scrambled
 from treejit.distributed.kernels.search import open_node
 from treejit.distributed.table import CHANGED, Binned, SpreadTable
+from treejit.grow.assembly import tree_of
 from treejit.grow.growth import Learner, Limits
-from treejit.grow.harvest import tree_of
 from treejit.grow.kernels.binned import FADED
 from treejit.grow.kernels.criteria.base import COUNT
 from treejit.grow.kernels.criteria.mean import SUM, WEIGHT
@@ -151,7 +151,7 @@ class Growth:
             frame["magnitude"], frame["mass"] = criterion.magnitude, criterion.weight
         shoot.record, shoot.value = self.grower.nodes.span().copy(), self.grower.values.span().copy()
         shoot.is_pure = criterion.pure
-        is_small = criterion.spread < FADED * frame["magnitude"][0] or criterion.weight < FADED * frame["mass"][0]
+        is_small = criterion.scatter < FADED * frame["magnitude"][0] or criterion.weight < FADED * frame["mass"][0]
         return is_centred and not (is_small and shoot.histogram is not None and not criterion.pure)
 
     def cells_of(self, shoot: Shoot) -> Cells:

@@ -4,9 +4,9 @@ import threading
 
 import numpy as np
 
+from treejit.grow.assembly import by_kind
 from treejit.grow.codes import ValuesAt, code_places
 from treejit.grow.growth import Layout
-from treejit.grow.harvest import by_kind
 from treejit.primitives.binning import MAX_BINS, Bins, fill_words, finish_bins, level_bins, tile_for
 from treejit.primitives.keys import BLOCK, Columns, find_runs, keys_at
 from treejit.runtime.threads import CELLS_PER_THREAD, run_tasks

@@ -10,8 +10,8 @@ import numpy as np
 from treejit.data.columns import Column
 from treejit.data.features import Features
 from treejit.data.targets import Target
+from treejit.grow.assembly import assemble
 from treejit.grow.criteria import CriterionMaker, is_poisson
-from treejit.grow.harvest import harvest
 from treejit.grow.kernels.grower import Grower, plant
 from treejit.grow.kernels.levels import NodeLevels
 from treejit.grow.kernels.records import Job
@@ -20,8 +20,8 @@ from treejit.grow.workers import Crew
 from treejit.primitives.sorting import Sorter
 from treejit.tree.flat import Tree
 
-CELLS_PER_GROWER = 20_000  # A smaller table does not repay another thread.
-CELLS_UNINTERRUPTED = 200_000  # A smaller table grows on the calling thread.
+VALUES_PER_GROWER = 20_000  # A smaller table does not repay another thread.
+VALUES_UNINTERRUPTED = 200_000  # A smaller table grows on the calling thread.
 
 
 @dataclass(frozen=True)
@@ -68,12 +68,12 @@ class Learner(Layout):
         n_rows, weights = self.features.n_rows if rows is None else len(rows), self.target.weights
         weight = n_rows if weights is None else weights.sum() if rows is None else weights[rows].sum()
         cells = n_rows * len(self.order)
-        growers = self.make_growers(limits, n_rows, weight, max(1, min(n_threads, cells // CELLS_PER_GROWER)))
+        growers = self.make_growers(limits, n_rows, weight, max(1, min(n_threads, cells // VALUES_PER_GROWER)))
         plant(growers[0], np.empty(0, np.int64) if rows is None else np.ascontiguousarray(rows, np.int64), n_rows)
         root: Any = growers[0].frames.span()
         root["lower"], root["upper"] = limits.bounds
-        Crew(growers[0].job, growers).run(interruptible=cells > CELLS_UNINTERRUPTED)
-        return self.finished(harvest(growers, self.features.schema, self.order, self.place_cuts), limits)
+        Crew(growers[0].job, growers).run(interruptible=cells > VALUES_UNINTERRUPTED)
+        return self.finished(assemble(growers, self.features.schema, self.order, self.place_cuts), limits)
 
     def finished(self, tree: Tree, limits: Limits) -> Tree:
         """The steps that need the whole of a grown tree."""

@@ -18,7 +18,7 @@ def hand_over(giver: Grower, taker: Grower) -> None:
     """Move the frame at the bottom of one's stack to the other's empty stack."""
     place = giver.bottom
     frame: np.ndarray = np.array(giver.frames.span()[place : place + 1])
-    start, n_words = frame["start"][0], frame["size"][0] * frame["n_lanes"][0]
+    start, n_words = frame["start"][0], frame["size"][0] * frame["n_lists"][0]
     histogram = giver.histograms.span()[place * giver.histogram_size :]
     histogram = histogram[: giver.histogram_size * frame["has_histogram"][0]]
     giver.bottom, taker.bottom, frame["start"] = place + 1, 0, 0

@@ -17,7 +17,7 @@ from treejit.primitives.keys import BLOCK, LARGEST, MISSING, float_key
 from treejit.runtime import Buffer, Bytes, Floats, Ints, entry, inline, kernel
 from treejit.runtime.intrinsics import greater, lesser, prefetch
 
-CELLS_WORTH_HELP = 1_000_000
+VALUES_WORTH_HELP = 1_000_000
 FADED = 1e-6  # A histogram found by subtraction is too rough for a node with this share of its origin's sums.
 BORDER = 0  # In place of a side, for a bin whose rows have to be looked at.
 
@@ -62,14 +62,14 @@ class BinnedCartGrower(CartGrower):
         if frame.owes_sibling:
             sibling = self.frames.span()[len(self.frames) - 2]
             frame.owes_sibling = sibling.has_histogram = self.wants_histogram(sibling) and not recentred
-        faded = criterion.spread < FADED * frame.magnitude or criterion.weight < FADED * frame.mass
+        faded = criterion.scatter < FADED * frame.magnitude or criterion.weight < FADED * frame.mass
         frame.has_histogram = frame.has_histogram and frame.binned and not (recentred or faded)
         self.must_fill = frame.owes_sibling or (frame.binned and not frame.has_histogram)
         if not self.must_fill:
             return False
         self.histograms.resize(len(self.frames) * self.histogram_size)
         frame.magnitude, frame.mass, frame.has_histogram = criterion.magnitude, criterion.weight, frame.binned
-        return self.job.idle > 0 and frame.size * self.job.columns.n_columns >= CELLS_WORTH_HELP
+        return self.job.idle > 0 and frame.size * self.job.columns.n_columns >= VALUES_WORTH_HELP
 
     @inline
     def prepare(self, frame: Frame) -> None:
@@ -82,7 +82,7 @@ class BinnedCartGrower(CartGrower):
     @kernel
     def fill_groups(self, start: int, stop: int) -> None:
         histogram, width = self.histogram(0), self.criterion.width
-        members = self.lane(self.frames.span()[len(self.frames) - 1], 0)
+        members = self.row_list(self.frames.span()[len(self.frames) - 1], 0)
         for group in range(start, stop):
             offsets = self.bins.offsets[group * GROUP :]
             clear(histogram[offsets[0] * width : offsets[GROUP] * width])
@@ -169,7 +169,7 @@ class BinnedCartGrower(CartGrower):
     @inline
     def members_to_read(self, frame: Frame) -> Ints:
         """Empty if the list would only say that each slot is its row."""
-        return self.lane(frame, 0)[: 0 if frame.parent == NONE and self.root_in_place else frame.size]
+        return self.row_list(frame, 0)[: 0 if frame.parent == NONE and self.root_in_place else frame.size]
 
     @kernel
     def bins_of(self, frame: Frame, column: int) -> Bytes:

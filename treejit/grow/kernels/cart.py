@@ -35,7 +35,7 @@ class CartGrower(Grower):
     def divide(self, frame: Frame) -> None:
         direction, middle = self.job.directions[self.column], 0.0
         if direction:
-            middle = self.criterion.between_sides(self.lane(frame, 0), self.sides.span())
+            middle = self.criterion.between_sides(self.row_list(frame, 0), self.sides.span())
             middle = lesser(greater(middle, frame.lower), frame.upper)
         self.part(frame, self.n_left, frame.size - self.n_left, 1)
         for place in range(len(self.frames) - 2 * abs(direction), len(self.frames)):
@@ -51,7 +51,7 @@ class CartGrower(Grower):
         self.score, self.column, self.penalty = job.min_gain, job.columns.n_columns, 0.0
         self.subset.resize(0)
         if job.level_penalty and job.n_ordered < job.columns.n_columns:
-            self.criterion.weigh_noise(self.lane(frame, self.member_lane))
+            self.criterion.weigh_noise(self.row_list(frame, self.member_list))
         return not self.outranked(frame.bottleneck)
 
     @inline
@@ -83,7 +83,7 @@ class CartGrower(Grower):
     @kernel
     def search_lists(self, frame: Frame, node: Node) -> None:
         if not frame.is_sorted:
-            self.sort_lanes(frame)
+            self.sort_lists(frame)
         job, size, index, best_list = self.job, frame.size, self.first_list, 0
         for column in range(job.columns.n_columns):
             if job.stop:
@@ -94,14 +94,14 @@ class CartGrower(Grower):
                 self.read_levels(frame, column)
                 self.offer_subset(column)
                 continue
-            entries = self.lane(frame, index)
+            entries = self.row_list(frame, index)
             index += 1
             if payload_of(entries[0] ^ entries[size - 1]) == 0:
                 continue
             if self.offer_list(column, entries):
                 best_list = index - 1
         if self.column < job.columns.n_columns and not job.n_levels[self.column]:
-            self.mark_list(frame, node, self.lane(frame, best_list))
+            self.mark_list(frame, node, self.row_list(frame, best_list))
 
     @inline
     def offer_list(self, column: int, entries: Ints) -> bool:
@@ -133,7 +133,7 @@ class CartGrower(Grower):
 
     @inline
     def read_levels(self, frame: Frame, column: int) -> None:
-        job, members = self.job, self.lane(frame, self.member_lane)
+        job, members = self.job, self.row_list(frame, self.member_list)
         self.levels.read_rows(self.criterion, self.sorter, job.columns, column, job.n_levels[column], members)
 
     @inline
@@ -190,7 +190,7 @@ class CartGrower(Grower):
                 node.n_levels += 1
             else:
                 node.missing = branch
-        members = self.lane(frame, 0)
+        members = self.row_list(frame, 0)
         sides = self.sides.resize(frame.n_slots)
         codes = self.sorter.keys.resize(frame.size)
         self.job.columns.gather(self.column, members, codes)

@@ -26,7 +26,7 @@ NEW, OPENED, READY = range(3)  # A frame's stages.
 DONE, PAUSED, CAN_SHARE, NEEDS_HISTOGRAM = range(4)  # Why `grow` returned.
 LEFT, RIGHT = 1, 2  # Bits of `sides`. A fractional row has both.
 
-CELLS_WORTH_SHARING = 16_000
+VALUES_WORTH_SHARING = 16_000
 
 
 class Grower(Struct):
@@ -35,7 +35,7 @@ class Grower(Struct):
     sorter: Sorter
     levels: NodeLevels
     worker: int
-    member_lane: int
+    member_list: int
     root_in_place: bool  # Each of the root's slots is its row.
     first_list: int  # The number of lanes before the sorted lists.
 
@@ -63,7 +63,7 @@ class Grower(Struct):
 
     @inline
     def weigh(self, frame: Frame) -> None:
-        self.criterion.load_weights(self.lane(frame, self.member_lane), frame.n_slots)
+        self.criterion.load_weights(self.row_list(frame, self.member_list), frame.n_slots)
 
     @inline
     def plan(self, frame: Frame) -> bool:
@@ -75,7 +75,7 @@ class Grower(Struct):
         pass
 
     @inline
-    def lane(self, frame: Frame, index: int) -> Ints:
+    def row_list(self, frame: Frame, index: int) -> Ints:
         start = frame.start + index * frame.size
         return self.arena.span()[start : start + frame.size]
 
@@ -87,7 +87,7 @@ class Grower(Struct):
     def plant(self, size: int, seed: int) -> Ints:
         """Start a tree. Returns its lanes, to be filled."""
         frame = self.frames.resize(1)[0]
-        frame.start, frame.size, frame.n_lanes, frame.is_sorted, frame.stage = 0, size, self.first_list, False, NEW
+        frame.start, frame.size, frame.n_lists, frame.is_sorted, frame.stage = 0, size, self.first_list, False, NEW
         frame.parent, frame.branch, frame.n_branches, frame.depth, frame.seed = NONE, 0, 1, 0, seed
         frame.bottleneck, frame.centre, frame.lower, frame.upper, frame.constant = math.inf, 0.0, -math.inf, math.inf, 0
         frame.has_histogram, frame.owes_sibling, frame.magnitude, frame.mass = False, False, 0.0, 0.0
@@ -96,7 +96,7 @@ class Grower(Struct):
     @inline
     def open(self, frame: Frame) -> None:
         """Describe the frame's rows, and record them as a leaf."""
-        criterion, members = self.criterion, self.lane(frame, self.member_lane)
+        criterion, members = self.criterion, self.row_list(frame, self.member_list)
         if not frame.is_sorted:
             frame.n_slots = frame.size
             for i in range(len(members)):
@@ -110,17 +110,17 @@ class Grower(Struct):
         node.impurity = criterion.impurity / criterion.weight
 
     @kernel
-    def sort_lanes(self, frame: Frame) -> None:
+    def sort_lists(self, frame: Frame) -> None:
         """Give the frame a sorted list for each ordered column, with missing rows last."""
         job, sorter, size = self.job, self.sorter, frame.size
-        frame.n_lanes, frame.is_sorted = self.first_list + job.n_ordered, True
-        self.arena.resize(frame.start + frame.n_lanes * size)
-        members, index = self.lane(frame, self.member_lane), self.first_list
+        frame.n_lists, frame.is_sorted = self.first_list + job.n_ordered, True
+        self.arena.resize(frame.start + frame.n_lists * size)
+        members, index = self.row_list(frame, self.member_list), self.first_list
         keys, slots = sorter.keys.resize(size), sorter.items.resize(size)
         for column in range(job.columns.n_columns):
             if job.n_levels[column] or job.stop:
                 continue
-            entries, n_known = self.lane(frame, index), 0
+            entries, n_known = self.row_list(frame, index), 0
             index += 1
             job.columns.gather(column, members, keys)
             for slot in range(size):
@@ -133,7 +133,7 @@ class Grower(Struct):
 
     @inline
     def rows_by_slot(self, frame: Frame) -> Ints:
-        members, rows = self.lane(frame, self.member_lane), self.rows.resize(frame.n_slots)
+        members, rows = self.row_list(frame, self.member_list), self.rows.resize(frame.n_slots)
         for i in range(len(members)):
             rows[slot_of(members[i])] = payload_of(members[i])
         return rows
@@ -151,22 +151,22 @@ class Grower(Struct):
     def part(self, frame: Frame, n_left: int, n_right: int, left_branches: int) -> None:
         """Replace the frame by two, as `sides` says. The first `left_branches` branches go left."""
         if frame.depth >= self.job.max_depth and frame.n_branches == 2:
-            frame.n_lanes = self.member_lane + 1  # Leaves need no lists.
-        size, n_lanes, position = frame.size, frame.n_lanes, len(self.frames)
+            frame.n_lists = self.member_list + 1  # Leaves need no lists.
+        size, n_lists, position = frame.size, frame.n_lists, len(self.frames)
         frames = self.frames.resize(position + 1)
         frames[position] = frames[position - 1]
         large, small = frames[position - 1], frames[position]
         left, right = (small, large) if n_left < n_right else (large, small)
-        left.size, right.size, small.start = n_left, n_right, large.start + n_lanes * size
+        left.size, right.size, small.start = n_left, n_right, large.start + n_lists * size
         left.n_branches, left.seed, right.seed = left_branches, scramble(left.seed + 1), scramble(right.seed + 2)
         right.branch, right.n_branches = right.branch + left_branches, right.n_branches - left_branches
         small.has_histogram, small.owes_sibling = False, large.has_histogram
-        arena, sides = self.arena.resize(small.start + n_lanes * small.size + 1), self.sides.span()
+        arena, sides = self.arena.resize(small.start + n_lists * small.size + 1), self.sides.span()
         self.part_fractions(arena[large.start :], arena[small.start :], size, n_left < n_right)
         # All lanes at once, without a branch: write each entry to both sides, and keep it where it belongs.
-        kept, moved = large.start + self.member_lane * large.size, small.start + self.member_lane * small.size
+        kept, moved = large.start + self.member_list * large.size, small.start + self.member_list * small.size
         moves = 0 if n_left < n_right else 1
-        for i in range(large.start + self.member_lane * size, small.start):
+        for i in range(large.start + self.member_list * size, small.start):
             item = arena[i]
             side = sides[slot_of(item)]
             arena[kept] = arena[moved] = item
@@ -178,7 +178,7 @@ class Grower(Struct):
 
     @inline
     def can_share(self) -> bool:
-        frames, least = self.frames.span(), CELLS_WORTH_SHARING // greater(self.job.columns.n_columns, 1)
+        frames, least = self.frames.span(), VALUES_WORTH_SHARING // greater(self.job.columns.n_columns, 1)
         return len(frames) > self.bottom + 1 and lesser(frames[self.bottom].size, frames[self.bottom + 1].size) > least
 
 
@@ -196,7 +196,7 @@ def plant(grower: Grower, rows: Ints, size: int) -> None:
     lanes, in_place = grower.plant(size, 0), True
     for i in range(size):
         lanes[i] = float_bits(1.0)  # The fractions, if there is such a lane.
-        lanes[grower.member_lane * size + i] = row = rows[i] if len(rows) else i
+        lanes[grower.member_list * size + i] = row = rows[i] if len(rows) else i
         in_place &= row == i
     grower.root_in_place = in_place
 

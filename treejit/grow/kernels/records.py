@@ -49,11 +49,11 @@ class Node(Struct):
 
 
 class Frame(Struct):
-    """Rows that await their node: `n_lanes` lanes of `size` words from `start` in the arena."""
+    """Rows that await their node: `n_lists` lanes of `size` words from `start` in the arena."""
 
     start: int
     size: int
-    n_lanes: int
+    n_lists: int
     n_slots: int
     is_sorted: bool
     stage: int

@@ -10,10 +10,10 @@ from treejit.data.features import Features
 from treejit.data.schema import Schema
 from treejit.data.tables import Table
 from treejit.data.targets import Target
+from treejit.grow.assembly import assemble
 from treejit.grow.edges import quantile_bins
 from treejit.grow.folds import content_order, shuffled_by_class
 from treejit.grow.growth import Layout
-from treejit.grow.harvest import harvest
 from treejit.grow.progress import Progress
 from treejit.learners.boosting.kernels import losses, records
 from treejit.learners.boosting.kernels.booster import Booster, boost
@@ -106,7 +106,7 @@ class BoostingFit(Layout):
         if self.target.weights is not None:
             covers = sum(booster.covers.span() for booster in boosters)
             boosters[0].nodes.span()["weight"] = covers * (self.target.weights.sum() / WHOLE_WEIGHT)
-        nodes = harvest(boosters[:1], self.features.schema, self.order)
+        nodes = assemble(boosters[:1], self.features.schema, self.order)
         return self._result(nodes, boosters[0].curve.span(), totals, objective, boosters[0].best_round)
 
     def _result(

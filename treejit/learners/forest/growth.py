@@ -9,11 +9,11 @@ import numpy as np
 
 from treejit.data.features import Features
 from treejit.data.targets import Target
+from treejit.grow.assembly import assemble
 from treejit.grow.criteria import criterion_maker
 from treejit.grow.edges import quantile_bins
 from treejit.grow.folds import content_order
-from treejit.grow.growth import CELLS_UNINTERRUPTED, Learner, Limits
-from treejit.grow.harvest import harvest
+from treejit.grow.growth import VALUES_UNINTERRUPTED, Learner, Limits
 from treejit.grow.kernels.grower import DONE, Grower, grow
 from treejit.grow.progress import Progress
 from treejit.grow.selection import LEVEL_PENALTY
@@ -25,7 +25,7 @@ from treejit.tree.joining import Joiner
 
 RESAMPLED_PENALTY = 0.8  # Of the 1 that theory gives. More costs real columns with few rows to a level.
 HEAVY_DRAWS = 2  # A row that a tree draws more often than this, on average, would seldom be out of bag.
-BYTES_PER_BATCH = 2**22  # Of nodes. Small trees are harvested together, which spreads Python's overhead.
+BYTES_PER_BATCH = 2**22  # Of nodes. Small trees are assembled together, which spreads Python's overhead.
 
 
 @dataclass(frozen=True)
@@ -98,7 +98,7 @@ class ForestLearner(Learner):
         n_rows, n_trees, weights = self.features.n_rows, self.sampling.n_trees, self.target.weights
         weight = self.urn.n_draws or (n_rows if weights is None else weights.sum())
         cells = n_trees * n_rows * len(self.order)
-        n_threads = max(1, min(n_threads, cells // CELLS_UNINTERRUPTED))
+        n_threads = max(1, min(n_threads, cells // VALUES_UNINTERRUPTED))
         most = max(1, BYTES_PER_BATCH // (n_rows * (100 + 8 * self.make_criterion().n_values)))
         n_batches = n_threads * math.ceil(n_trees / (most * n_threads))  # As many for each thread.
         size = 1 if limits.max_leaf_nodes else math.ceil(n_trees / n_batches)
@@ -126,7 +126,7 @@ class ForestLearner(Learner):
                     bags[tree] = np.packbits(grower.criterion.sample_weight > 0, bitorder="little")
             with lock:
                 progress.advance(len(trees))
-            nodes = harvest([grower], self.features.schema, self.order)
+            nodes = assemble([grower], self.features.schema, self.order)
             nodes = self.finished(nodes, limits)
             if held:
                 gains[first : first + len(held)] = held_out_gains(nodes, held, self.features, self.target)
@@ -138,6 +138,6 @@ class ForestLearner(Learner):
                 grower.job.stop = True
 
         with Progress(n_trees, "tree") as progress:
-            run_tasks(grow_batch, range(0, n_trees, size), n_threads, stop if cells > CELLS_UNINTERRUPTED else None)
+            run_tasks(grow_batch, range(0, n_trees, size), n_threads, stop if cells > VALUES_UNINTERRUPTED else None)
         nodes = joiner.finish()
         return GrownForest(Ensemble.of([nodes], np.zeros(nodes.value.shape[1]), 1 / n_trees), gains.sum(axis=0), bags)

@@ -56,7 +56,7 @@ class C45Learner(Learner):
 
     def make_grower(self, **shared: Any) -> Grower:
         return C45Grower(
-            member_lane=self.fractional,
+            member_list=self.fractional,
             first_list=2 + self.fractional,
             min_weight=self.min_weight,
             is_number=self.is_number,

@@ -37,7 +37,7 @@ class Criterion(Struct):
     noise: float  # The gain expected of one split that has nothing to do with the target.
     centre: float  # Subtracted from numeric targets in cells.
     magnitude: float  # The size of the sums in cells, which sets their rounding error.
-    spread: float  # The part of `magnitude` that splits act on.
+    scatter: float  # The part of `magnitude` that splits act on.
 
     # Monotonic constraints, on a mean or on the share of the second class.
     direction: int  # Of the column in hand: 1 if the right side may not be lower, -1 if not higher, or 0.

@@ -88,17 +88,17 @@ class MeanCriterion(Criterion):
     ) -> bool:
         self.offset = total / weight
         self.mean = lesser(greater(centre + self.offset, low), high)
-        cell, spread = self.total.resize(4), greater(squares - total * self.offset, 0.0)
+        cell, scatter = self.total.resize(4), greater(squares - total * self.offset, 0.0)
         cell[WEIGHT], cell[SUM], cell[ROWS], cell[SQUARES] = weight, total, n_rows, squares
         self.n_rows, self.weight, self.centre, self.extent = n_rows, weight, centre, high - low
-        self.magnitude, self.spread, self.pure, self.impurity = squares, spread, low == high, 0.0
-        return self.kind >= GINI or low == high or spread >= OFF_CENTRE * squares
+        self.magnitude, self.scatter, self.pure, self.impurity = squares, scatter, low == high, 0.0
+        return self.kind >= GINI or low == high or scatter >= OFF_CENTRE * squares
 
     @inline
     def measure(self, logs: float) -> None:
-        mean, weight, spread = self.mean, self.weight, self.spread
+        mean, weight, scatter = self.mean, self.weight, self.scatter
         self.scale = 2.0 if self.kind == GINI else 1.0
-        self.impurity = self.scale * spread
+        self.impurity = self.scale * scatter
         if self.kind == ENTROPY:
             p = lesser(greater(mean, SLIVER), 1 - SLIVER)
             self.scale = BITS_PER_NAT / (p * (1 - p))
@@ -106,10 +106,10 @@ class MeanCriterion(Criterion):
         elif self.kind == POISSON:
             self.scale = 1 / mean
             self.impurity = greater(logs - weight * mean * math.log(mean), 0.0)
-        self.noise = self.scale * spread / (self.n_observations() - 1) * (1.0 if self.is_quadratic() else 0.5)
+        self.noise = self.scale * scatter / (self.n_observations() - 1) * (1.0 if self.is_quadratic() else 0.5)
         # Targets far from zero were rounded before they came here, which must not decide a tie.
-        rounding = lesser(1e-15 * abs(mean) * math.sqrt(spread * weight / self.n_rows), 1e-6 * spread)
-        self.tolerance = self.scale * (TIE * spread + rounding)
+        rounding = lesser(1e-15 * abs(mean) * math.sqrt(scatter * weight / self.n_rows), 1e-6 * scatter)
+        self.tolerance = self.scale * (TIE * scatter + rounding)
 
     @inline
     def squared_residuals(self, cell: Floats) -> float:
@@ -164,7 +164,7 @@ class MeanCriterion(Criterion):
             between = deviation * deviation / balance(weight, self.weight)
             # Only the side with events has any scatter, and a few rows may agree by chance.
             degrees = self.n_rows * with_events / self.weight - FEWEST_WITH_EVENTS
-            if between * degrees <= LEAST_T_SQUARED * (self.spread - between) + 1e-7 * self.spread:
+            if between * degrees <= LEAST_T_SQUARED * (self.scatter - between) + 1e-7 * self.scatter:
                 return False
         if self.direction == 0:
             return True

@@ -84,7 +84,7 @@ class ForestGrower(CartGrower):
     @inline
     def search_tiny(self, frame: Frame, columns: Ints) -> None:
         tiny, n_levels, best_lane = self.tiny, self.job.n_levels, 0
-        tiny.score(self.lanes, self.bins, columns, n_levels, self.lane(frame, 0), self.criterion.min_leaf)
+        tiny.score(self.lanes, self.bins, columns, n_levels, self.row_list(frame, 0), self.criterion.min_leaf)
         for lane in range(len(columns)):
             column, varies, has_missing = columns[lane], tiny.low[lane] < tiny.high[lane], int(tiny.low[lane] == 0)
             is_open = n_levels[column] > 0 and self.levels_may_win(column, tiny.apart[lane], int(tiny.n_present[lane]))
@@ -103,7 +103,7 @@ class ForestGrower(CartGrower):
 
     @inline
     def search_histograms(self, frame: Frame, columns: Ints) -> None:
-        lanes, bins, members = self.lanes, self.bins, self.lane(frame, 0)
+        lanes, bins, members = self.lanes, self.bins, self.row_list(frame, 0)
         lanes.fill(bins, columns, members)
         for slot in range(len(columns)):
             column = columns[slot]
@@ -149,7 +149,7 @@ class ForestGrower(CartGrower):
             self.read_levels(frame, column)
             self.offer_subset(column)
             return len(self.levels.present) > 1
-        criterion, members, n_bins = self.criterion, self.lane(frame, 0), self.bins.n_bins[column]
+        criterion, members, n_bins = self.criterion, self.row_list(frame, 0), self.bins.n_bins[column]
         (codes, stride), width = self.bins.column_bytes(column), criterion.width
         if FIELDS_PER_SORTED_ROW * frame.size < n_bins * (width + 4) and not self.job.n_levels[column]:
             return self.search_sorted(column, codes, stride, members)
@@ -194,7 +194,7 @@ class ForestGrower(CartGrower):
     @inline
     def mark_edge(self, frame: Frame, node: Node) -> None:
         codes, stride = self.bins.column_bytes(self.column)
-        members, sides, n_left, gap = self.lane(frame, 0), self.sides.resize(frame.size), 0, MAX_BINS
+        members, sides, n_left, gap = self.row_list(frame, 0), self.sides.resize(frame.size), 0, MAX_BINS
         lowest = int(self.missing != 0)  # Taking 1 off makes the missing bin the last.
         first_right = self.cut + 1 - lowest
         for slot in range(len(members)):

@@ -25,7 +25,7 @@ class Candidate(Struct):
     gain: float  # In bits.
     ratio: float
     cut: int
-    lane: int
+    list_index: int
 
 
 class C45Grower(MultiwayGrower):
@@ -46,20 +46,20 @@ class C45Grower(MultiwayGrower):
         if criterion.weight < 2 * self.min_weight - SMALL or criterion.weight - majority < SMALL:
             return False
         if not frame.is_sorted:
-            self.sort_lanes(frame)
-        candidates, lane = self.candidates.resize(job.columns.n_columns), self.first_list
+            self.sort_lists(frame)
+        candidates, list_index = self.candidates.resize(job.columns.n_columns), self.first_list
         rows, total_gain, n_averaged = self.rows_by_slot(frame), 0.0, 0
         for column in range(len(candidates)):
             candidate = candidates[column]
-            candidate.valid, candidate.lane = False, lane
+            candidate.valid, candidate.list_index = False, list_index
             if job.stop:
                 return False
             if job.n_levels[column]:
                 self.read_levels(frame, column)
                 self.judge_levels(candidate)
             else:
-                self.judge_cuts(candidate, column, self.lane(frame, lane), rows)
-                lane += 1
+                self.judge_cuts(candidate, column, self.row_list(frame, list_index), rows)
+                list_index += 1
             if candidate.valid and self.averaged[column]:
                 total_gain, n_averaged = total_gain + candidate.gain, n_averaged + 1
         best, ratio = NONE, 0.0
@@ -74,7 +74,7 @@ class C45Grower(MultiwayGrower):
         if job.n_levels[best]:
             self.branch_by_level(frame, node, True)
             return True
-        entries = self.lane(frame, candidates[best].lane)
+        entries = self.row_list(frame, candidates[best].list_index)
         self.column, self.cut, self.missing = best, candidates[best].cut, NONE
         self.mark_list(frame, node, entries)
         for i in range(self.cut, len(entries)):
@@ -165,8 +165,8 @@ class C45Grower(MultiwayGrower):
         if frame.depth:
             return False
         criterion = self.criterion
-        members = self.lane(frame, self.member_lane)
-        branches = self.lane(frame, self.member_lane + 1)
+        members = self.row_list(frame, self.member_list)
+        branches = self.row_list(frame, self.member_list + 1)
         for column in range(self.job.columns.n_columns):
             absent = clear(self.absent.span())
             self.job.columns.gather(column, members, branches)

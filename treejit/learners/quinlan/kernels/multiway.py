@@ -14,7 +14,7 @@ from treejit.runtime import Buffer, Floats, Ints, inline, kernel
 from treejit.runtime.intrinsics import as_floats, greater
 
 SMALL = 1e-6  # Weka's tolerance, in bits or rows.
-EVERY_BRANCH = 2**32 - 1  # In the branch lane, for a row that is shared out.
+EVERY_BRANCH = 2**32 - 1  # In the list of branches, for a row that is shared out.
 
 
 class MultiwayGrower(CartGrower):
@@ -24,10 +24,10 @@ class MultiwayGrower(CartGrower):
 
     @inline
     def weigh(self, frame: Frame) -> None:
-        members = self.lane(frame, self.member_lane)
+        members = self.row_list(frame, self.member_list)
         self.criterion.load_weights(members, frame.n_slots)
-        if self.member_lane:
-            weights, fractions = self.criterion.weights.span(), as_floats(self.lane(frame, 0))
+        if self.member_list:
+            weights, fractions = self.criterion.weights.span(), as_floats(self.row_list(frame, 0))
             for i in range(len(members)):
                 weights[slot_of(members[i])] *= fractions[i]
 
@@ -46,21 +46,21 @@ class MultiwayGrower(CartGrower):
         if present[0] == 0 and not share_missing:
             node.missing = branch_of[0] = node.n_levels
             node.n_children += 1
-        members, branches = self.lane(frame, self.member_lane), self.lane(frame, self.member_lane + 1)
+        members, branches = self.row_list(frame, self.member_list), self.row_list(frame, self.member_list + 1)
         self.job.columns.gather(node.column, members, branches)
         for i in range(len(members)):
             branches[i] = pack(slot_of(members[i]), branch_of[greater(branches[i], -1) + 1])
 
     @inline
     def branch_by_side(self, frame: Frame) -> None:
-        members, branches = self.lane(frame, self.member_lane), self.lane(frame, self.member_lane + 1)
+        members, branches = self.row_list(frame, self.member_list), self.row_list(frame, self.member_list + 1)
         for i in range(len(members)):
             side = self.sides.span()[slot_of(members[i])]
             branches[i] = pack(slot_of(members[i]), EVERY_BRANCH if side == LEFT | RIGHT else side - LEFT)
 
     @kernel
     def divide(self, frame: Frame) -> None:
-        branches, sides = self.lane(frame, self.member_lane + 1), self.sides.resize(frame.n_slots)
+        branches, sides = self.row_list(frame, self.member_list + 1), self.sides.resize(frame.n_slots)
         left_branches, n_left, n_right = frame.n_branches >> 1, 0, 0
         for i in range(len(branches)):
             branch = payload_of(branches[i])
@@ -82,7 +82,7 @@ class MultiwayGrower(CartGrower):
         fractions, sides = as_floats(large), self.sides.span()
         left, right = (as_floats(small), fractions) if small_is_left else (fractions, as_floats(small))
         n_left, n_right, share = 0, 0, self.left_share
-        for i in range(size if self.member_lane else 0):
+        for i in range(size if self.member_list else 0):
             fraction, side = fractions[i], sides[slot_of(large[size + i])]
             if side & LEFT:
                 left[n_left] = greater(fraction * share, 1e-200) if side & RIGHT else fraction

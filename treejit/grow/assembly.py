@@ -17,7 +17,7 @@ ONE_GROWER = np.zeros(1, np.int64)
 FLAT_DTYPES = {name: SPAN_DTYPES[hint] for name, hint in Flat.fields.items()}
 
 
-def harvest(growers: Sequence[Any], schema: Schema, order: np.ndarray, place_cuts: CutPlacer | None = None) -> Tree:
+def assemble(growers: Sequence[Any], schema: Schema, order: np.ndarray, place_cuts: CutPlacer | None = None) -> Tree:
     """`order` gives the feature of each of the growers' columns."""
     nodes, values, routes = (_joined(growers, name) for name in ("nodes", "values", "routes"))
     firsts = offsets(np.array([len(grower.nodes) for grower in growers]))[:-1]
