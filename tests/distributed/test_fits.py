@@ -146,7 +146,7 @@ def test_splits_that_alpha_prunes_never_reach_the_client(monkeypatch, alpha):
 
 
 def test_a_tree_too_large_for_its_classes_is_refused(monkeypatch):
-    monkeypatch.setattr("treejit.models.room.MOST_IN_A_TREE", 100_000)
+    monkeypatch.setattr("treejit.models.class_limits.MOST_IN_A_TREE", 100_000)
     with pytest.raises(ValueError, match="300 classes"):
         fit_on(CARTClassifier(), cut_at(TABLE, 999), "shop")
 

@@ -13,7 +13,7 @@ from treejit import (
 )
 
 
-@pytest.mark.parametrize("kind", treejit.models.base.Estimator.saved_as.values())
+@pytest.mark.parametrize("kind", treejit.models.saving.SAVED_AS.values())
 def test_every_model_answers_lazily(kind):
     model = kind(**{"n_estimators": 3} if "n_estimators" in kind().get_params() else {})
     table = TABLE[:600].assign(text=np.where(TABLE.binary[:600], "no", "yes")).set_index(np.arange(600) * 3)

@@ -6,7 +6,7 @@ import pytest
 
 import treejit
 from tests.estimators import CLASSIFIERS
-from treejit.models import room
+from treejit.models import class_limits
 
 
 def problem(n_rows, n_classes):
@@ -43,7 +43,7 @@ def test_a_forest_counts_all_its_trees():
     ids=str,
 )
 def test_size_limits_make_room(model, fits, monkeypatch):
-    monkeypatch.setattr(room, "MOST_IN_A_TREE", 100 * 200)
+    monkeypatch.setattr(class_limits, "MOST_IN_A_TREE", 100 * 200)
     X, y = problem(1_000, 200)
     if fits:
         trees = getattr(model.fit(X, y), "estimators_", [model])
@@ -54,5 +54,11 @@ def test_size_limits_make_room(model, fits, monkeypatch):
 
 
 def test_a_hundred_classes_are_never_refused(monkeypatch):
-    monkeypatch.setattr(room, "MOST_IN_A_TREE", 1)
+    monkeypatch.setattr(class_limits, "MOST_IN_A_TREE", 1)
     assert treejit.CARTClassifier(prune=None).fit(*problem(1_000, 100)).get_n_leaves() == 100
+
+
+@pytest.mark.parametrize("kind", [treejit.WOEBinner, treejit.Scorecard])
+def test_binning_asks_for_two_classes(kind):
+    with pytest.raises(ValueError, match="y has 200 classes"):
+        kind().fit(*problem(1_000, 200))

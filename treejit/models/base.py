@@ -1,29 +1,39 @@
-"""What every estimator shares: reading its input, and scikit-learn's protocol."""
+"""What every estimator shares: reading its input, keeping its fit, and scikit-learn's protocol."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.exceptions import NotFittedError
 
 from treejit.data.features import Features
 from treejit.data.observations import READINGS
+from treejit.data.schema import Schema
 from treejit.data.tables import Table, is_dask, read_table
 from treejit.data.targets import Target, read_weights
 from treejit.data.training import TrainingData, read_known_target, read_training_data
+from treejit.distributed.lazy import by_partition
 from treejit.distributed.table import Reading, SpreadTable
+from treejit.export.checks import check_schema, require
+from treejit.export.container import FilePath
 from treejit.models.parameters import check_choice
-from treejit.models.room import check_room_for_classes
-from treejit.models.saving import Saveable
+from treejit.models.saving import SAVED_AS, save
 from treejit.models.scoring import score
 from treejit.runtime.threads import thread_count
 
 
-class Estimator(Saveable):
+class Estimator(BaseEstimator):
+    """Attributes that end in an underscore are the fit. Those that a class annotates go into its model files."""
+
+    _classifies: ClassVar[bool] = False  # Whether y holds labels. If so, the estimator has a `class_weight`.
+
+    class_weight: Any
     categorical_features: Any
     n_jobs: int | None
     observations: str = "auto"  # The default serves earlier releases' pickles.
     random_state: Any
 
+    schema_: Schema
     classes_: np.ndarray
     observations_: str
     n_observations_: float
@@ -31,8 +41,8 @@ class Estimator(Saveable):
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
-        if getattr(cls, "score", None) in (ClassifierMixin.score, RegressorMixin.score):
-            cls.score = score  # The mixins come first among the bases, so a method here would be hidden.
+        if cls.__module__.startswith("treejit.") and "__init__" in vars(cls):
+            SAVED_AS[cls.__name__] = cls
 
     def _keep_parameters(self, arguments: dict[str, Any]) -> None:
         """scikit-learn wants each argument of `__init__` kept untouched under its own name."""
@@ -55,6 +65,35 @@ class Estimator(Saveable):
             raise AttributeError("feature_names_in_ is defined only after a fit on a table with column names.")
         return np.fromiter(self.schema_.names, object)
 
+    def save(self, path: FilePath, *, compress: bool = True) -> None:
+        """Write the fitted model to one file, which `treejit.load` opens. The write is atomic, and has no pickle.
+
+        Without `compress`, a forest takes four times the room, saves four times as fast and loads twice as fast.
+        """
+        save(self, path, compress)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "schema_" in self.__dict__
+
+    def _require_fit(self) -> None:
+        if "schema_" not in self.__dict__:
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+
+    def _fit_state(self) -> dict[str, Any]:
+        """Attributes that end in an underscore are the fit."""
+        return {name: value for name, value in vars(self).items() if name.endswith("_")}
+
+    def _check_fit(self) -> None:
+        """Raise unless a fit that came from a file is safe to use."""
+        check_schema(self.schema_)
+        event = vars(self).get("_event_", 0)
+        require(type(event) is int and event in (0, 1), "classes")
+
+    def _set_fit(self, **fitted: Any) -> None:
+        """Replace the whole fit in one step, so that a failed one leaves the earlier one intact."""
+        kept = {name: value for name, value in self.__dict__.items() if not name.endswith("_")}
+        self.__dict__ = kept | {name: value for name, value in fitted.items() if value is not None}
+
     def _threads(self) -> int:
         return thread_count(self.n_jobs)
 
@@ -65,6 +104,12 @@ class Estimator(Saveable):
     def _fewest_levels(self) -> int:
         """0 if the fit weighs evidence on any table. Otherwise, from how many levels in a column it does."""
         return 0
+
+    def _class_weight(self) -> Any:
+        return self.class_weight if self._classifies else None
+
+    def _check_class_memory(self, features: Features, n_classes: int, on_dask: bool) -> None:
+        """Raise if a fit on so many classes could exhaust memory. `class_limits` has the checks."""
 
     def _fit_of(self, data: TrainingData) -> dict[str, Any]:
         """The fitted attributes that come from the training data alone."""
@@ -85,20 +130,20 @@ class Estimator(Saveable):
             X,
             y,
             sample_weight,
-            classify=hasattr(self, "class_weight"),
-            class_weight=getattr(self, "class_weight", None),
+            classify=self._classifies,
+            class_weight=self._class_weight(),
             categorical_features=self.categorical_features,
             reading=self._reading(),
             n_threads=self._threads(),
             fewest_levels=self._fewest_levels(),
         )
         if data.target.classes is not None:
-            check_room_for_classes(self, data.features, len(data.target.classes))
+            self._check_class_memory(data.features, len(data.target.classes), on_dask=False)
         return data
 
     def _read_known(self, X: Any, y: Any, sample_weight: Any) -> tuple[Table, Target]:
         """New rows for the fitted model, weighted as those of training were."""
-        table, class_weight = read_table(X), getattr(self, "class_weight", None)
+        table, class_weight = read_table(X), self._class_weight()
         return table, read_known_target(table, y, sample_weight, vars(self).get("classes_"), class_weight)
 
     def _read_holdout(self, X: Any, y: Any, sample_weight: Any) -> tuple[Table, Target] | tuple[None, None]:
@@ -121,17 +166,46 @@ class Estimator(Saveable):
         return read_known_target(table, y, sample_weight, self.classes_)
 
     def _weighs_classes(self) -> bool:
-        return getattr(self, "class_weight", None) is not None
+        return self._class_weight() is not None
 
     def _read_dask(self, X: Any, y: Any, sample_weight: Any) -> SpreadTable:
         reading = Reading(
-            classify=hasattr(self, "class_weight"),
-            class_weight=getattr(self, "class_weight", None),
+            classify=self._classifies,
+            class_weight=self._class_weight(),
             categorical_features=self.categorical_features,
             observations=self._reading(),
             fewest_levels=self._fewest_levels(),
         )
         table = SpreadTable(X, y, sample_weight, reading)
-        if table.classes is not None and not hasattr(self, "learning_rate"):  # Boosting's scores stay on the workers.
-            check_room_for_classes(self, Features(table.schema, [], table.n_rows), len(table.classes))
+        if table.classes is not None:
+            self._check_class_memory(Features(table.schema, [], table.n_rows), len(table.classes), on_dask=True)
         return table
+
+
+class Classifier(ClassifierMixin):
+    """Goes before an `Estimator` among the bases. One that is no `TreeModel` has its own `predict_proba`."""
+
+    _classifies: ClassVar[bool] = True
+
+    @by_partition
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Each class's probability for each row, in the order of `classes_`."""
+        return self._predictor().values(X, self._threads())
+
+    @by_partition
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        """The logarithm of `predict_proba`; -inf for a probability of 0."""
+        with np.errstate(divide="ignore"):
+            return np.log(self.predict_proba(X))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy."""
+        return score(self, X, y, sample_weight)
+
+
+class Regressor(RegressorMixin):
+    """Goes before an `Estimator` among the bases."""
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The R²."""
+        return score(self, X, y, sample_weight)

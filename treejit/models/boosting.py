@@ -5,8 +5,8 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import RegressorMixin
 
+from treejit.data.features import Features
 from treejit.data.tables import is_dask, read_table
 from treejit.data.training import TrainingData, read_known_target
 from treejit.distributed.boosting import boost_table
@@ -14,6 +14,8 @@ from treejit.distributed.lazy import by_partition
 from treejit.export.checks import require
 from treejit.grow.criteria import check_counts
 from treejit.learners.boosting.fit import POLICIES, BoostingFit, Settings
+from treejit.models import class_limits
+from treejit.models.base import Regressor
 from treejit.models.fitted_ensemble import EnsembleClassifier, FittedEnsemble
 from treejit.models.parameters import (
     check_choice,
@@ -36,6 +38,8 @@ DEEPEST_SYMMETRIC = 12  # Such a tree has 2**depth leaves, whatever the data.
 
 
 class Boosting(FittedEnsemble):
+    _member_parameters = ("monotonic_cst", "observations")
+
     losses: ClassVar[tuple[str, ...]]
     loss: str
     n_estimators: int
@@ -76,7 +80,7 @@ class Boosting(FittedEnsemble):
         fit = BoostingFit(data.features, data.target, self._settings(data, X_val is not None), n_threads)
         if X_val is not None:
             try:
-                table, class_weight = read_table(X_val), getattr(self, "class_weight", None)
+                table, class_weight = read_table(X_val), self._class_weight()
                 target = read_known_target(table, y_val, sample_weight_val, classes, class_weight)
                 if self.loss == "poisson" and target.values.any():  # Counts that are all 0 can still be scored.
                     check_counts(target.values, "loss")
@@ -180,6 +184,10 @@ class Boosting(FittedEnsemble):
             )
         return min(depths), None
 
+    def _check_class_memory(self, features: Features, n_classes: int, on_dask: bool) -> None:
+        if not on_dask:  # There, the scores stay on the workers.
+            class_limits.check_scores(features, n_classes)
+
     def _check_fit(self) -> None:
         super()._check_fit()
         require(self._losses_.dtype == np.float64 and self._losses_.shape[1:] == (2,), "losses")
@@ -262,7 +270,7 @@ def _scores(raw: np.ndarray) -> np.ndarray:
     return raw[:, 0] if raw.shape[1] == 1 else raw
 
 
-class GradientBoostingRegressor(RegressorMixin, Boosting):
+class GradientBoostingRegressor(Regressor, Boosting):
     """Second-order gradient boosting for numbers.
 
     `loss` is "squared_error", "absolute_error", "quantile" (at `quantile`) or "poisson". The other parameters are

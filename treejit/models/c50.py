@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from treejit.data.costs import read_costs
+from treejit.data.features import Features
 from treejit.distributed.lazy import by_partition
 from treejit.export.checks import check_tree, require
 from treejit.export.portable import Portable
@@ -18,7 +19,8 @@ from treejit.learners.quinlan.c50.costs import payoffs
 from treejit.learners.quinlan.c50.rules import RuleSet, rules_with_listed_rows
 from treejit.learners.quinlan.c50.voting import Committee
 from treejit.learners.quinlan.c50.winnowing import boost_on, winnow
-from treejit.models.attribution import Attributable
+from treejit.models import class_limits
+from treejit.models.base import Classifier
 from treejit.models.multiway import C45Classifier
 from treejit.models.parameters import (
     check_choice,
@@ -29,7 +31,7 @@ from treejit.models.parameters import (
     check_seed,
     warn_if_given,
 )
-from treejit.models.predictive import Classifier, Predictive
+from treejit.models.tree_model import TreeModel
 from treejit.tree.ensemble import Ensemble
 from treejit.tree.flat import Tree
 from treejit.views.rule_sets import holdout_figures, rule_set_table
@@ -46,7 +48,7 @@ MEMBER_PARAMETERS = (
 )
 
 
-class C50Classifier(Classifier, Attributable, Predictive[Committee]):
+class C50Classifier(Classifier, TreeModel[Committee]):
     """C4.5 with the additions of Quinlan's C5.0. With the defaults it predicts as `C45Classifier` does.
 
     Parameters
@@ -123,6 +125,11 @@ class C50Classifier(Classifier, Attributable, Predictive[Committee]):
             **self._fit_of(data),
         )
         return self
+
+    def _check_class_memory(self, features: Features, n_classes: int, on_dask: bool) -> None:
+        class_limits.check_scores(features, n_classes)
+        size = class_limits.TreeSize(self.max_depth, self.min_samples_leaf, is_multiway=True)
+        class_limits.check_trees(features, n_classes, size, self.trials, "trials")
 
     def _plan(self, n_rows: int, classes: np.ndarray) -> Plan:
         check_choice("prune", self.prune, ("pessimistic", None))

@@ -3,8 +3,6 @@
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
-from sklearn.base import RegressorMixin
-
 from treejit.data.features import FREE_LEVELS
 from treejit.data.tables import is_dask
 from treejit.data.targets import Target
@@ -14,8 +12,9 @@ from treejit.grow.cart import CartLearner
 from treejit.grow.extremes import RARE_BELOW, event_share, ordinary_range
 from treejit.grow.growth import Learner, Limits
 from treejit.grow.selection import LEVEL_PENALTY, Search, leaf_sizes
+from treejit.models.base import Classifier, Regressor
 from treejit.models.parameters import check_choice, check_directions, check_number, draw_seed, warn_if_given
-from treejit.models.single_tree import SingleTree, SingleTreeClassifier
+from treejit.models.single_tree import SingleTree
 
 SIZE_LIMITS = (
     "max_depth",
@@ -80,6 +79,9 @@ class Cart(SingleTree):
                 "cross-validated. Pass prune='cv'",
             )
 
+    def _criterion(self) -> str:
+        return self.criterion
+
     def _loss(self) -> str:
         return "poisson" if self.criterion == "poisson" else "squared_error"
 
@@ -106,7 +108,7 @@ class Cart(SingleTree):
         return replace(search, loss="log_loss") if share < RARE_BELOW else search
 
 
-class CARTClassifier(SingleTreeClassifier, Cart):
+class CARTClassifier(Classifier, Cart):
     """A classification tree with exact two-way splits.
 
     With no size limit given, cross-validation chooses the size. With any, it is scikit-learn's tree on numbers,
@@ -167,7 +169,7 @@ class CARTClassifier(SingleTreeClassifier, Cart):
         self._keep_parameters(locals())
 
 
-class CARTRegressor(RegressorMixin, Cart):
+class CARTRegressor(Regressor, Cart):
     """A regression tree with exact two-way splits.
 
     `criterion` is "squared_error" or "poisson". The other parameters are those of `CARTClassifier`.

@@ -1,7 +1,7 @@
 """What forests and boosting share once they are fitted."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -9,9 +9,9 @@ import numpy as np
 from treejit.distributed.lazy import by_partition
 from treejit.export.checks import check_ensemble
 from treejit.export.portable import Portable
-from treejit.models.attribution import Attributable
+from treejit.models.base import Classifier
 from treejit.models.cart import CARTClassifier, CARTRegressor
-from treejit.models.predictive import Classifier, Predictive
+from treejit.models.tree_model import TreeModel
 from treejit.predict.ensemble import EnsemblePredictor
 from treejit.predict.members import leaf_finder
 from treejit.predict.single import within_one
@@ -20,7 +20,9 @@ from treejit.tree.ensemble import Ensemble
 _LEAF_FINDERS: WeakKeyDictionary[Ensemble, EnsemblePredictor] = WeakKeyDictionary()  # Beside the models, as for SHAP.
 
 
-class FittedEnsemble(Attributable, Predictive[EnsemblePredictor]):
+class FittedEnsemble(TreeModel[EnsemblePredictor]):
+    _member_parameters: ClassVar[tuple[str, ...]] = ()  # Those that each of `estimators_` takes over.
+
     ensemble_: Ensemble
 
     @property
@@ -71,8 +73,7 @@ class Members(Sequence[Any]):
     def __init__(self, owner: FittedEnsemble) -> None:
         self.ensemble, self.schema, self.classes = owner.ensemble_, owner.schema_, owner._member_classes()
         self.parameters = {"prune": None, "n_jobs": owner.n_jobs, "categorical_features": owner.categorical_features}
-        inherited = ("criterion", "monotonic_cst", "observations")
-        self.parameters |= {name: vars(owner)[name] for name in inherited if name in vars(owner)}
+        self.parameters |= {name: getattr(owner, name) for name in owner._member_parameters}
 
     def __len__(self) -> int:
         return len(self.ensemble)

@@ -1,23 +1,30 @@
-"""A fitted single tree: its state and its predictions. The views, edits and exports each build on this."""
+"""A fitted single tree: its state, its predictions and its views."""
 
 import copy
 from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
+from sklearn import get_config
 
 from treejit.data.schema import Schema
 from treejit.distributed.lazy import by_partition
 from treejit.export.checks import check_tree, require
+from treejit.export.portable import Portable
+from treejit.models import questions
 from treejit.models.parameters import check_integer
-from treejit.models.predictive import Predictive
+from treejit.models.tree_model import TreeModel
 from treejit.predict.single import Predictor
 from treejit.tree.figures import training_rows
 from treejit.tree.flat import Tree
+from treejit.views.picture.page import Picture
 from treejit.views.text import tree_text
 
 
-class FittedTree(Predictive[Predictor]):
+class FittedTree(TreeModel[Predictor]):
+    """All that needs the tree alone. `SingleTree` adds what needs the learner too."""
+
     tree_: Tree
     ccp_alpha_: float
     min_samples_leaf_: int
@@ -50,6 +57,91 @@ class FittedTree(Predictive[Predictor]):
         weights = self.tree_.weight[: 1 if model.blends else None]
         counts_rows = not self._weighs_classes() and np.allclose(weights, np.rint(weights), 1e-12, 1e-6)
         return tree_text(model, max_depth, is_weighted=not counts_rows)  # A whole weight reads as copies of its row.
+
+    def rules(
+        self, X: Any = None, y: Any = None, sample_weight: Any = None, *, event: Any = None, confidence: float = 0.95
+    ) -> pd.DataFrame:
+        """A row for each leaf: its `rule`, a `query` for `DataFrame.query`, and its training figures.
+
+        With X, the queries suit its dtypes and its rows are counted. With y too, the `holdout_` columns give the
+        rate or mean on those rows, with an interval. `rate` is the share of the class `event`: by default 1, True,
+        "yes", "bad" or the rarer of two, and among more, the one that the leaf predicts. With `class_weight`, shares
+        and rates are weighted, and `holdout_unweighted_rate` is the real one.
+        """
+        return questions.leaf_rules(self, X, y, sample_weight, event, confidence)
+
+    def explain(self, row: Any, *, event: Any = None) -> pd.DataFrame:
+        """The conditions that one row met, and how each changed its prediction. The last line is `predict`'s answer.
+
+        `row` is a dict, a Series or a table of one row. `probability` is that of the predicted class, or of `event`.
+        """
+        return questions.explain_row(self, row, event)
+
+    def show(
+        self,
+        X: Any = None,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        row: Any = None,
+        event: Any = None,
+        node: int = 0,
+        max_depth: int | None = None,
+        max_nodes: int | None = None,
+        theme: str = "auto",
+    ) -> Picture:
+        """The tree's picture. A notebook displays it; elsewhere, call its `save("tree.html")`.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            Data, such as a hold-out set. Its figures go beside those of training, and each split charts its column.
+        row : a dict, a Series or a table of one row
+            Its path is highlighted.
+        event : a class
+            Colour by the share of this class. With two classes, the default is 1, True, "yes", "bad" or the rarer.
+        node
+            Start from this node.
+        max_depth
+            How many levels are unfolded at first. By default, as many as are easy to read.
+        max_nodes
+            Folded nodes are included, heaviest first, until the picture holds this many: by default 1,000, or 400
+            with data.
+        theme : "auto", "light" or "dark"
+        """
+        return questions.picture(
+            self,
+            X,
+            y,
+            sample_weight,
+            row=row,
+            event=event,
+            node=node,
+            max_depth=max_depth,
+            max_nodes=max_nodes,
+            theme=theme,
+        )
+
+    def to_svg(self, X: Any = None, y: Any = None, sample_weight: Any = None, **options: Any) -> str:
+        """The picture as a still SVG. The arguments are those of `show`."""
+        return self.show(X, y, sample_weight, **options).to_svg()
+
+    def to_html(self, X: Any = None, y: Any = None, sample_weight: Any = None, **options: Any) -> str:
+        """The picture as a page that needs no other file and no network. The arguments are those of `show`."""
+        return self.show(X, y, sample_weight, **options).to_html()
+
+    def _repr_html_inner(self) -> str:
+        """scikit-learn's `_repr_html_` calls this, unless `set_config(display="text")`."""
+        return self.show()._repr_html_() if self.__sklearn_is_fitted__() else super()._repr_html_inner()
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
+        if self.__sklearn_is_fitted__() and get_config()["display"] == "diagram":
+            return {"text/plain": repr(self), "text/html": self._repr_html_inner()}
+        return super()._repr_mimebundle_(**options)
+
+    def _loss(self) -> str:
+        """How a regression tree's errors are measured."""
+        return "squared_error"
 
     def _is_weighted(self) -> bool:
         """Balanced weights add up to the number of rows, so the total alone does not tell."""
@@ -97,3 +189,7 @@ class FittedTree(Predictive[Predictor]):
 
     def _make_predictor(self) -> Predictor:
         return Predictor(self.tree_, self.schema_, vars(self).get("classes_"), type(self).__name__)
+
+    def _portable(self) -> Portable:
+        predictor = self._predictor()
+        return Portable(self.tree_, self.schema_, predictor.classes, predictor.ends_early, predictor.blends)

@@ -4,15 +4,17 @@ from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 
+from treejit.data.features import Features
 from treejit.data.tables import is_dask
 from treejit.data.training import TrainingData
 from treejit.distributed.forest import grow_forest
 from treejit.export.checks import require
 from treejit.learners.forest.growth import ForestLearner, GrownForest, Sampling
 from treejit.learners.forest.importances import as_shares
+from treejit.models import class_limits
+from treejit.models.base import Regressor
 from treejit.models.fitted_ensemble import EnsembleClassifier, FittedEnsemble
 from treejit.models.parameters import (
     check_choice,
@@ -32,6 +34,8 @@ MOST_DRAWS = 32  # For each row.
 
 
 class Forest(FittedEnsemble):
+    _member_parameters = ("criterion", "monotonic_cst", "observations")
+
     criteria: ClassVar[tuple[str, ...]]
     n_estimators: int
     criterion: str
@@ -95,6 +99,10 @@ class Forest(FittedEnsemble):
         super()._check_fit()
         importances = self.feature_importances_
         require(importances.dtype == np.float64 and importances.shape == (self.n_features_in_,), "attributes")
+
+    def _check_class_memory(self, features: Features, n_classes: int, on_dask: bool) -> None:
+        size = class_limits.TreeSize(self.max_depth, self.min_samples_leaf, self.max_leaf_nodes, self.max_samples)
+        class_limits.check_trees(features, n_classes, size, self.n_estimators)
 
     def _sampling(self, data: TrainingData) -> Sampling:
         bootstrap, oob_score = check_flag("bootstrap", self.bootstrap), check_flag("oob_score", self.oob_score)
@@ -175,7 +183,7 @@ class RandomForestClassifier(EnsembleClassifier, Forest):
         self._keep_parameters(locals())
 
 
-class RandomForestRegressor(RegressorMixin, Forest):
+class RandomForestRegressor(Regressor, Forest):
     """The mean of many deep regression trees. `oob_score` sets `oob_score_` and `oob_prediction_`.
 
     `criterion` is "squared_error" or "poisson". The other parameters are those of `RandomForestClassifier`.

@@ -6,17 +6,20 @@ from treejit.data.training import TrainingData
 from treejit.grow.growth import Learner
 from treejit.grow.selection import Search
 from treejit.learners.quinlan.multiway import C45Learner, Id3Learner
+from treejit.models.base import Classifier
 from treejit.models.parameters import check_choice, check_number, warn_if_given
-from treejit.models.single_tree import SingleTreeClassifier
+from treejit.models.single_tree import SingleTree
 from treejit.predict.single import MultiwayPredictor, Predictor
 
 
-class ID3Classifier(SingleTreeClassifier):
+class ID3Classifier(Classifier, SingleTree):
     """Quinlan's ID3: multiway splits by information gain, unpruned.
 
     A numeric column gets a two-way cut, and missing values a branch of their own or their best side of a cut.
     The parameters are those of `CARTClassifier`; `cv` serves `shrinkage="cv"`.
     """
+
+    _is_multiway = True
 
     def __init__(
         self,
@@ -44,7 +47,7 @@ class ID3Classifier(SingleTreeClassifier):
         return MultiwayPredictor(self.tree_, self.schema_, self.classes_, type(self).__name__, blends=False)
 
 
-class C45Classifier(SingleTreeClassifier):
+class C45Classifier(Classifier, SingleTree):
     """Quinlan's C4.5, as in Weka's J48: gain ratio, fractional rows for missing values, and pessimistic pruning.
 
     Parameters
@@ -57,6 +60,8 @@ class C45Classifier(SingleTreeClassifier):
 
     The others are those of `CARTClassifier`; `cv` serves `shrinkage="cv"`.
     """
+
+    _is_multiway = True
 
     confidence: float
     prune: str | None

@@ -1,74 +1,36 @@
-"""An estimator's fit as a whole: replaced in one step, saved, and loaded."""
+"""An estimator to a model file, and back."""
 
 import inspect
 import os
 import zlib
-from typing import Any, ClassVar
+from typing import Any
 
-from sklearn.base import BaseEstimator
-from sklearn.exceptions import NotFittedError
-
-from treejit.data.schema import Schema
 from treejit.data.spelling import warn
 from treejit.export import codec, container
-from treejit.export.checks import check_schema, require
+from treejit.export.checks import require
+
+SAVED_AS: dict[str, type] = {}  # Every estimator, by the name that its files carry. `Estimator` fills it.
 
 
-class Saveable(BaseEstimator):
-    schema_: Schema
-
-    saved_as: ClassVar[dict[str, type["Saveable"]]] = {}
-
-    def __init_subclass__(cls, **options: Any) -> None:
-        super().__init_subclass__(**options)
-        if cls.__module__.startswith("treejit.") and "__init__" in vars(cls):
-            cls.saved_as[cls.__name__] = cls
-
-    def save(self, path: container.FilePath, *, compress: bool = True) -> None:
-        """Write the fitted model to one file, which `treejit.load` opens. The write is atomic, and has no pickle.
-
-        Without `compress`, a forest takes four times the room, saves four times as fast and loads twice as fast.
-        """
-        self._require_fit()
-        path = _checked_path(path)
-        kind = next(kind for kind in type(self).__mro__ if kind in self.saved_as.values())
-        parameters = {name: getattr(self, name) for name in inspect.signature(kind).parameters if hasattr(self, name)}
-        for name, value in list(parameters.items()):
-            try:
-                codec.encode(value, bytearray())
-            except TypeError:
-                warn(
-                    f"A model file cannot hold {name}={value!r:.60}. The fit is saved whole, "
-                    f"but a new fit of the loaded model will use the default {name}."
-                )
-                del parameters[name]
-        self._check_fit()  # Better to fail now than to write a file that will not open.
-        arrays, declared = bytearray(), _saved_attributes(kind)
-        fit = {name: value for name, value in self._fit_state().items() if name in declared}
-        document = {"estimator": kind.__name__, "parameters": parameters, "fit": fit}
-        container.write(path, {key: codec.encode(part, arrays) for key, part in document.items()}, arrays, compress)
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return "schema_" in self.__dict__
-
-    def _require_fit(self) -> None:
-        if "schema_" not in self.__dict__:
-            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
-
-    def _fit_state(self) -> dict[str, Any]:
-        """Attributes that end in an underscore are the fit."""
-        return {name: value for name, value in vars(self).items() if name.endswith("_")}
-
-    def _check_fit(self) -> None:
-        """Raise unless a fit that came from a file is safe to use."""
-        check_schema(self.schema_)
-        event = vars(self).get("_event_", 0)
-        require(type(event) is int and event in (0, 1), "classes")
-
-    def _set_fit(self, **fitted: Any) -> None:
-        """Replace the whole fit in one step, so that a failed one leaves the earlier one intact."""
-        kept = {name: value for name, value in self.__dict__.items() if not name.endswith("_")}
-        self.__dict__ = kept | {name: value for name, value in fitted.items() if value is not None}
+def save(model: Any, path: container.FilePath, compress: bool) -> None:
+    model._require_fit()
+    path = _checked_path(path)
+    kind = next(kind for kind in type(model).__mro__ if kind in SAVED_AS.values())
+    parameters = {name: getattr(model, name) for name in inspect.signature(kind).parameters if hasattr(model, name)}
+    for name, value in list(parameters.items()):
+        try:
+            codec.encode(value, bytearray())
+        except TypeError:
+            warn(
+                f"A model file cannot hold {name}={value!r:.60}. The fit is saved whole, "
+                f"but a new fit of the loaded model will use the default {name}."
+            )
+            del parameters[name]
+    model._check_fit()  # Better to fail now than to write a file that will not open.
+    arrays, declared = bytearray(), _saved_attributes(kind)
+    fit = {name: value for name, value in model._fit_state().items() if name in declared}
+    document = {"estimator": kind.__name__, "parameters": parameters, "fit": fit}
+    container.write(path, {key: codec.encode(part, arrays) for key, part in document.items()}, arrays, compress)
 
 
 def _saved_attributes(kind: type) -> set[str]:
@@ -89,9 +51,9 @@ def load(path: container.FilePath) -> Any:
     try:
         document, arrays = container.read(path)
         decoder = codec.Decoder(arrays)
-        if (name := document["estimator"]) not in Saveable.saved_as:
+        if (name := document["estimator"]) not in SAVED_AS:
             raise container.DamagedFile(f"it holds a {name!r:.60}, which this treejit lacks. Upgrade treejit")
-        model = Saveable.saved_as[name](**decoder.decode(document["parameters"]))
+        model = SAVED_AS[name](**decoder.decode(document["parameters"]))
         fit = decoder.decode(document["fit"])
         require(fit.keys() <= _saved_attributes(type(model)), "attributes")
         model._set_fit(**fit)

@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from sklearn.base import is_classifier
 from sklearn.metrics import r2_score
 
 from treejit.data.spelling import plain, warn, with_look_alikes
@@ -13,16 +12,16 @@ from treejit.data.training import read_target
 from treejit.data.values import as_level, as_levels, read_values
 
 
-def score(self: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
+def score(model: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
     """A classifier's accuracy, or a regressor's R²."""
-    predicted = self.predict(X)
-    target = read_target(read_table(X), y, sample_weight, None, is_classifier(self))
+    predicted = model.predict(X)
+    target = read_target(read_table(X), y, sample_weight, None, model._classifies)
     if target.classes is None:
         return float(r2_score(target.values, predicted, sample_weight=target.weights))
-    if isinstance(target.classes[0], str) != isinstance(self.classes_[0], str):
-        recode_labels(target, self.classes_)  # Text against numbers is a mistake, and this names it.
+    if isinstance(target.classes[0], str) != isinstance(model.classes_[0], str):
+        recode_labels(target, model.classes_)  # Text against numbers is a mistake, and this names it.
     codes = {as_level(label): code for code, label in enumerate(target.classes)}
-    known = list(map(as_level, self.classes_))
+    known = list(map(as_level, model.classes_))
     if strangers := codes.keys() - known:
         spellings = set(map(plain, known))
         if misspelt := sorted(filter(lambda label: plain(label) in spellings, strangers), key=str):

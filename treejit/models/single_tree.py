@@ -1,24 +1,24 @@
-"""What ID3, C4.5 and CART share: the course of a fit, and pruning after the fit."""
+"""What ID3, C4.5 and CART share: the course of a fit, and pruning and editing after the fit."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from numbers import Integral
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 from sklearn.utils import Bunch
 
+from treejit.data.features import Features
 from treejit.data.spelling import warn
 from treejit.data.tables import read_table
 from treejit.data.training import TrainingData
+from treejit.grow.extremes import RARE_BELOW
 from treejit.grow.folds import Fold, given_folds, random_folds
 from treejit.grow.growth import Learner, Limits
 from treejit.grow.listing import with_listed_rows
 from treejit.grow.pruning import Path, reduce_errors, shrunk
 from treejit.grow.selection import STRENGTHS, Choice, Judge, Search, cross_validate, judge_rows, pruning_table
-from treejit.models.attribution import Attributable
-from treejit.models.deployment import DeployableTree
-from treejit.models.editing import Editing
+from treejit.models import class_limits, editing
 from treejit.models.fitted_tree import FittedTree
 from treejit.models.parameters import (
     check_amount,
@@ -29,12 +29,14 @@ from treejit.models.parameters import (
     check_splitter,
     warn_if_given,
 )
-from treejit.models.pictures import Pictures
-from treejit.models.predictive import Classifier
-from treejit.models.segments import Segments
+from treejit.views.plots import plot_pruning
 
 
-class SingleTree(Attributable, DeployableTree, Editing, Pictures, Segments, FittedTree):
+class SingleTree(FittedTree):
+    """A subclass gives `_learner`."""
+
+    _is_multiway: ClassVar[bool] = False  # Whether a split has a branch for each level.
+
     max_depth: int | None
     min_samples_split: float | None
     min_samples_leaf: float | None
@@ -76,7 +78,7 @@ class SingleTree(Attributable, DeployableTree, Editing, Pictures, Segments, Fitt
         """One row for each subtree on the pruning path, from the root alone. After cross-validation it is the path
         of the tree before pruning; otherwise it is this tree's, and the two cv columns are NaN."""
         self._require_fit()
-        return pd.DataFrame(vars(self).get("_cv_table_") or pruning_table(Path(self.tree_), hasattr(self, "classes_")))
+        return pd.DataFrame(vars(self).get("_cv_table_") or pruning_table(Path(self.tree_), self._classifies))
 
     def cost_complexity_pruning_path(self, X: Any, y: Any, sample_weight: Any = None) -> Bunch:
         """`ccp_alphas` and `impurities` of the tree that the size limits give, as in scikit-learn."""
@@ -127,6 +129,44 @@ class SingleTree(Attributable, DeployableTree, Editing, Pictures, Segments, Fitt
             tree = reduce_errors(tree, stops, target, self._loss() if target.classes is None else "errors")
         return self._with_tree(tree, _most_leaves_=tree.n_leaves)
 
+    def plot_pruning(self, ax: Any = None) -> Any:
+        """Draw `pruning_table_`, the error against the number of leaves. Returns the matplotlib Axes."""
+        table = self.pruning_table_
+        if not self._classifies:
+            loss = "half Poisson deviance" if self._loss() == "poisson" else "mean squared error"
+        elif table.cv_error.notna().any() and 1 - self.tree_.value[0].max() < RARE_BELOW:
+            loss = "log loss"
+        else:
+            loss = "Brier score"
+        return plot_pruning(table, self.get_n_leaves(), loss, ax)
+
+    def splits(self, X: Any, y: Any, node: int = 0, *, sample_weight: Any = None) -> pd.DataFrame:
+        """Each column's best split of the rows that reach a node. The first is the one that growth takes.
+
+        `gain` is the fall in impurity at the node, and `gain_ratio` that over the entropy of the branch sizes.
+        """
+        return editing.splits(self, X, y, sample_weight, node)
+
+    def with_split(
+        self,
+        X: Any,
+        y: Any,
+        node: int = 0,
+        *,
+        feature: Hashable,
+        threshold: Any = None,
+        categories: Any = None,
+        missing: str | None = None,
+        sample_weight: Any = None,
+    ) -> Self:
+        """A new model with this split at a node, regrown below it within this model's limits and constraints.
+
+        The other splits are kept, and every statistic is that of X and y. The left branch takes the values up to
+        `threshold`, or those in `categories`; with neither, the split is the column's best. Missing values go to the
+        `missing` side, "left" or "right": by default the better one, or both in C4.5.
+        """
+        return editing.with_split(self, X, y, sample_weight, node, feature, threshold, categories, missing)
+
     def _learner(self, data: TrainingData) -> Learner:
         raise NotImplementedError
 
@@ -134,8 +174,16 @@ class SingleTree(Attributable, DeployableTree, Editing, Pictures, Segments, Fitt
         if not search.has_choices:
             warn_if_given(self, ("cv",), "without shrinkage='cv', since nothing else is cross-validated")
 
-    def _loss(self) -> str:
-        return "squared_error"
+    def _criterion(self) -> str:
+        """The impurity that the nodes record."""
+        return "entropy"
+
+    def _check_class_memory(self, features: Features, n_classes: int, on_dask: bool) -> None:
+        if self._is_multiway:  # These meet max_leaf_nodes by pruning.
+            size = class_limits.TreeSize(self.max_depth, self.min_samples_leaf, is_multiway=True)
+        else:
+            size = class_limits.TreeSize(self.max_depth, self.min_samples_leaf, self.max_leaf_nodes)
+        class_limits.check_trees(features, n_classes, size)
 
     def _limits(self, n_rows: int) -> Limits:
         return check_limits(self, n_rows)
@@ -153,7 +201,3 @@ class SingleTree(Attributable, DeployableTree, Editing, Pictures, Segments, Fitt
         if self.cv is None or isinstance(self.cv, Integral):
             return random_folds(learner, check_integer("cv", self.cv, 2, optional=True), check_seed(self.random_state))
         return given_folds(check_splitter(self.cv), X, y, read_table(X).n_rows, data.sources)
-
-
-class SingleTreeClassifier(Classifier, SingleTree):
-    pass

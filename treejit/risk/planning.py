@@ -34,6 +34,8 @@ def open_event_error(classes: np.ndarray) -> ValueError:
 
 
 class Planner(Estimator):
+    _classifies = True
+
     max_bins: int
     min_bin_size: float | str
     monotonic: Any
@@ -41,7 +43,6 @@ class Planner(Estimator):
     cuts: Any
     max_prebins: int
     event: Any
-    class_weight: Any
 
     def _study(self, X: Any, y: Any, sample_weight: Any) -> Study:
         data = self._read(X, y, sample_weight)

@@ -15,8 +15,8 @@ from treejit.distributed.lazy import by_partition
 from treejit.export.checks import require
 from treejit.export.portable import Renames
 from treejit.extras import import_extra
+from treejit.models.base import Classifier
 from treejit.models.parameters import check_flag, check_integer, check_number
-from treejit.models.predictive import Classifier
 from treejit.risk.base import BinnedEstimator
 from treejit.risk.card import Card
 from treejit.risk.evidence import check_figures

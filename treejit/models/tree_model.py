@@ -1,0 +1,138 @@
+"""What every model that is made of trees can do: predict, give SHAP values, and leave Python."""
+
+from collections.abc import Mapping
+from typing import Any, Generic, TypeVar
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from treejit.distributed.lazy import by_partition
+from treejit.export.checks import require
+from treejit.export.portable import Portable, Renames
+from treejit.extras import import_extra
+from treejit.models.base import Estimator
+from treejit.models.parameters import check_integer
+from treejit.predict.shap import Explainer
+from treejit.tree.ensemble import Ensemble
+from treejit.tree.flat import Tree
+from treejit.views.plots import plot_importances
+from treejit.views.text import name_text
+
+P = TypeVar("P", bound=Any)
+
+# Kept beside the models, so that explaining changes no attribute and adds nothing to a pickle.
+_EXPLAINERS: WeakKeyDictionary[Tree | Ensemble, Explainer] = WeakKeyDictionary()
+
+
+class TreeModel(Estimator, Generic[P]):
+    """A subclass gives `_make_predictor`, whose result is prepared on first use, and `_portable`."""
+
+    @by_partition
+    def predict(self, X: Any) -> np.ndarray:
+        """The class or number for each row. Columns are matched by name."""
+        return self._predictor().predictions(X, self._threads())
+
+    def predict_one(self, row: Mapping[Any, Any]) -> Any:
+        """The prediction for one row, given as a dict from column name to value."""
+        return self._predictor().prediction_of(row)
+
+    def shap_values(self, X: Any) -> np.ndarray:
+        """How much each column moved each row's raw prediction from `expected_value_`, by path-dependent TreeSHAP.
+
+        The raw prediction is the number or the class probabilities for trees and forests, and the margin for
+        boosting. The shape is (rows, columns), or (rows, columns, classes) where it has a figure for each class.
+        Columns are in the order of training.
+        """
+        explainer, by_class = self._explainer()
+        columns = self.schema_.encode(X, explainer.features.tolist(), self._threads(), type(self).__name__)
+        values = explainer.values(columns, self._threads())
+        return values if by_class else values[:, :, 0]
+
+    @property
+    def expected_value_(self) -> float | np.ndarray:
+        """The raw prediction when no column is known: the mean of the leaves, by their training weight."""
+        explainer, by_class = self._explainer()
+        return explainer.expected.copy() if by_class else float(explainer.expected[0])
+
+    def plot_importances(self, ax: Any = None, *, max_features: int | None = 20) -> Any:
+        """Draw the largest `feature_importances_` as bars. Returns the matplotlib Axes."""
+        importances, most = self.feature_importances_, check_integer("max_features", max_features, 1, optional=True)
+        return plot_importances([name_text(c, self.schema_) for c in self.schema_.columns], importances, most, ax)
+
+    def to_sql(self, dialect: str = "duckdb", output: Any = None, *, names: Renames = None) -> str:
+        """One SQL expression over the model's columns, for use as in `SELECT <expression> FROM rows`.
+
+        Parameters
+        ----------
+        dialect : "duckdb", "sqlite" or "postgres"
+        output : "prediction" (the default), a single tree's "leaf", or a class label for its probability
+            If a class is itself called "leaf" or "prediction", write `("leaf",)` or `("probability", "leaf")`.
+        names : dict, optional
+            For columns that have another name in the database.
+        """
+        self._require_fit()
+        import_extra("sqlglot", "sql", "to_sql")
+        from treejit.export.sql import model_sql
+
+        return model_sql(self._portable(), dialect, output, names)
+
+    def to_onnx(self, *, names: Renames = None, missing_text: str = "") -> Any:
+        """An `onnx.ModelProto` with one input for each column that the model uses.
+
+        Its outputs are "prediction", a classifier's "probabilities" and a single tree's "leaf".
+
+        Parameters
+        ----------
+        names : dict, optional
+            For columns whose input should have another name.
+        missing_text : str
+            What stands for a missing value in a text input.
+        """
+        return self._onnx().model_onnx(self._portable(), names, missing_text)
+
+    def onnx_inputs(self, X: Any, *, names: Renames = None, missing_text: str = "") -> dict[str, Any]:
+        """X as the arrays that the model from `to_onnx` takes, given the same options."""
+        onnx, features = self._onnx(), self._portable().ensemble.nodes.features_used.tolist()
+        inputs = onnx.model_inputs(self.schema_, features, names, missing_text)
+        return onnx.feeds(inputs, self.schema_, X, self._threads(), type(self).__name__)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in super().__getstate__().items() if name != "_made"}
+
+    def _set_fit(self, **fitted: Any) -> None:
+        super()._set_fit(**fitted, _made=[])  # Filled in place, since predicting must change no attribute.
+
+    def _check_fit(self) -> None:
+        super()._check_fit()
+        classes = vars(self).get("classes_")
+        require((classes is not None and classes.ndim == 1) == self._classifies, "classes")
+
+    def _make_predictor(self) -> P:
+        raise NotImplementedError
+
+    def _predictor(self) -> P:
+        made = self.__dict__.get("_made")
+        if not made:
+            self._require_fit()
+            made = self.__dict__.setdefault("_made", [])
+            made.append(self._make_predictor())
+        return made[0]
+
+    def _portable(self) -> Portable:
+        """The trees, as SHAP and the exports take them. The model is fitted."""
+        raise NotImplementedError
+
+    def _explainer(self) -> tuple[Explainer, bool]:
+        """The explainer, and whether the raw prediction has a figure for each class."""
+        self._require_fit()
+        model = self._portable()
+        if model.trees not in _EXPLAINERS:
+            _EXPLAINERS[model.trees] = Explainer(model.ensemble, model.schema, model.stops, model.blends)
+        return _EXPLAINERS[model.trees], model.classes is not None and model.ensemble.link != "logistic"
+
+    def _onnx(self) -> Any:
+        self._require_fit()
+        import_extra("onnx", "onnx", "Export to ONNX")
+        from treejit.export import onnx
+
+        return onnx
