@@ -14,7 +14,7 @@ from treejit.risk.binning import BinnedRows
 from treejit.risk.evidence import Evidence
 from treejit.risk.planning import Planner, open_event_error
 from treejit.risk.plot import plot_table
-from treejit.risk.study import Study
+from treejit.risk.prebinned import Prebinned
 from treejit.risk.unseen import NeutralSchema
 from treejit.views.text import name_text, value_text
 
@@ -86,11 +86,11 @@ class BinnedEstimator(Planner):
         for feature in range(self.n_features_in_):
             self._evidence(feature).check()
 
-    def _binned_fit(self, study: Study, found: list[Evidence]) -> dict[str, Any]:
-        return self._fit_of(study.data) | {
-            "schema_": study.data.features.schema,
-            "_event_": study.event,
-            "_event_is_open_": study.event_is_open,
+    def _binned_fit(self, prebinned: Prebinned, found: list[Evidence]) -> dict[str, Any]:
+        return self._fit_of(prebinned.data) | {
+            "schema_": prebinned.data.features.schema,
+            "_event_": prebinned.event,
+            "_event_is_open_": prebinned.event_is_open,
             "_bins_": [evidence.arrays() for evidence in found],
         }
 

@@ -9,8 +9,8 @@ from treejit.data.tables import is_dask
 from treejit.distributed.lazy import by_partition
 from treejit.models.parameters import check_choice
 from treejit.risk.base import BinnedEstimator
-from treejit.risk.spread import spread_study
-from treejit.risk.study import Study
+from treejit.risk.prebinned import Prebinned
+from treejit.risk.spread import prebin_dask
 
 
 class WOEBinner(OneToOneFeatureMixin, TransformerMixin, BinnedEstimator):
@@ -61,14 +61,14 @@ class WOEBinner(OneToOneFeatureMixin, TransformerMixin, BinnedEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Find the bins. X may hold numbers, times, text, categories and missing values; y has two labels."""
-        study = self._study(X, y, sample_weight)
-        self._set_fit(**self._binned_fit(study, [evidence for evidence, _ in study.search()]))
+        prebinned = self._prebin(X, y, sample_weight)
+        self._set_fit(**self._binned_fit(prebinned, [evidence for evidence, _ in prebinned.search()]))
         return self
 
-    def _study(self, X: Any, y: Any, sample_weight: Any) -> Study:
+    def _prebin(self, X: Any, y: Any, sample_weight: Any) -> Prebinned:
         if is_dask(X):
-            return spread_study(self, X, y, sample_weight)
-        return super()._study(X, y, sample_weight)
+            return prebin_dask(self, X, y, sample_weight)
+        return super()._prebin(X, y, sample_weight)
 
     def transform(self, X: Any, output: str = "woe") -> Any:
         """Each value's "woe" or its "bin" label, as `table` shows them. Columns are matched by name."""

@@ -17,8 +17,8 @@ from treejit.models.parameters import check_choice, check_integer, check_number
 from treejit.risk import declared
 from treejit.risk.binning import MOST_PREBINS, Binning
 from treejit.risk.evidence import TRENDS, USUAL_BIN_SIZE, Search, Units
+from treejit.risk.prebinned import ClassSizes, Prebinned
 from treejit.risk.prebins import open_if_blank
-from treejit.risk.study import ClassSizes, Study
 from treejit.risk.unseen import QuietSchema
 
 MOST_BINS = 50
@@ -44,9 +44,9 @@ class Planner(Estimator):
     max_prebins: int
     event: Any
 
-    def _study(self, X: Any, y: Any, sample_weight: Any) -> Study:
+    def _prebin(self, X: Any, y: Any, sample_weight: Any) -> Prebinned:
         data = self._read(X, y, sample_weight)
-        return Study(*self._plan(X, data, ClassSizes.of(data)), self._threads())
+        return Prebinned(*self._plan(X, data, ClassSizes.of(data)), self._threads())
 
     def _plan(
         self, X: Any, data: TrainingData, sizes: ClassSizes

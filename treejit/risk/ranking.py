@@ -15,8 +15,8 @@ from treejit.grow.folds import Fold, given_folds, random_folds
 from treejit.grow.growth import Layout
 from treejit.models.parameters import check_integer, check_seed, check_splitter, draw_seed
 from treejit.risk.binner import WOEBinner
-from treejit.risk.spread import SpreadStudy
-from treejit.risk.study import Study
+from treejit.risk.prebinned import Prebinned
+from treejit.risk.spread import DaskPrebinned
 
 
 def information_value(X: Any, y: Any, sample_weight: Any = None, *, cv: Any = 5, **binning: Any) -> pd.DataFrame:
@@ -27,33 +27,35 @@ def information_value(X: Any, y: Any, sample_weight: Any = None, *, cv: Any = 5,
     splits; with None there is no `cv_iv`, and `iv` sets the order.
     """
     binner = WOEBinner(**binning)
-    study = binner._study(X, y, sample_weight)
-    binner._set_fit(**binner._binned_fit(study, [evidence for evidence, _ in study.search()]))
+    prebinned = binner._prebin(X, y, sample_weight)
+    binner._set_fit(**binner._binned_fit(prebinned, [evidence for evidence, _ in prebinned.search()]))
     ranking = binner.summary()
     if cv is not None:
         ranking.insert(
-            1, "cv_iv", _held_out_ivs(replace(study, blind=True), _folds(study, X, y, cv, binner.random_state))
+            1, "cv_iv", _held_out_ivs(replace(prebinned, blind=True), _folds(prebinned, X, y, cv, binner.random_state))
         )
     return ranking.sort_values(["iv"] if cv is None else ["cv_iv", "iv"], ascending=False, kind="stable")
 
 
-def _folds(study: Study, X: Any, y: Any, cv: Any, random_state: Any) -> list[Fold]:
-    data = study.data
-    if isinstance(study, SpreadStudy):
-        return spread_folds(study.table.n_rows, cv, draw_seed(random_state))
+def _folds(prebinned: Prebinned, X: Any, y: Any, cv: Any, random_state: Any) -> list[Fold]:
+    data = prebinned.data
+    if isinstance(prebinned, DaskPrebinned):
+        return spread_folds(prebinned.table.n_rows, cv, draw_seed(random_state))
     if not isinstance(cv, Integral):
         return given_folds(check_splitter(cv), X, y, read_table(X).n_rows, data.sources)
-    rows = Layout(data.features, data.target, data.features.tie_order(study.n_threads))
+    rows = Layout(data.features, data.target, data.features.tie_order(prebinned.n_threads))
     return random_folds(rows, check_integer("cv", cv, 2), check_seed(random_state))
 
 
-def _held_out_ivs(study: Study, folds: list[Fold]) -> list[float]:
+def _held_out_ivs(prebinned: Prebinned, folds: list[Fold]) -> list[float]:
     """The pre-bins, which know nothing of the labels, serve every fold."""
-    cells: list[list[np.ndarray]] = [[np.empty((3, 0))] for _ in study.searches]
+    cells: list[list[np.ndarray]] = [[np.empty((3, 0))] for _ in prebinned.searches]
     for fitted, held in folds:
-        weighed = study.weigh(fitted)
+        weighed = prebinned.weigh(fitted)
         if weighed[0].good.any() and weighed[0].bad.any():
-            for own, (evidence, bins), counts in zip(cells, study.search(weighed), study.weigh(held), strict=True):
+            for own, (evidence, bins), counts in zip(
+                cells, prebinned.search(weighed), prebinned.weigh(held), strict=True
+            ):
                 by_bin = counts.merged(bins, len(evidence.woe))
                 own.append(np.array([evidence.woe, by_bin.good, by_bin.bad]))
     return [_calibrated_iv(*np.hstack(own)) for own in cells]

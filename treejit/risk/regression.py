@@ -5,7 +5,7 @@ import math
 import numpy as np
 from scipy.special import expit
 
-from treejit.risk.study import Study
+from treejit.risk.prebinned import Prebinned
 
 NO_PENALTY = 1e30  # In place of an infinite C.
 WIDE = 150  # With more columns, a Hessian costs more than conjugate gradients do, and it grows as their square.
@@ -13,15 +13,15 @@ PILOT_ROWS = 10_000
 MOST_RETURNS = 3  # Of a column that was set aside. It ends any cycle, and is hardly ever reached.
 
 
-def regress(study: Study, woes: list[np.ndarray], C: float) -> tuple[np.ndarray, float]:
+def regress(prebinned: Prebinned, woes: list[np.ndarray], C: float) -> tuple[np.ndarray, float]:
     """The slopes and the intercept of the log-odds of good. `woes` is for each column's pre-bins."""
-    target, slopes = study.data.target, np.zeros(len(woes))
-    is_good = target.values != study.event
+    target, slopes = prebinned.data.target, np.zeros(len(woes))
+    is_good = target.values != prebinned.event
     weights = None if target.weights is None else target.weights / target.unit
     used = [i for i, woe in enumerate(woes) if np.abs(woe).max() > 1e-12]
-    values = np.empty((study.rows.n_rows, len(used)), order="F")
+    values = np.empty((prebinned.rows.n_rows, len(used)), order="F")
     for place, i in enumerate(used):
-        values[:, place] = study.rows.look_up(i, woes[i])
+        values[:, place] = prebinned.rows.look_up(i, woes[i])
     if C != 1:  # It weighs the rows against the penalty. scikit-learn's name for it depends on the version.
         weights = min(C, NO_PENALTY) * (np.ones(len(is_good)) if weights is None else weights)
     slopes[used], intercept = _fit_non_negative(values, is_good, weights, C < NO_PENALTY)

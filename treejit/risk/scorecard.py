@@ -85,16 +85,16 @@ class Scorecard(Classifier, BinnedEstimator):
         even = check_number("base_points", self.base_points, -FARTHEST, FARTHEST) - factor * math.log(odds)
         check_number("C", self.C, 1 / FARTHEST)
         check_flag("round_points", self.round_points)
-        study = self._study(X, y, sample_weight)
-        found, bins = map(list, zip(*study.search(), strict=True))
-        slopes, intercept = regress(study, [own.woe[into] for own, into in zip(found, bins, strict=True)], self.C)
+        prebinned = self._prebin(X, y, sample_weight)
+        found, bins = map(list, zip(*prebinned.search(), strict=True))
+        slopes, intercept = regress(prebinned, [own.woe[into] for own, into in zip(found, bins, strict=True)], self.C)
         points = [factor * slope * own.woe for slope, own in zip(slopes, found, strict=True)]
         base = even + factor * intercept
         if self.round_points:
             points, base = [np.rint(by_bin) for by_bin in points], round(base)
-        sign = -1 if study.event == 1 else 1  # scikit-learn's coefficients are for the later label.
+        sign = -1 if prebinned.event == 1 else 1  # scikit-learn's coefficients are for the later label.
         self._set_fit(
-            **self._binned_fit(study, found),
+            **self._binned_fit(prebinned, found),
             coef_=sign * slopes[None] + 0.0,
             intercept_=np.array([sign * intercept]),
             _points_=[by_bin + 0.0 for by_bin in points],  # Adding zero makes -0.0 into 0.0.

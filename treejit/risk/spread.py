@@ -1,4 +1,4 @@
-"""A `Study` of a Dask table: the same pre-bins, from refined cells, and the same search, on summed counts."""
+"""A Dask table in its pre-bins: the same pre-bins, from refined cells, and the same search, on summed counts."""
 
 import copy
 from dataclasses import dataclass, replace
@@ -23,12 +23,12 @@ from treejit.risk.base import BinnedEstimator
 from treejit.risk.binning import BinnedRows, Binning
 from treejit.risk.evidence import Counts
 from treejit.risk.kernels.profile import Profile
+from treejit.risk.prebinned import ClassSizes, Prebinned, weigh_classes
 from treejit.risk.prebins import Limits, level_prebins, prebin_ends, quantile_targets
-from treejit.risk.study import ClassSizes, Study, weigh_classes
 
 
 @dataclass(kw_only=True)
-class SpreadStudy(Study):
+class DaskPrebinned(Prebinned):
     """In place of lists of rows it takes draws."""
 
     table: SpreadTable
@@ -128,7 +128,7 @@ def _weigh(block: Block, binnings: list[Binning], event: int, draw: Draw, is_cou
     return Sums(list(map(np.array, weigh_classes(binned, block.target, event, rows, counts))))
 
 
-def spread_study(model: BinnedEstimator, X: Any, y: Any, sample_weight: Any) -> SpreadStudy:
+def prebin_dask(model: BinnedEstimator, X: Any, y: Any, sample_weight: Any) -> DaskPrebinned:
     """The parameters are checked against each column's summary, which has its dtype and every level that occurs."""
     table = model._read_dask(X, y, sample_weight).encode()
     schema, summaries = table.schema, table.survey.columns
@@ -144,4 +144,4 @@ def spread_study(model: BinnedEstimator, X: Any, y: Any, sample_weight: Any) -> 
         table.encode(data.features.schema)
     data = replace(data, features=replace(data.features, n_rows=table.n_rows))
     plan = data, event, is_open, binnings, searches
-    return SpreadStudy(*plan, model._threads(), table=table, n_observations=sizes.observations.sum())
+    return DaskPrebinned(*plan, model._threads(), table=table, n_observations=sizes.observations.sum())

@@ -15,7 +15,7 @@ from treejit.runtime.threads import run_tasks
 
 
 @dataclass
-class Study:
+class Prebinned:
     """Training rows in their pre-bins, and what the parameters ask of each column."""
 
     data: TrainingData
