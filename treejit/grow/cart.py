@@ -8,7 +8,9 @@ from treejit.grow.criteria import criterion_maker
 from treejit.grow.growth import Learner
 from treejit.grow.kernels.binned import BinnedCartGrower
 from treejit.grow.kernels.cart import CartGrower
+from treejit.grow.kernels.criteria.cells import CellCriterion
 from treejit.grow.kernels.grower import Grower
+from treejit.grow.kernels.rowwise import RowwiseGrower
 from treejit.grow.kernels.zoom import Zoom
 from treejit.primitives.binning import MAX_BINS, bin_columns
 
@@ -24,11 +26,14 @@ class CartLearner(Learner):
     def __init__(self, features: Features, target: Target, criterion: str, n_threads: int) -> None:
         super().__init__(features, target, features.tie_order(n_threads), criterion_maker(criterion, target))
         self.bins = None
-        if features.n_rows > ROWS_UNBINNED:
+        has_cells = isinstance(self.make_criterion(), CellCriterion)
+        if has_cells and features.n_rows > ROWS_UNBINNED:
             max_bins = min(MAX_BINS, max(FEWEST_BINS, features.n_rows // ROWS_PER_BIN))
             self.bins = bin_columns(self.columns, self.n_levels, max_bins, n_threads)
 
     def make_grower(self, **shared: Any) -> Grower:
+        if not isinstance(shared["criterion"], CellCriterion):
+            return RowwiseGrower(first_list=1, **shared)
         if self.bins is None:
             return CartGrower(first_list=1, **shared)
         n_bins, width = int(self.bins.offsets[-1]), shared["criterion"].width

@@ -2,7 +2,7 @@
 
 import math
 
-from treejit.grow.kernels.criteria.base import Criterion
+from treejit.grow.kernels.criteria.cells import CellCriterion
 from treejit.primitives.binning import GROUP, MAX_BINS, MOST_LEVELS, Bins, bin_of
 from treejit.primitives.cells import clear
 from treejit.primitives.entries import pack, payload_of, read_ahead
@@ -46,7 +46,7 @@ def draw_counts(seed: int, first: int, rates: Floats) -> None:
 
 
 class Counter(Struct):
-    criterion: Criterion
+    criterion: CellCriterion
     columns: Columns
     bins: Bins
     n_levels: Ints

@@ -4,9 +4,10 @@ Ties go to the earlier column, then to sending missing rows right, then to the l
 """
 
 from treejit.grow.kernels.grower import LEFT, RIGHT, Grower
-from treejit.grow.kernels.records import NONE, Frame, Node
+from treejit.grow.kernels.records import LEFT_BRANCH, NONE, RIGHT_BRANCH, Frame, Node
 from treejit.primitives.cells import clear
 from treejit.primitives.entries import pack, payload_of, slot_of
+from treejit.primitives.splitting import child_bounds, level_price, midpoint
 from treejit.runtime import Buffer, Bytes, Floats, Ints, inline, kernel
 from treejit.runtime.intrinsics import greater, lesser
 
@@ -33,17 +34,15 @@ class CartGrower(Grower):
 
     @inline
     def divide(self, frame: Frame) -> None:
-        direction, middle = self.job.directions[self.column], 0.0
+        direction = self.job.directions[self.column]
+        middle = 0.0
         if direction:
-            middle = self.criterion.between_sides(self.row_list(frame, 0), self.sides.span())
-            middle = lesser(greater(middle, frame.lower), frame.upper)
+            left, right = self.criterion.side_values(self.row_list(frame, 0), self.sides.span())
+            middle = midpoint(left, right, frame.lower, frame.upper)
         self.part(frame, self.n_left, frame.size - self.n_left, 1)
-        for place in range(len(self.frames) - 2 * abs(direction), len(self.frames)):
+        for place in range(len(self.frames) - 2, len(self.frames)):
             child = self.frames.span()[place]
-            if (child.branch == 0) == (direction > 0):
-                child.upper = middle
-            else:
-                child.lower = middle
+            child.lower, child.upper = child_bounds(direction, child.branch, middle, child.lower, child.upper)
 
     @inline
     def start_search(self, frame: Frame) -> bool:
@@ -138,7 +137,7 @@ class CartGrower(Grower):
 
     @inline
     def price_of(self, n_levels: int) -> float:
-        return self.job.level_penalty * self.criterion.noise * (n_levels - 2)
+        return level_price(self.job.level_penalty, self.criterion.noise, n_levels)
 
     @kernel
     def offer_subset(self, column: int) -> None:
@@ -199,6 +198,15 @@ class CartGrower(Grower):
             sides[slot_of(members[i])] = side = level_sides[greater(codes[i], -1) + 1]
             n_left += side == LEFT
         self.n_left = n_left
+
+
+@inline
+def missing_branches(has_missing: bool) -> range:
+    """Where to try sending the missing rows: right, and then left if there are any."""
+    last = RIGHT_BRANCH
+    if has_missing:
+        last = LEFT_BRANCH
+    return range(RIGHT_BRANCH, last - 1, -1)
 
 
 @inline

@@ -12,7 +12,7 @@ frame is self-contained, so the one at the bottom can be handed to another threa
 
 import math
 
-from treejit.grow.kernels.criteria.base import Criterion
+from treejit.grow.kernels.criteria.cells import CellCriterion
 from treejit.grow.kernels.levels import NodeLevels
 from treejit.grow.kernels.records import NONE, Frame, Job, Node
 from treejit.primitives.entries import MISSING_RANK, pack, payload_of, slot_of
@@ -31,7 +31,7 @@ VALUES_WORTH_SHARING = 16_000
 
 class Grower(Struct):
     job: Job
-    criterion: Criterion
+    criterion: CellCriterion  # A `RowwiseGrower` takes any `Criterion`.
     sorter: Sorter
     levels: NodeLevels
     worker: int

@@ -5,7 +5,7 @@ A level's *index* is its code plus one. Missing rows count as a level, with inde
 
 import math
 
-from treejit.grow.kernels.criteria.base import Criterion
+from treejit.grow.kernels.criteria.cells import CellCriterion
 from treejit.primitives.cells import accumulate, clear
 from treejit.primitives.entries import slot_of
 from treejit.primitives.keys import Columns
@@ -16,6 +16,12 @@ from treejit.runtime.intrinsics import bit_length, greater
 EXHAUSTIVE = 12  # Up to this many levels, every subset can be tried.
 CLIMBS = 4
 RESOLUTION = 2.0**40  # Of an ordering. Coarser than rounding, so that equal means stay in the order of their codes.
+
+
+@inline
+def index_of(code: int) -> int:
+    """A level's index, from its code or the key of a missing value."""
+    return greater(code, -1) + 1
 
 
 class NodeLevels(Struct):
@@ -34,7 +40,7 @@ class NodeLevels(Struct):
 
     @kernel
     def read_rows(
-        self, criterion: Criterion, sorter: Sorter, columns: Columns, column: int, n_levels: int, members: Ints
+        self, criterion: CellCriterion, sorter: Sorter, columns: Columns, column: int, n_levels: int, members: Ints
     ) -> None:
         width, n_present = criterion.width, 0
         while len(self.seen) <= n_levels:
@@ -57,7 +63,7 @@ class NodeLevels(Struct):
             present[i], seen[indexes[i]] = indexes[i], 0
 
     @inline
-    def read_histogram(self, criterion: Criterion, cells: Floats, n_bins: int) -> None:
+    def read_histogram(self, criterion: CellCriterion, cells: Floats, n_bins: int) -> None:
         present, n_present, self.cells = self.present.resize(n_bins), 0, cells
         for index in range(n_bins):
             present[n_present] = index
@@ -65,7 +71,7 @@ class NodeLevels(Struct):
         self.present.resize(n_present)
 
     @inline
-    def most_gain(self, criterion: Criterion) -> float:
+    def most_gain(self, criterion: CellCriterion) -> float:
         """No division gains more than setting each level apart from the rest does, in sum. It takes no sort."""
         total = 0.0
         for i in range(len(self.present)):
@@ -73,7 +79,7 @@ class NodeLevels(Struct):
         return total
 
     @kernel
-    def best_subset(self, criterion: Criterion, sorter: Sorter, need: float) -> float:
+    def best_subset(self, criterion: CellCriterion, sorter: Sorter, need: float) -> float:
         """Returns the best gain and sets `goes_right`, or returns at most `need`."""
         n_present, width, n_orderings = len(self.present), criterion.width, criterion.count_orderings()
         goes_right, left = self.goes_right.resize(n_present), self.left.resize(width)
@@ -101,7 +107,7 @@ class NodeLevels(Struct):
         return self.try_moves(criterion, best)
 
     @inline
-    def try_moves(self, criterion: Criterion, best: float) -> float:
+    def try_moves(self, criterion: CellCriterion, best: float) -> float:
         """Move one level across at a time: through every subset if they are few, else uphill from the best."""
         n_present, width, goes_right = len(self.present), criterion.width, self.goes_right.span()
         exhaustive, left, best_step = n_present <= EXHAUSTIVE, clear(self.left.span()), 0

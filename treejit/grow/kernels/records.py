@@ -4,6 +4,7 @@ from treejit.primitives.keys import Columns
 from treejit.runtime import Ints, Struct, inline
 
 NONE = -1
+LEFT_BRANCH, RIGHT_BRANCH = range(2)  # Of a two-way split.
 
 
 class Job(Struct):
@@ -49,7 +50,7 @@ class Node(Struct):
 
 
 class Frame(Struct):
-    """Rows that await their node: `n_lists` lanes of `size` words from `start` in the arena."""
+    """Rows that await their node: `n_lists` row lists of `size` words from `start` in the arena."""
 
     start: int
     size: int

@@ -9,7 +9,7 @@ node live, and one more counting pass rules out nearly all of their rows for far
 
 import math
 
-from treejit.grow.kernels.criteria.base import Criterion
+from treejit.grow.kernels.criteria.cells import CellCriterion
 from treejit.primitives.binning import MAX_BINS
 from treejit.primitives.cells import accumulate, clear
 from treejit.primitives.keys import BLOCK, Columns
@@ -37,7 +37,7 @@ class Zoom(Struct):
     bounds: Buffer[Floats]
 
     @inline
-    def find_bins(self, criterion: Criterion, cells: Floats, bounds: Floats, need: float) -> int:
+    def find_bins(self, criterion: CellCriterion, cells: Floats, bounds: Floats, need: float) -> int:
         """Set `live`, and return the rows in those bins."""
         live, self.n_live, n_rows = self.live.resize(MAX_BINS), 0, 0
         live[0] = 0
@@ -58,7 +58,7 @@ class Zoom(Struct):
             homes[i] = row_bins[slots[i]]
 
     @kernel
-    def subdivide(self, criterion: Criterion, bin_edges: Ints, bin_cells: Floats) -> bool:
+    def subdivide(self, criterion: CellCriterion, bin_edges: Ints, bin_cells: Floats) -> bool:
         """Lay out the cells and fill the closed ones, or return False if the live bins are too small for it."""
         width, live = criterion.width, self.live.span()
         bits = lesser(bit_length(len(self.slots) // (self.n_live * ROWS_PER_FIELD * width)), MOST_BITS)
@@ -94,7 +94,7 @@ class Zoom(Struct):
         return keys
 
     @kernel
-    def fill(self, criterion: Criterion, columns: Columns, column: int, members: Ints) -> None:
+    def fill(self, criterion: CellCriterion, columns: Columns, column: int, members: Ints) -> None:
         shifts, bases, cells, width = self.shifts.span(), self.bases.span(), self.cells.span(), criterion.width
         for first in range(0, len(self.slots), BLOCK):
             slots, homes = self.slots.span()[first : lesser(first + BLOCK, len(self.slots))], self.homes.span()[first:]

@@ -1,1 +1,1 @@
-"""What a histogram cell holds and how a split is scored."""
+"""How a node is described and a split is scored. `base.py` has the core, and `cells.py` the fast paths."""

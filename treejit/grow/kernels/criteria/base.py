@@ -1,7 +1,7 @@
-"""What the searches ask of a criterion.
+"""The core of a criterion: four methods, which are enough to grow a tree from sorted rows.
 
-A *cell* is `width` floats that summarise some rows; cells add and subtract. A *gain* is the fall in
-impurity times weight. Methods that take `need` may skip work and return anything below it once it is out of reach.
+For each node the grower calls `load_weights`, `describe` and `write_value`, and then searches for a split.
+A *gain* is the fall in impurity times weight. If it follows from sums over rows, see `cells.py` for faster searches.
 """
 
 import math
@@ -19,137 +19,126 @@ LOWEST, HIGHEST, COUNT, LOGS, TOTAL = range(5)
 
 
 class Criterion(Struct):
-    sample_weight: Floats  # Empty when all rows weigh 1.
+    sample_weight: Floats  # By row. Empty when all rows weigh 1.
     weighted: bool
     counts_rows: bool  # A weight is a number of copies, so `noise` goes by weight.
     min_leaf: int
-    width: int
-    n_values: int
+    width: int  # The floats in a cell, or 0 if the criterion has no cells.
+    n_values: int  # The floats in a node's prediction.
 
-    # The node in hand, set by `describe`.
+    # The node in hand.
     weights: Buffer[Floats]  # By slot; unused unless `weighted`.
-    total: Buffer[Floats]
     n_rows: int
     weight: float
     impurity: float  # Times the weight.
     pure: bool
-    tolerance: float
+    tolerance: float  # Gains closer than this are equal.
     noise: float  # The gain expected of one split that has nothing to do with the target.
-    centre: float  # Subtracted from numeric targets in cells.
-    magnitude: float  # The size of the sums in cells, which sets their rounding error.
-    scatter: float  # The part of `magnitude` that splits act on.
+    centre: float  # Subtracted from numeric targets, so that their sums keep their precision.
 
     # Monotonic constraints, on a mean or on the share of the second class.
     direction: int  # Of the column in hand: 1 if the right side may not be lower, -1 if not higher, or 0.
     lower: float  # What the node's value must lie between.
     upper: float
 
+    # Required.
+
     def describe(self, members: Ints, n_slots: int, centre: float) -> None:
-        """Load a node's targets and total them. `centre` is kept if it is near enough to their mean."""
-        raise NotImplementedError
-
-    def summarise(self, members: Ints, centre: float, summary: Floats) -> None:
-        """Load the targets of some of a node's rows, less exactly `centre`, and write their summary."""
-        raise NotImplementedError
-
-    def restore(self, summary: Floats, centre: float) -> bool:
-        """Describe a node from its summary. Returns False if `centre` was too far from its mean."""
+        """Load the targets of a node's members by slot, and set the fields of the node in hand, as `set_node` does.
+        `centre` is the parent's, and may be kept if it is near enough to the targets."""
         raise NotImplementedError
 
     def write_value(self, out: Floats) -> None:
+        """Write the node's prediction, which is `n_values` floats."""
         raise NotImplementedError
 
-    def add_row(self, cell: Floats, slot: int) -> None:
-        raise NotImplementedError
-
-    def fill(self, histogram: Floats, offsets: Ints, words: Ints, members: Ints) -> None:
-        """Add the members to the histograms of one group of columns."""
-        raise NotImplementedError
-
-    def rows_in(self, cell: Floats) -> float:
-        raise NotImplementedError
-
-    def gain(self, left: Floats, need: float) -> float:
-        raise NotImplementedError
-
-    def bound(self, left: Floats, cell: Floats, need: float) -> float:
-        """At least the gain of `left` together with any part of `cell`."""
-        raise NotImplementedError
-
-    def scan_rows(self, entries: Ints, start: int, stop: int, left: Floats, need: float) -> tuple[float, int]:
-        """Move a sorted list into `left`. Returns the best gain above `need` of a cut that follows one of the
-        positions in range(start, stop), and the first position to reach it, or -1."""
-        raise NotImplementedError
-
-    def count_orderings(self) -> int:
-        """How many orderings of a column's levels to scan. If there is one, it holds the best subset."""
-        raise NotImplementedError
-
-    def level_position(self, cell: Floats, ordering: int) -> float:
-        """Between -1 and 1."""
-        raise NotImplementedError
-
-    def count_residuals(self) -> int:
-        """A row has this many residuals, and one more that makes their sum 0. No gain exceeds the sum of their
-        squared-error gains, each times its `residual_scale`."""
+    def score_cuts(self, entries: Ints, gains: Floats) -> None:
+        """`entries` has all the node's rows in some order; only their slots count. For each position but the last,
+        write the gain of sending the rows up to and including it left, or -inf to forbid that."""
         raise NotImplementedError
 
     def residual(self, which: int, slot: int) -> float:
+        """How far a row pulls away from the node's value, in the direction numbered `which`."""
         raise NotImplementedError
 
-    def residual_scale(self, which: int) -> float:
-        raise NotImplementedError
+    # Optional.
 
-    def is_quadratic(self) -> bool:
-        """Whether every gain equals that bound."""
-        raise NotImplementedError
+    @inline
+    def count_orderings(self) -> int:
+        """How many orderings of a column's levels to scan. Without cells, each is by the mean of one residual."""
+        return 1
 
+    @inline
     def squared_residual(self, slot: int) -> float:
         """A row's part in `noise`, for each unit of its weight, on any scale."""
-        raise NotImplementedError
+        residual = self.residual(0, slot)
+        return residual * residual
 
-    def squared_residuals(self, cell: Floats) -> float:
-        """The weighted sum of `squared_residual` over a cell's rows."""
-        raise NotImplementedError
+    @inline
+    def side_values(self, members: Ints, sides: Bytes) -> tuple[float, float]:
+        """The left and the right side's values, for monotonic constraints. `sides` is odd for slots on the left."""
+        return 0.0, 0.0
+
+    # Shared by all criteria.
+
+    @inline
+    def weight_of(self, slot: int) -> float:
+        if self.weighted:
+            return self.weights.span()[slot]
+        return 1.0
+
+    @inline
+    def set_node(self, n_rows: int, weight: float, impurity: float) -> None:
+        """A plain way to end `describe`. `impurity` is times the weight, and exactly 0 if the node is pure."""
+        self.n_rows = n_rows
+        self.weight = weight
+        self.impurity = impurity
+        self.pure = impurity <= 0
+        self.tolerance = TIE * impurity
+        self.noise = impurity / greater(self.n_observations() - 1, 1)
+
+    @inline
+    def n_observations(self) -> float:
+        if self.counts_rows:
+            return self.weight
+        return 1.0 * self.n_rows
+
+    @kernel
+    def load_weights(self, members: Ints, n_slots: int) -> None:
+        if not self.weighted:
+            return
+        weights = self.weights.resize(n_slots)
+        by_row = self.sample_weight
+        for i in range(len(members)):
+            if len(by_row):
+                weights[slot_of(members[i])] = read_ahead(by_row, members, i)
+            else:
+                weights[slot_of(members[i])] = 1.0
 
     @kernel
     def weigh_noise(self, members: Ints) -> None:
         """Unequal weights make chance gains larger: a row's part grows with the square of its weight.
         A few heavy rows also put the levels' means in two clumps, so that a two-way split takes all of their
         chance variance, and not the 2/π that it takes of a normal one."""
-        if self.weighted and not self.counts_rows:
-            weights, plain, squared = self.weights.span(), 0.0, 0.0
-            for i in range(len(members)):
-                share = weights[slot_of(members[i])] / self.weight
-                part = share * self.squared_residual(slot_of(members[i]))
-                plain, squared = plain + part, squared + share * part
-            self.raise_noise(plain, squared)
+        if self.counts_rows or not self.weighted:
+            return
+        weights = self.weights.span()
+        plain = 0.0
+        squared = 0.0
+        for i in range(len(members)):
+            slot = slot_of(members[i])
+            share = weights[slot] / self.weight
+            part = share * self.squared_residual(slot)
+            plain += part
+            squared += share * part
+        self.raise_noise(plain, squared)
 
     @inline
     def raise_noise(self, plain: float, squared: float) -> None:
+        """Takes the squared residuals, summed by each row's share of the weight and by the square of that."""
         if plain > 0:
             excess = self.n_rows * squared / plain
             self.noise *= excess * lesser(greater(excess, 1.0), math.pi / 2)
-
-    @inline
-    def n_observations(self) -> float:
-        return self.weight if self.counts_rows else 1.0 * self.n_rows
-
-    @inline
-    def allows(self, left: Floats) -> bool:
-        return self.min_leaf <= self.rows_in(left) <= self.n_rows - self.min_leaf
-
-    @inline
-    def between_sides(self, members: Ints, sides: Bytes) -> float:
-        """Halfway between the values of the two sides."""
-        return 0.0
-
-    @kernel
-    def load_weights(self, members: Ints, n_slots: int) -> None:
-        if self.weighted:
-            weights, source = self.weights.resize(n_slots), self.sample_weight
-            for i in range(len(members)):
-                weights[slot_of(members[i])] = read_ahead(source, members, i) if len(source) else 1.0
 
 
 @inline

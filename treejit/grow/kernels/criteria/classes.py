@@ -6,7 +6,8 @@ With D the left side's class weights less those that the node's shares would giv
 
 import math
 
-from treejit.grow.kernels.criteria.base import COUNT, SLIVER, TIE, TOTAL, Criterion, balance
+from treejit.grow.kernels.criteria.base import COUNT, SLIVER, TIE, TOTAL, balance
+from treejit.grow.kernels.criteria.cells import CellCriterion
 from treejit.grow.kernels.criteria.mean import BITS_PER_NAT
 from treejit.primitives.cells import accumulate, add_to_bins, clear, group_cells
 from treejit.primitives.entries import payload_of, read_ahead, slot_of
@@ -16,7 +17,7 @@ from treejit.runtime.intrinsics import greater, lesser
 MOST_ORDERINGS = 8
 
 
-class ClassCriterion(Criterion):
+class ClassCriterion(CellCriterion):
     target: Ints32
 
     labels: Buffer[Ints32]  # By slot.

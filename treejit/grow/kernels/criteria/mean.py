@@ -6,7 +6,8 @@ chi-square. The hot loops test that cheap figure, and take logarithms only for t
 
 import math
 
-from treejit.grow.kernels.criteria.base import COUNT, HIGHEST, LOGS, LOWEST, SLIVER, TIE, TOTAL, Criterion, balance
+from treejit.grow.kernels.criteria.base import COUNT, HIGHEST, LOGS, LOWEST, SLIVER, TIE, TOTAL, balance
+from treejit.grow.kernels.criteria.cells import CellCriterion
 from treejit.primitives.cells import add_to_bins, group_cells
 from treejit.primitives.entries import payload_of, read_ahead, slot_of
 from treejit.runtime import Buffer, Bytes, Floats, Ints, Ints32, inline, kernel
@@ -23,7 +24,7 @@ FEWEST_WITH_EVENTS = 3
 OFF_CENTRE = 1e-4  # Centre anew once the variance is less than this share of the mean square.
 
 
-class MeanCriterion(Criterion):
+class MeanCriterion(CellCriterion):
     kind: int
     target: Floats
     labels: Ints32  # In its place for two classes, which saves a copy and half the cache misses.
@@ -116,10 +117,6 @@ class MeanCriterion(Criterion):
         return cell[SQUARES] - self.offset * (2 * cell[SUM] - self.offset * cell[WEIGHT])
 
     @inline
-    def squared_residual(self, slot: int) -> float:
-        return self.residual(0, slot) * self.residual(0, slot)
-
-    @inline
     def write_value(self, out: Floats) -> None:
         out[0] = value = lesser(greater(self.mean, self.lower), self.upper)
         if self.kind >= GINI:
@@ -174,14 +171,15 @@ class MeanCriterion(Criterion):
         return inside and (right - left) * self.direction >= -slack
 
     @kernel
-    def between_sides(self, members: Ints, sides: Bytes) -> float:
+    def side_values(self, members: Ints, sides: Bytes) -> tuple[float, float]:
         weight, total = 0.0, 0.0
         for i in range(len(members)):
             slot = slot_of(members[i])
             w = (self.weights.span()[slot] if self.weighted else 1.0) * (sides[slot] & 1)
             weight, total = weight + w, total + w * self.responses.span()[slot]
         deviation = total - weight * self.offset
-        return self.mean + (deviation / weight - deviation / greater(self.weight - weight, SLIVER * self.weight)) / 2
+        right_weight = greater(self.weight - weight, SLIVER * self.weight)
+        return self.mean + deviation / weight, self.mean - deviation / right_weight
 
     @inline
     def gain(self, left: Floats, need: float) -> float:
@@ -275,10 +273,6 @@ class MeanCriterion(Criterion):
     @inline
     def is_quadratic(self) -> bool:
         return (self.kind == SQUARED_ERROR) | (self.kind == GINI)
-
-    @inline
-    def count_orderings(self) -> int:
-        return 1
 
     @inline
     def level_position(self, cell: Floats, ordering: int) -> float:

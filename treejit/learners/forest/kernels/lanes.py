@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from treejit.grow.kernels.criteria.base import Criterion
+from treejit.grow.kernels.criteria.cells import CellCriterion
 from treejit.primitives.binning import MAX_BINS, Bins
 from treejit.primitives.entries import LOOK_AHEAD, payload_of
 from treejit.runtime import Buffer, Floats, Ints, Struct, inline, kernel
@@ -71,7 +71,7 @@ class Lanes(Struct):
         return lanes
 
     @kernel
-    def open(self, criterion: Criterion) -> bool:
+    def open(self, criterion: CellCriterion) -> bool:
         """Take up the criterion's node. Returns False if that does not suit the lanes."""
         n_rows, n_channels, weighted = criterion.n_rows, 1 + criterion.count_residuals(), criterion.weighted
         if n_channels > MOST_CHANNELS or criterion.weight > HEAVIEST or (weighted and not criterion.counts_rows):
