@@ -1,4 +1,4 @@
-"""Gives every cell a one-byte bin.
+"""Gives every value of a table a one-byte bin.
 
 Bin b of a column holds the keys in (edges[b - 1], edges[b]], and bin 0 the missing ones. A frequent value has
 a bin one key wide, so the search knows that there is no cut inside it. The edges come from a sample; they
@@ -27,6 +27,9 @@ TILE = 4
 SAMPLES_PER_BIN = 16
 LOOKUP_BITS = 12
 LOOKUP_SIZE = 2**LOOKUP_BITS + 1
+GROUP_BITS = 3  # A column's group is its number without these low bits.
+BIN_BITS = 8
+SCATTER = 2654435761  # A prime near 2**32 over the golden ratio, whose multiples fall evenly.
 
 
 class Lookup(Struct):
@@ -40,11 +43,14 @@ class Lookup(Struct):
 
     @inline
     def squeeze(self, key: int) -> int:
+        """The key's *prefix*: its leading bits, once it is clipped to the edges and the gap is closed."""
         key = lesser(greater(key, self.low), self.high)
         return (greater(key, self.gap) + lesser(key, -self.gap)) >> self.shift
 
 
 class Bins(Struct):
+    """The edges of all columns' bins, and each row's bins."""
+
     n_rows: int
     words: Ints
     tile: int  # Words from one row to the next: 1, 2 or TILE.
@@ -56,8 +62,9 @@ class Bins(Struct):
 
     @inline
     def column_words(self, column: int) -> Ints:
-        within = (column >> 3) & (self.tile - 1)
-        start = ((column >> 3) - within) * self.n_rows
+        """The words of the column's group. A row's word is at `row * tile`."""
+        within = (column >> GROUP_BITS) & (self.tile - 1)
+        start = ((column >> GROUP_BITS) - within) * self.n_rows
         return self.words[start + within : start + self.tile * self.n_rows]
 
     @inline
@@ -68,7 +75,7 @@ class Bins(Struct):
 
     @inline
     def column_bytes(self, column: int) -> tuple[Bytes, int]:
-        """A row's bin is at the row times the second."""
+        """The column's bins and their stride: a row's bin is `bins[row * stride]`."""
         return as_bytes(self.words)[self.place_of(column) :], 8 * self.tile
 
     @inline
@@ -78,7 +85,8 @@ class Bins(Struct):
 
 @inline
 def bin_of(word: int, column: int) -> int:
-    return (word >> (8 * (column & 7))) & 255
+    """The column's bin, out of a row's word for the column's group."""
+    return (word >> (BIN_BITS * (column & (GROUP - 1)))) & (MAX_BINS - 1)
 
 
 def empty_bins(n_columns: int) -> Bins:
@@ -89,19 +97,25 @@ def empty_bins(n_columns: int) -> Bins:
 
 
 def finish_bins(bins: Bins) -> None:
+    """Derive the histogram offsets and the lookup tables from the edges."""
     bins.offsets = np.concatenate([[0], np.cumsum(bins.n_bins)])
     bins.first_bins = np.empty(len(bins.edges) * LOOKUP_SIZE, np.uint8)
     build_lookups(bins, len(bins.edges))
 
 
 def tile_for(n_columns: int) -> int:
-    """For an ensemble."""
-    return -(-n_columns // GROUP) if n_columns <= 2 * GROUP else TILE
+    """How many groups an ensemble stores side by side."""
+    if n_columns <= 2 * GROUP:
+        return -(-n_columns // GROUP)
+    return TILE
 
 
 def fill_words(bins: Bins, columns: Columns, tile: int, n_threads: int) -> None:
+    """Bin every row, into a new `bins.words`."""
     words = np.empty(-(-len(bins.n_bins) // (GROUP * tile)) * tile * columns.n_rows + 8, np.int64)
-    bins.n_rows, bins.tile, bins.words = columns.n_rows, tile, on_cache_line(words)
+    bins.n_rows = columns.n_rows
+    bins.tile = tile
+    bins.words = on_cache_line(words)
     run_ranges(
         lambda start, stop: assign_bins(bins, columns, start, stop, np.empty(3 * BLOCK, np.int64)),
         columns.n_rows,
@@ -137,40 +151,48 @@ def bin_columns(columns: Columns, n_levels: Ints, max_bins: int, n_threads: int)
 def choose_edges(
     bins: Bins, columns: Columns, sorter: Sorter, n_levels: Ints, max_bins: int, start: int, stop: int
 ) -> None:
+    """Set the edges of the numeric columns from `start` to `stop`, at quantiles of a sample."""
     n_rows = columns.n_rows
     n_samples = lesser(n_rows, SAMPLES_PER_BIN * (max_bins - 2))
     for column in range(start, stop):
         if n_levels[column]:
             continue
-        keys, n_known = sorter.keys.resize(n_samples), 0
+        keys = sorter.keys.resize(n_samples)
+        n_known = 0
         sorter.items.resize(n_samples)
         for i in range(n_samples):
             # One row from each stretch, at a scrambled place so that periodic data is sampled fairly.
-            keys[n_known] = columns.key(column, (i * n_rows + i * 2654435761 % n_rows) // n_samples)
+            row = (i * n_rows + i * SCATTER % n_rows) // n_samples
+            keys[n_known] = columns.key(column, row)
             n_known += keys[n_known] != MISSING
         sorter.sort(n_known)
-        mass, n_bins = 1, -1
+        per_bin = 1
+        n_bins = -1
         while n_bins < 0:
-            n_bins = place_edges(keys[:n_known], mass, bins.edges[column * MAX_BINS : column * MAX_BINS + max_bins])
-            mass = greater(mass + 1 + (mass >> 4), n_known // (max_bins - 2))
+            n_bins = place_edges(keys[:n_known], per_bin, bins.edges[column * MAX_BINS : column * MAX_BINS + max_bins])
+            per_bin = greater(per_bin + 1 + (per_bin >> 4), n_known // (max_bins - 2))
         bins.n_bins[column] = n_bins
 
 
 @kernel
-def place_edges(sample: Ints, mass: int, edges: Ints) -> int:
-    """Close a bin whenever it holds `mass` samples. Returns the number of bins, or -1 if they do not fit."""
-    n_edges, bin_start, run_start = 1, 0, 0
+def place_edges(sample: Ints, per_bin: int, edges: Ints) -> int:
+    """Close a bin whenever it holds `per_bin` samples. Returns the number of bins, or -1 if they do not fit."""
+    n_edges = 1
+    bin_start = 0
+    run_start = 0
     for i in range(len(sample)):
         key = sample[i]
         if i + 1 < len(sample) and sample[i + 1] == key:
             continue
-        if i + 1 - bin_start >= mass and key != LARGEST:
-            stands_alone = i + 1 - run_start >= mass and edges[n_edges - 1] < key - 1
+        if i + 1 - bin_start >= per_bin and key != LARGEST:
+            stands_alone = i + 1 - run_start >= per_bin and edges[n_edges - 1] < key - 1
             if n_edges + stands_alone + 1 >= len(edges):
                 return -1
-            edges[n_edges] = key - 1
-            edges[n_edges + stands_alone] = key
-            n_edges += stands_alone + 1
+            if stands_alone:  # A frequent key gets a bin of its own.
+                edges[n_edges] = key - 1
+                n_edges += 1
+            edges[n_edges] = key
+            n_edges += 1
             bin_start = i + 1
         run_start = i + 1
     for i in range(n_edges, len(edges)):
@@ -188,8 +210,12 @@ def build_lookups(bins: Bins, n_columns: int) -> None:
 
 @kernel
 def build_lookup(edges: Ints, lookup: Lookup, first_bins: Bytes) -> None:
+    """Set `first_bins[prefix]` to the lowest bin that a key with that prefix can be in."""
     last = len(edges) - 1
-    lookup.low, lookup.high, lookup.gap, lookup.shift = edges[1], edges[greater(last - 1, 1)], LARGEST, 0
+    lookup.low = edges[1]
+    lookup.high = edges[greater(last - 1, 1)]
+    lookup.gap = LARGEST
+    lookup.shift = 0
     for b in range(1, last):
         if abs(edges[b]) > 1:
             lookup.gap = lesser(lookup.gap, abs(edges[b]))
@@ -197,20 +223,26 @@ def build_lookup(edges: Ints, lookup: Lookup, first_bins: Bytes) -> None:
         lookup.gap = 0
     width = (lookup.squeeze(lookup.high) >> 1) - (lookup.squeeze(lookup.low) >> 1)
     lookup.shift = greater(bit_length(width) + 1 - LOOKUP_BITS, 0)
-    base, b, crowd = lookup.squeeze(lookup.low), 1, 0
-    for cell in range(lookup.squeeze(lookup.high) - base + 1):
-        first_bins[cell] = first = b
-        while b < last and lookup.squeeze(edges[b]) - base == cell:
+    base = lookup.squeeze(lookup.low)
+    b = 1
+    most_edges = 0
+    for prefix in range(lookup.squeeze(lookup.high) - base + 1):
+        first = b
+        first_bins[prefix] = first
+        while b < last and lookup.squeeze(edges[b]) - base == prefix:
             b += 1
-        crowd = greater(crowd, b - first)
-    lookup.step = (1 << bit_length(crowd)) >> 1
+        most_edges = greater(most_edges, b - first)
+    lookup.step = (1 << bit_length(most_edges)) >> 1
 
 
 @entry
 def assign_bins(bins: Bins, columns: Columns, start: int, stop: int, scratch: Ints) -> None:
+    """Write the words of the rows from `start` to `stop`. `scratch` holds three blocks."""
     for first in range(start, stop, BLOCK):
         length = lesser(BLOCK, stop - first)
-        keys, found, words = scratch[:length], scratch[BLOCK : BLOCK + length], scratch[2 * BLOCK :]
+        keys = scratch[:length]
+        found = scratch[BLOCK : BLOCK + length]
+        words = scratch[2 * BLOCK :]
         for column in range(columns.n_columns):
             if column % GROUP == 0:
                 for i in range(length):
@@ -218,11 +250,13 @@ def assign_bins(bins: Bins, columns: Columns, start: int, stop: int, scratch: In
             if bins.n_bins[column] > 1:
                 columns.load(column, first, keys)
                 find_bins(bins, column, keys, found)
-                shift = 8 * (column % GROUP)
+                shift = BIN_BITS * (column % GROUP)
                 for i in range(length):
-                    words[i] |= (found[i] if keys[i] != MISSING else 0) << shift
+                    code = found[i] if keys[i] != MISSING else 0
+                    words[i] |= code << shift
             if column % GROUP == GROUP - 1 or column == columns.n_columns - 1:
-                out, tile = bins.column_words(column)[first * bins.tile :], bins.tile
+                out = bins.column_words(column)[first * bins.tile :]
+                tile = bins.tile
                 for i in range(length):
                     out[i * tile] = words[i]
 
@@ -246,7 +280,8 @@ def code_block(bins: Bins, columns: Columns, column: int, n_levels: int, first: 
         return
     for start in range(0, len(out), BLOCK):
         codes = out[start : lesser(start + BLOCK, len(out))]
-        keys, found = scratch[: len(codes)], scratch[BLOCK : BLOCK + len(codes)]
+        keys = scratch[: len(codes)]
+        found = scratch[BLOCK : BLOCK + len(codes)]
         columns.load(column, first + start, keys)
         find_bins(bins, column, keys, found)
         for i in range(len(codes)):
@@ -260,14 +295,20 @@ def code_levels(columns: Columns, column: int, n_levels: int, first: int, scratc
         keys = scratch[: lesser(BLOCK, len(out) - start)]
         columns.load(column, first + start, keys)
         for i in range(len(keys)):
-            out[start + i] = 1 + (n_levels if keys[i] == UNSEEN else greater(keys[i], -1))
+            if keys[i] == UNSEEN:
+                out[start + i] = 1 + n_levels
+            else:
+                out[start + i] = 1 + greater(keys[i], -1)
 
 
 @kernel
 def find_bins(bins: Bins, column: int, keys: Ints, found: Ints) -> None:
-    lookup, edges = bins.lookups.span()[column], bins.edges[column * MAX_BINS :]
+    """Set `found` to each key's bin, by a table of prefixes and then a binary search. Missing keys get any bin."""
+    lookup = bins.lookups.span()[column]
+    edges = bins.edges[column * MAX_BINS :]
     first_bins = bins.first_bins[column * LOOKUP_SIZE :]
-    base, step = lookup.squeeze(lookup.low), lookup.step
+    base = lookup.squeeze(lookup.low)
+    step = lookup.step
     for i in range(len(keys)):
         found[i] = lookup.squeeze(keys[i]) - base
     if step <= 1:

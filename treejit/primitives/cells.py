@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from treejit.primitives.binning import bin_of
 from treejit.runtime import Floats, Ints, inline
 from treejit.runtime.intrinsics import add_vector
 
@@ -19,8 +20,10 @@ def group_cells(histogram: Any, offsets: Ints, width: int) -> Any:
 
 @inline
 def add_to_bins(group: Any, word: int, width: int, field: int, values: Any) -> None:
+    """For each column of `group`, add the tuple `values` to the cell of the row's bin, from `field` on.
+    `word` holds the row's bins, and a cell has `width` numbers."""
     for column in range(len(group)):
-        add_vector(group[column], ((word >> (8 * column)) & 255) * width + field, values)
+        add_vector(group[column], bin_of(word, column) * width + field, values)
 
 
 @inline
@@ -32,5 +35,6 @@ def clear(cell: Floats) -> Floats:
 
 @inline
 def accumulate(cell: Floats, other: Floats, sign: float) -> None:
+    """Add `sign` times the first numbers of `other` to `cell`."""
     for i in range(len(cell)):
         cell[i] += sign * other[i]

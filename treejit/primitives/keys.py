@@ -29,7 +29,10 @@ UNSEEN = MISSING + 1  # A level that training did not have.
 FLOAT32, FLOAT64, INTEGER, BYTE = range(4)
 KEY = 4  # int64 that are keys already
 CODE = 5  # int32 level codes
-MISSING_CODE, UNSEEN_CODE = -1, -2
+MISSING_CODE = -1
+UNSEEN_CODE = -2
+
+ADDRESS, STRIDE, STORAGE, PLACE_FIELDS = range(4)  # A column's words in `Columns.places`.
 
 Stored = tuple[np.ndarray, int]  # A one-dimensional array of any stride, and its storage.
 
@@ -50,24 +53,28 @@ class Columns(Struct):
 
     @inline
     def key(self, column: int, row: int) -> int:
-        place = self.places[3 * column :]
-        return read_key(place[0], row * place[1], place[2])
+        place = self.places[PLACE_FIELDS * column :]
+        return read_key(place[ADDRESS], row * place[STRIDE], place[STORAGE])
 
     @kernel
     def gather(self, column: int, members: Ints, keys: Ints) -> None:
         """Fill `keys` from the rows of a member list. `keys` may be that list."""
-        place = self.places[3 * column :]
-        address, stride, storage = place[0], place[1], place[2]
+        place = self.places[PLACE_FIELDS * column :]
+        address = place[ADDRESS]
+        stride = place[STRIDE]
+        storage = place[STORAGE]
         for i in range(len(members)):
-            prefetch_address(address + payload_of(members[lesser(i + LOOK_AHEAD, len(members) - 1)]) * stride)
+            later = members[lesser(i + LOOK_AHEAD, len(members) - 1)]
+            prefetch_address(address + payload_of(later) * stride)
             keys[i] = read_key(address, payload_of(members[i]) * stride, storage)
 
     @kernel
     def load(self, column: int, first_row: int, keys: Ints) -> None:
         """Fill `keys` from consecutive rows."""
-        place = self.places[3 * column :]
-        stride, storage = place[1], place[2]
-        address = place[0] + first_row * stride
+        place = self.places[PLACE_FIELDS * column :]
+        stride = place[STRIDE]
+        storage = place[STORAGE]
+        address = place[ADDRESS] + first_row * stride
         # With a constant stride and storage, the loop is vectorised.
         if storage == FLOAT32 and stride == 4:
             read_keys(address, 4, FLOAT32, keys)
@@ -89,7 +96,9 @@ def mirror(bits: int) -> int:
 
 @inline
 def float_key(value: float) -> int:
-    return mirror(float_bits(value + 0.0)) if value == value else MISSING  # Adding zero makes -0.0 into 0.0.
+    if value == value:
+        return mirror(float_bits(value + 0.0))  # Adding zero makes -0.0 into 0.0.
+    return MISSING
 
 
 @inline
@@ -100,11 +109,15 @@ def read_key(address: int, offset: int, storage: int) -> int:
         value = bits_float(read_int64(address, offset))
     elif storage == CODE:
         code = read_int32(address, offset)
-        return code if code >= 0 else MISSING + (code == UNSEEN_CODE)
+        if code >= 0:
+            return code
+        return UNSEEN if code == UNSEEN_CODE else MISSING
     elif storage == KEY:
         return read_int64(address, offset)
+    elif storage == INTEGER:
+        value = 1.0 * read_int64(address, offset)
     else:
-        value = 1.0 * (read_int64(address, offset) if storage == INTEGER else read_uint8(address, offset))
+        value = 1.0 * read_uint8(address, offset)
     return float_key(value)
 
 
@@ -121,25 +134,36 @@ def widen_ranges(columns: Columns, start: int, stop: int, block: Ints, low: Ints
         keys = block[: lesser(len(block), stop - first)]
         for column in range(columns.n_columns):
             columns.load(column, first, keys)
-            least, most = low[column], high[column]
+            least = low[column]
+            most = high[column]
             for i in range(len(keys)):
-                least = lesser(least, LARGEST if keys[i] == MISSING else keys[i])
+                known = LARGEST if keys[i] == MISSING else keys[i]
+                least = lesser(least, known)
                 most = greater(most, keys[i])
-            low[column], high[column] = least, most
+            low[column] = least
+            high[column] = most
 
 
 @entry
 def find_runs(columns: Columns, block: Ints, starts: Ints) -> tuple[int, int, int]:
     """Of one sorted column, with its missing rows at either end. Lists the rank of each distinct key but the first
     among the known ones. Returns the first known row, and the numbers of known rows and of ranks."""
-    n_before, n_known, n_starts, previous = 0, 0, 0, MISSING
+    n_before = 0
+    n_known = 0
+    n_starts = 0
+    previous = MISSING
     for first in range(0, columns.n_rows, len(block)):
         keys = block[: lesser(len(block), columns.n_rows - first)]
         columns.load(0, first, keys)
         for i in range(len(keys)):
-            is_known, starts[n_starts] = keys[i] != MISSING, n_known
-            n_starts += is_known & (keys[i] != previous) & (n_known > 0)
-            n_before, n_known, previous = n_before + (n_known + is_known == 0), n_known + is_known, keys[i]
+            key = keys[i]
+            is_known = key != MISSING
+            # Written for every row, and kept only where a run starts, so that the loop has no branch.
+            starts[n_starts] = n_known
+            n_starts += is_known & (key != previous) & (n_known > 0)
+            n_known += is_known
+            n_before += n_known == 0
+            previous = key
     return n_before, n_known, n_starts
 
 

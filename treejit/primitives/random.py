@@ -15,6 +15,7 @@ def scramble(value: int) -> int:
 
 @inline
 def uniform(seed: int, counter: int) -> float:
+    """A number in [0, 1), from the top 53 of the 62 bits."""
     return (scramble(seed + counter) >> 9) * 2.0**-53
 
 
