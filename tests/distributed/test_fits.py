@@ -106,12 +106,13 @@ def test_every_poisson_leaf_has_a_rate():
 
 
 def test_boosting_with_a_crowded_value_and_one_very_heavy_row(monkeypatch):
-    monkeypatch.setattr("treejit.learners.boosting.fit.BoostingFit._rules", with_count_bits(27))
+    monkeypatch.setattr("treejit.learners.boosting.run.rules_of", with_count_bits(27))
+    monkeypatch.setattr("treejit.distributed.boosting.rules_of", with_count_bits(27))
     table = TABLE.assign(normal=TABLE.normal.clip(0), weight=np.append(10_000.5, np.ones(len(TABLE) - 1)))
     assert_same_fit(GradientBoostingClassifier(n_estimators=2), cut_at(table, 3_000), "binary", "weight", table)
 
 
-def with_count_bits(bits, rules=treejit.learners.boosting.fit.BoostingFit._rules):
+def with_count_bits(bits, rules=treejit.learners.boosting.setup.rules_of):
     """As on a table so large that the hessians are quantised a second time."""
     return lambda *args: rules(*args) | {"count_bits": bits}
 

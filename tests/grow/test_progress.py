@@ -17,7 +17,7 @@ FITS = """
 import sys
 import numpy as np
 import treejit
-from treejit.learners.boosting import fit as boosting
+from treejit.learners.boosting import run as boosting
 from treejit.learners.forest import growth as forest
 from treejit.grow import progress
 

@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 
-from treejit.runtime import Bytes, Floats, Ints, entry
+from treejit.runtime import Bytes, Floats, Ints, Struct, entry, entry_address, inline
 from treejit.runtime import intrinsics as machine
 from treejit.runtime import vectors as vector
+from treejit.runtime.intrinsics import call_entry
 from treejit.runtime.threads import run_tasks
 
 
@@ -111,3 +112,36 @@ def test_atomic_additions_from_many_threads_give_each_number_once():
     last_seen = run_tasks(lambda own: take_tickets(counter, own), tickets, 4)
     np.testing.assert_array_equal(np.sort(tickets.ravel()), np.arange(tickets.size))
     assert counter.tolist() == [0, max(last_seen)] == [0, tickets.size]
+
+
+class Doubler(Struct):
+    offset: float
+
+    @inline
+    def apply(self, value):
+        return 2 * value + self.offset
+
+
+class Refuser(Doubler):
+    @inline
+    def apply(self, value):
+        if value > 0:
+            raise OverflowError("too large")
+        return value
+
+
+@entry
+def apply_to_item(policy: Doubler, values: Floats, index: int) -> float:
+    return policy.apply(values[index])
+
+
+@entry
+def apply_by_address(function: int, policy: int, values: Floats) -> float:
+    return call_entry(function, (policy, values, 1))
+
+
+def test_an_entry_can_be_called_by_its_address():
+    values, doubler, refuser = np.array([1.0, 4.0]), Doubler(offset=0.5), Refuser()
+    assert apply_by_address(entry_address(apply_to_item, doubler), doubler.address, values) == 8.5
+    with pytest.raises(OverflowError, match="too large"):
+        apply_by_address(entry_address(apply_to_item, refuser), refuser.address, values)

@@ -17,13 +17,15 @@ from treejit.distributed.scores import Gradients, RowSide, advance, fill, report
 from treejit.distributed.table import SpreadTable
 from treejit.distributed.tasks import BYTES_PER_PASS, Sums, batches, each, persist, total
 from treejit.grow.assembly import assemble
-from treejit.grow.growth import Layout
 from treejit.grow.progress import Progress
-from treejit.learners.boosting.fit import BoostingFit, Settings, check_size, most_bins
-from treejit.learners.boosting.kernels.losses import Loss
+from treejit.learners.boosting.fit import fit_plain
 from treejit.learners.boosting.kernels.records import Problem
+from treejit.learners.boosting.kernels.stopping import Curve, note_losses
 from treejit.learners.boosting.kernels.team import Team
-from treejit.learners.boosting.objectives import make_objective
+from treejit.learners.boosting.result import Boosted, result_of
+from treejit.learners.boosting.settings import Settings
+from treejit.learners.boosting.setup import blank_histogram, make_finders, rules_of
+from treejit.learners.boosting.table import BinnedTable, check_size, most_bins
 from treejit.primitives.binning import TILE
 from treejit.tree.ensemble import Ensemble
 from treejit.tree.figures import over_subtrees
@@ -63,123 +65,123 @@ def _held_rows(table: SpreadTable, settings: Settings) -> tuple[Draw, Sums]:
     return held, sums
 
 
-class GatheredBoosting(BoostingFit):
+def _boost_gathered(block: Block, features: Features, n_threads: int, settings: Settings, held: Draw) -> Boosted:
     """The fit in memory, with the draws of a spread one, so that both give the same trees."""
-
-    def _draw_held(self, share: float) -> np.ndarray:
-        return _held_share(self.settings).flags(0, self.features.n_rows)
-
-    def _draw_order(self) -> np.ndarray:
-        return np.arange(self.features.n_rows)
+    table = BinnedTable(features, block.target, settings.max_bins, n_threads)
+    table.ranks = np.arange(features.n_rows, dtype=np.int32)
+    return fit_plain(table, settings, held(block)[0])
 
 
-def _boost_gathered(block: Block, features: Features, n_threads: int, settings: Settings) -> Any:
-    return GatheredBoosting(features, block.target, settings, n_threads).run(None)
-
-
-def boost_table(table: SpreadTable, settings: Settings) -> tuple[Ensemble, np.ndarray]:
+def boost_table(table: SpreadTable, settings: Settings) -> Boosted:
     check_size(table.n_rows)
-    if settings.loss == "poisson":
-        table.check_counts("loss")
+    if settings.loss.refits_leaves:
+        raise ValueError(
+            f"loss={settings.loss.name!r} needs each leaf's rows in one place, so it cannot fit on a Dask table. "
+            "Use loss='squared_error', or pass a part that fits in memory."
+        )
+    settings.loss.check(np.array([table.y_low, table.y_high]))
     held, weighed = _held_rows(table, settings)
     if table.is_gathered:
-        return table.on_its_worker(_boost_gathered, settings=settings)
+        return table.on_its_worker(_boost_gathered, settings=settings, held=held)
     return SpreadBoosting(table, settings, held, weighed).run()
+
+
+def _stand_in(weighed: Sums, classes: np.ndarray | None) -> Target:
+    """A target with the training rows' class shares, or with their mean and extremes."""
+    y_sums, totals = weighed.added
+    if classes is not None:
+        return Target(np.arange(len(y_sums)), y_sums, classes)
+    return Target(np.array([*weighed.least, *weighed.most, y_sums / totals[0]]), np.array([0.0, 0.0, 1.0]))
 
 
 def _with_covers(tree: Tree, by_leaf: np.ndarray) -> Tree:
     return replace(tree, weight=over_subtrees(tree, by_leaf))
 
 
-class SpreadBoosting(BoostingFit):
+class SpreadBoosting:
     """The search runs on the client, which has no rows."""
 
     def __init__(self, table: SpreadTable, settings: Settings, held: Draw, weighed: Sums) -> None:
-        Layout.__init__(self, table.sample.features, table.sample.target, table.sample.order)
         self.table = table
         self.settings = settings
-        self.bins = quantile_bins(table, most_bins(table.schema, settings.max_bins))
-        self.blocks = table.binned(self.bins, TILE).blocks
-        self.side, self.totals = self._row_side(held, weighed), weighed.added[1]
+        self.totals = weighed.added[1]
+        bins = quantile_bins(table, most_bins(table.schema, settings.max_bins))
+        self.blocks = table.binned(bins, TILE).blocks
+        start = settings.loss.start(_stand_in(weighed, table.classes))
+        rules = rules_of(settings, table.sample, bins, table.n_rows, len(start.base))
+        self.side = RowSide(rules, settings.loss, start, held, table.outline.target.unit)
+        problem = Problem(team=Team.of(1), bins=bins, **rules)
+        shard = SummedShard(problem=problem, partial=blank_histogram(problem))
+        self.booster: Any = SummedBooster(problem=problem, shard=shard, finder=make_finders(problem)[0])
+        problem.workers = np.array([self.booster.address])
 
-    def run(self, validation: None = None) -> tuple[Ensemble, np.ndarray]:  # type: ignore[override]
-        settings, side, schema = self.settings, self.side, self.table.schema
-        booster, trees = self._booster(), list[Tree]()
+    def run(self) -> Boosted:
+        settings = self.settings
+        side = self.side
+        n_outputs = len(side.start.base)
+        curve = Curve(patience=settings.patience, tolerance=settings.tolerance)
+        trees: list[Tree] = []
         states: list[Any] = [None] * len(self.blocks)
-        curve, best_round, n_outputs = [], 0, len(side.start)
         seed = 0  # Of the latest round.
         with Progress(settings.n_rounds, "round") as progress:
-            for done in range(settings.n_rounds + 1):
+            for n_done in range(settings.n_rounds + 1):
                 latest = trees[-n_outputs:]
-                states = persist(each(advance, self.blocks, states, side=side, trees=latest, seed=seed, schema=schema))
+                common = {"side": side, "trees": latest, "seed": seed, "schema": self.table.schema}
+                states = persist(each(advance, self.blocks, states, **common))
                 sums = total(each(report, states))
                 losses, *covers = sums.added
-                curve.append(losses)
                 if covers:
                     trees[-n_outputs:] = map(_with_covers, latest, covers)
-                if curve[-1][1] < curve[best_round][1] - settings.tolerance * curve[0][1]:
-                    best_round = done
-                if done == settings.n_rounds or (settings.patience and done - best_round >= settings.patience):
+                if not note_losses(curve, *losses) or n_done == settings.n_rounds:
                     break
-                seed = scrambled(settings.seed + done)
-                for output, largest in enumerate(sums.most[0]):
-                    booster.shard.largest_gradient, booster.shard.largest_hessian = largest
-                    trees.append(self._grow(booster, states, output, seed))
+                seed = scrambled(settings.seed + n_done)
+                self.booster.shard.largest.resize(2 * n_outputs)[:] = sums.most[0]
+                trees += [self._grow(states, output, seed) for output in range(n_outputs)]
                 progress.advance(1)
-        nodes = Ensemble.of(trees, side.objective.base).nodes
-        return self._result(nodes, np.array(curve), self.totals / side.weight_unit, side.objective, best_round)
+        nodes = Ensemble.of(trees, side.start.base).nodes
+        return result_of(nodes, curve, self.totals / side.weight_unit, side.loss, side.start)
 
-    def _row_side(self, held: Draw, weighed: Sums) -> RowSide:
-        table, settings, (y_sums, totals) = self.table, self.settings, weighed.added
-        if table.classes is None:  # A target with the same mean and extremes.
-            target = Target(np.array([*weighed.least, *weighed.most, y_sums / totals[0]]), np.array([0.0, 0.0, 1.0]))
-        else:
-            target = Target(np.arange(len(y_sums)), y_sums, table.classes)
-        objective = make_objective(settings.loss, settings.quantile, target)
-        rules = self._rules(objective, table.n_rows, table.n_rows)
-        return RowSide(rules, objective, self._start(objective), held, table.outline.target.unit)
-
-    def _booster(self) -> Any:
-        side = self.side
-        problem = Problem(team=Team.of(1), loss=Loss(kind=side.objective.kind), bins=self.bins, **side.rules)
-        plain = self._boosters(problem)[0]
-        shard = SummedShard(problem=problem, partial=plain.shard.partial, can_refine=True)
-        booster = SummedBooster(problem=problem, shard=shard, finder=plain.finder)
-        problem.workers = np.array([booster.address])
-        return booster
-
-    def _grow(self, booster: Any, states: list[Any], output: int, seed: int) -> Tree:
+    def _grow(self, states: list[Any], output: int, seed: int) -> Tree:
         """Replays the growth of a tree, and sums the histograms that it lacked, until it lacks none."""
-        shard, scanner, size = booster.shard, booster.finder.scanner, len(booster.shard.partial)
+        shard = self.booster.shard
+        scanner = self.booster.finder.scanner
+        size = len(shard.partial)
         shard.units.resize(0)
-        shard.hessians.resize(0)
+        shard.masses.resize(0)
         ticket = Ticket()
         while True:
-            replay(booster, output, seed)
+            replay(self.booster, output, seed)
+            tree = assemble([self.booster], self.table.schema, self.table.sample.order)
             if not len(shard.lacking):
-                return assemble([booster], self.table.schema, self.order)
-            paths, nodes, seeds = self._lacking(booster)
+                return tree
+            paths, nodes, seeds = self._lacking(tree)
             ticket = Ticket() if paths is ROOT_ALONE else ticket
             gradients = Gradients(output, scanner.gradient_unit, scanner.hessian_unit, seed)
             common = {"side": self.side, "ticket": ticket, "gradients": gradients, "paths": paths, "size": size}
             for batch in batches([8 * size] * len(nodes), BYTES_PER_PASS):
                 sums = total(each(fill, self.blocks, states, nodes=nodes[batch].tolist(), **common))
-                histograms, (shard.gradient, hessian, shard.squares) = sums.added
+                histograms, (shard.gradient, mass, shard.squares) = sums.added
                 if paths is ROOT_ALONE:  # The root, perhaps again in a finer unit.
-                    shard.units.extend(1)[0], shard.hessians.extend(1)[0] = scanner.hessian_unit, hessian
+                    shard.units.extend(1)[0] = scanner.hessian_unit
+                    shard.masses.extend(1)[0] = mass
                     shard.seeds.resize(0)
                     shard.histograms.resize(0)
                 shard.seeds.extend(len(histograms))[:] = seeds[batch]
                 shard.histograms.extend(histograms.size)[:] = histograms.ravel()
 
-    def _lacking(self, booster: Any) -> tuple[Paths, np.ndarray, np.ndarray]:
-        """The tree so far, and the node and the seed of each leaf whose histogram it lacks."""
-        seeds, parents, branches = booster.shard.lacking.span().reshape(-1, 3).T.copy()
+    def _lacking(self, tree: Tree) -> tuple[Paths, np.ndarray, np.ndarray]:
+        """The paths of the tree so far, and the node and the seed of each leaf whose histogram it lacks."""
+        seeds, parents, branches = self.booster.shard.lacking.span().reshape(-1, 3).T.copy()
         if parents[0] < 0:
             return ROOT_ALONE, np.zeros(1, np.int64), seeds[:1]
-        booster.nodes.span()["impurity"] = np.arange(len(booster.nodes))  # To find each record in the flat tree.
-        tree = assemble([booster], self.table.schema, self.order)
-        nodes = tree.first_child[tree.impurity.argsort()[parents]] + branches
-        # A symmetric tree has no least leaf, so it may have split a level whose histograms were empty.
-        is_sound = tree.depth[nodes] == tree.depth[nodes[0]] if self.settings.policy == "symmetric" else slice(None)
-        return Paths.of(tree, self.table.schema, self.order), nodes[is_sound], seeds[is_sound]
+        # The booster numbers its records as it makes them, each after its parent. The tree goes by depth.
+        records = self.booster.nodes.span()
+        node_of = np.zeros(len(records), np.int64)
+        for record in range(1, len(records)):
+            node_of[record] = tree.first_child[node_of[records["parent"][record]]] + records["branch"][record]
+        nodes = tree.first_child[node_of[parents]] + branches
+        if self.settings.policy == "symmetric":  # It has no least leaf, so it may have split on empty histograms.
+            is_sound = tree.depth[nodes] == tree.depth[nodes[0]]
+            nodes = nodes[is_sound]
+            seeds = seeds[is_sound]
+        return Paths.of(tree, self.table.schema, self.table.sample.order), nodes, seeds

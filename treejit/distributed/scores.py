@@ -10,14 +10,15 @@ from treejit.data.schema import Schema
 from treejit.distributed.blocks import Block, Ticket
 from treejit.distributed.draws import Draw
 from treejit.distributed.grouping import Paths, ungrouped
-from treejit.distributed.kernels.boosting import evaluate, fill_rows, measure, start_rows
+from treejit.distributed.kernels.boosting import evaluate, fill_rows, start_rows
 from treejit.distributed.kernels.rows import draw_uniform
 from treejit.distributed.tasks import Sums
-from treejit.learners.boosting.kernels.losses import Loss
-from treejit.learners.boosting.kernels.records import BLOCK, Leaf, Problem
+from treejit.learners.boosting.kernels.loss import RowLoss
+from treejit.learners.boosting.kernels.records import Leaf, Problem
 from treejit.learners.boosting.kernels.shard import Shard
 from treejit.learners.boosting.kernels.team import Team
-from treejit.learners.boosting.objectives import Objective
+from treejit.learners.boosting.losses.base import Loss, Start
+from treejit.learners.boosting.setup import loss_fields, row_loss
 from treejit.primitives.binning import MOST_LEVELS
 from treejit.tree.flat import Tree
 
@@ -33,12 +34,15 @@ class Gradients(NamedTuple):
 
 @dataclass
 class Scores:
+    """A block's arrays by output, as in a `RowLoss`, with the weights applied."""
+
     scores: np.ndarray
-    means: np.ndarray
+    gradients: np.ndarray
+    hessians: np.ndarray
     sums: Sums  # The losses, the weight in each leaf of the last trees, and each output's largest gradient and hessian.
 
     def __sizeof__(self) -> int:
-        return self.scores.nbytes + self.means.nbytes
+        return self.scores.nbytes + self.gradients.nbytes + self.hessians.nbytes
 
 
 @dataclass(frozen=True)
@@ -46,32 +50,27 @@ class RowSide:
     """What a worker needs to make a block into a `Shard`."""
 
     rules: dict[str, Any]
-    objective: Objective
-    start: np.ndarray
+    loss: Loss
+    start: Start
     held: Draw
     weight_unit: float
 
-    def shard(self, block: Block, scores: np.ndarray, means: np.ndarray) -> Any:
-        objective, n_rows, weights = self.objective, block.n_rows, block.target.weights
-        loss = Loss(
-            kind=objective.kind,
-            n_outputs=len(self.start),
-            targets=(block.target.values - objective.centre) / objective.unit,
-            weights=np.empty(0) if weights is None else weights / self.weight_unit,
-            scores=scores,
-            means=means,
-        )
+    def row_loss(self, block: Block) -> RowLoss:
+        weights = np.empty(0) if block.target.weights is None else block.target.weights / self.weight_unit
+        return row_loss(self.loss, self.start, block.target.values, weights)
+
+    def shard(self, block: Block, **by_row: Any) -> Any:
+        n_rows = block.n_rows
+        n_ranked = n_rows if self.rules["subsample"] < 1 else 0
         wide = block.edges.order[self.rules["n_levels"] > MOST_LEVELS].tolist()
         problem = Problem(
             team=Team.of(1),
-            loss=loss,
-            n_rows=n_rows,
             held=self.held(block)[0],
-            ranks=np.arange(block.first, block.first + n_rows * (self.rules["subsample"] < 1), dtype=np.int32),
+            ranks=np.arange(block.first, block.first + n_ranked, dtype=np.int32),
             pairs=np.empty(2 * n_rows, np.int64),
-            block_losses=np.empty(2 * -(-n_rows // BLOCK)),
             bins=block.bins(),
             wide_codes=np.array([block.stored[feature][0] + 1 for feature in wide], np.int32),
+            **by_row,
             **self.rules,
         )
         return Shard(problem=problem)
@@ -88,22 +87,22 @@ class RowSide:
 
 def advance(block: Block, before: Scores | None, side: RowSide, trees: list[Tree], seed: int, schema: Schema) -> Scores:
     """The scores after one more round, which has a tree for each output, grown with `seed`."""
-    scores = side.start.repeat(block.n_rows) if before is None else before.scores.copy()
+    rows = side.row_loss(block)
+    if before is not None:
+        rows.scores[:] = before.scores
     weights = None if block.target.weights is None else side.sampled_weights(block, seed)
     covers = []
-    for own, tree in zip(scores.reshape(-1, block.n_rows), trees, strict=False):
+    for own, tree in zip(rows.scores.reshape(-1, block.n_rows), trees, strict=False):
         leaves = block.leaves(tree, schema)
         own += tree.value[:, 0].take(leaves)
         if weights is not None:
             covers.append(np.bincount(leaves, weights, tree.node_count))
-    means = scores if side.objective.link == "identity" else np.empty_like(scores)
-    shard, largest = side.shard(block, scores, means), []
+    shard = side.shard(block, **loss_fields(side.loss, rows))
     evaluate(shard)
-    for output in range(len(side.start)):
-        measure(shard, output)
-        largest.append((shard.largest_gradient, shard.largest_hessian))
     losses = shard.problem.block_losses.reshape(-1, 2).sum(axis=0)
-    return Scores(scores, means, Sums([losses, *covers], most=[np.array(largest)]))
+    return Scores(
+        rows.scores, rows.gradients, rows.hessians, Sums([losses, *covers], most=[shard.largest.span().copy()])
+    )
 
 
 def report(scores: Scores) -> Sums:
@@ -123,7 +122,7 @@ def fill(
     """Each node's histogram of `size` words, and the sums of all rows."""
 
     def start() -> Any:
-        shard = side.shard(block, scores.scores, scores.means)
+        shard = side.shard(block, n_rows=block.n_rows, gradients=scores.gradients, hessians=scores.hessians)
         start_rows(shard, *gradients)
         sampled = shard.rows.span()[: shard.n_sampled].astype(np.int64)
         return shard, ungrouped(block.columns(block.edges.order), sampled)
@@ -133,7 +132,7 @@ def fill(
         for rows, histogram in zip(paths.rows_of(nodes, grouping), histograms, strict=True):
             shard.partial = histogram
             fill_rows(shard, rows, Leaf(size=len(rows)))
-        return Sums([histograms, np.array([shard.gradient, shard.hessian, shard.squares])])
+        return Sums([histograms, np.array([shard.gradient, shard.mass, shard.squares])])
 
 
 def weigh(block: Block, held: Draw) -> Sums:
@@ -141,7 +140,8 @@ def weigh(block: Block, held: Draw) -> Sums:
     is_held, target = held(block)
     weights = np.ones(block.n_rows) if target.weights is None else target.weights
     rows = np.flatnonzero(is_held == 0) if len(is_held) else slice(None)
-    y, own = target.values[rows], weights[rows]
+    y = target.values[rows]
+    own = weights[rows]
     sums = own @ y if target.classes is None else np.bincount(y, own, len(target.classes))
     totals = np.array([own.sum(), weights @ is_held if len(is_held) else 0.0])
     return Sums([sums, totals], [y.min() if len(y) else np.inf], [y.max() if len(y) else -np.inf])

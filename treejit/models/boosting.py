@@ -1,7 +1,8 @@
 """Gradient boosting."""
 
 from collections.abc import Iterator
-from typing import Any, ClassVar, Self
+from dataclasses import fields
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -12,8 +13,13 @@ from treejit.data.training import TrainingData, read_known_target
 from treejit.distributed.boosting import boost_table
 from treejit.distributed.lazy import by_partition
 from treejit.export.checks import require
-from treejit.grow.criteria import check_counts
-from treejit.learners.boosting.fit import POLICIES, BoostingFit, Settings
+from treejit.learners.boosting.fit import fit_plain, held_rows
+from treejit.learners.boosting.losses import REGRESSION_LOSSES
+from treejit.learners.boosting.losses.base import Loss
+from treejit.learners.boosting.losses.classes import log_loss
+from treejit.learners.boosting.result import Boosted
+from treejit.learners.boosting.settings import POLICIES, Settings
+from treejit.learners.boosting.table import BinnedTable
 from treejit.models import class_limits
 from treejit.models.base import Regressor
 from treejit.models.fitted_ensemble import EnsembleClassifier, FittedEnsemble
@@ -30,7 +36,6 @@ from treejit.models.parameters import (
 )
 from treejit.predict.members import stages
 from treejit.predict.single import most_likely
-from treejit.tree.ensemble import Ensemble
 
 USUAL_DEPTH = 6
 USUAL_LEAVES = 31
@@ -40,7 +45,6 @@ DEEPEST_SYMMETRIC = 12  # Such a tree has 2**depth leaves, whatever the data.
 class Boosting(FittedEnsemble):
     _member_parameters = ("monotonic_cst", "observations")
 
-    losses: ClassVar[tuple[str, ...]]
     loss: str
     n_estimators: int
     learning_rate: float
@@ -75,35 +79,34 @@ class Boosting(FittedEnsemble):
             raise ValueError("X_val and y_val go together, and sample_weight_val needs them. Pass both or neither.")
         if is_dask(X):
             return self._fit_dask(X, y, sample_weight, X_val is not None)
-        data, n_threads, validation = self._read(X, y, sample_weight), self._threads(), None
-        classes = data.target.classes
-        fit = BoostingFit(data.features, data.target, self._settings(data, X_val is not None), n_threads)
+        data = self._read(X, y, sample_weight)
+        settings = self._settings(data, X_val is not None)
+        settings.loss.check(data.target.values)
+        table = BinnedTable(data.features, data.target, settings.max_bins, self._threads())
         if X_val is not None:
             try:
-                table, class_weight = read_table(X_val), self._class_weight()
-                target = read_known_target(table, y_val, sample_weight_val, classes, class_weight)
-                if self.loss == "poisson" and target.values.any():  # Counts that are all 0 can still be scored.
-                    check_counts(target.values, "loss")
-                validation = fit.encode(table, type(self).__name__), target
+                rows = read_table(X_val)
+                class_weight = self._class_weight()
+                target = read_known_target(rows, y_val, sample_weight_val, data.target.classes, class_weight)
+                settings.loss.check(target.values)
+                table.add_validation(rows, target, type(self).__name__)
             except ValueError as error:
                 raise ValueError(f"In the validation set (X_val, y_val): {error}") from None
-        return self._keep(data, *fit.run(validation))
+        return self._keep(data, fit_plain(table, settings, held_rows(table, settings)))
 
     def _fit_dask(self, X: Any, y: Any, sample_weight: Any, has_validation: bool) -> Self:
         if has_validation:
             raise ValueError("X_val cannot go with a Dask table. Pass early_stopping=True to hold out a share of X.")
-        if self.loss in ("absolute_error", "quantile"):
-            raise ValueError(
-                f"loss={self.loss!r} needs each leaf's rows in one place, so it cannot fit on a Dask table. "
-                "Use loss='squared_error', or pass a part that fits in memory."
-            )
         table = self._read_dask(X, y, sample_weight).encode(may_gather=True)
-        return self._keep(table.outline, *boost_table(table, self._settings(table.outline, False)))
+        return self._keep(table.outline, boost_table(table, self._settings(table.outline, False)))
 
-    def _keep(self, data: TrainingData, ensemble: Ensemble, losses: np.ndarray) -> Self:
-        schema = data.features.schema.keeping(ensemble.nodes.features_used.tolist())
-        self._set_fit(ensemble_=ensemble, schema_=schema, _losses_=losses, **self._fit_of(data))
+    def _keep(self, data: TrainingData, boosted: Boosted) -> Self:
+        schema = data.features.schema.keeping(boosted.ensemble.nodes.features_used.tolist())
+        self._set_fit(ensemble_=boosted.ensemble, schema_=schema, _losses_=boosted.losses, **self._fit_of(data))
         return self
+
+    def _loss(self, data: TrainingData) -> Loss:
+        raise NotImplementedError
 
     @property
     def n_estimators_(self) -> int:
@@ -125,16 +128,13 @@ class Boosting(FittedEnsemble):
         return stages(self.ensemble_, self.schema_, columns, n_threads)
 
     def _settings(self, data: TrainingData, has_validation: bool) -> Settings:
-        check_choice("loss", self.loss, self.losses)
         check_choice("grow_policy", self.grow_policy, tuple(POLICIES))
         stops = has_validation if self.early_stopping is None else check_flag("early_stopping", self.early_stopping)
         share = check_number("validation_fraction", self.validation_fraction, 1e-9, 0.9)
-        quantile = check_number("quantile", vars(self).get("quantile", 0.5), 1e-9, 1 - 1e-9)
         min_leaf = check_rows("min_samples_leaf", self.min_samples_leaf, 1, data.features.n_rows)
         max_depth, max_leaves = self._size()
         settings = Settings(
-            loss=self.loss,
-            quantile=quantile if self.loss == "quantile" else 0.5,
+            loss=self._loss(data),
             n_rounds=check_integer("n_estimators", self.n_estimators, 1) or 1,
             learning_rate=check_number("learning_rate", self.learning_rate, 1e-9, 2),
             policy=self.grow_policy,
@@ -155,8 +155,6 @@ class Boosting(FittedEnsemble):
         return settings
 
     def _warn_of_unused(self, stops: bool, has_validation: bool) -> None:
-        if self.loss != "quantile":
-            warn_if_given(self, ("quantile",), "without loss='quantile'")
         if self.grow_policy == "symmetric":
             warn_if_given(self, ("min_samples_leaf",), "on symmetric trees. Raise l2_regularization instead")
         if not stops:
@@ -217,8 +215,6 @@ class GradientBoostingClassifier(EnsembleClassifier, Boosting):
     The others are those of `CARTClassifier`.
     """
 
-    losses = ("log_loss",)
-
     def __init__(
         self,
         *,
@@ -245,6 +241,11 @@ class GradientBoostingClassifier(EnsembleClassifier, Boosting):
         random_state: Any = 0,
     ) -> None:
         self._keep_parameters(locals())
+
+    def _loss(self, data: TrainingData) -> Loss:
+        assert data.target.classes is not None
+        check_choice("loss", self.loss, ("log_loss",))
+        return log_loss(len(data.target.classes))
 
     @by_partition
     def decision_function(self, X: Any) -> np.ndarray:
@@ -277,8 +278,6 @@ class GradientBoostingRegressor(Regressor, Boosting):
     those of `GradientBoostingClassifier`.
     """
 
-    losses = ("squared_error", "absolute_error", "quantile", "poisson")
-
     def __init__(
         self,
         *,
@@ -305,6 +304,15 @@ class GradientBoostingRegressor(Regressor, Boosting):
         random_state: Any = 0,
     ) -> None:
         self._keep_parameters(locals())
+
+    def _loss(self, data: TrainingData) -> Loss:
+        kinds = {kind.name: kind for kind in REGRESSION_LOSSES}
+        check_choice("loss", self.loss, tuple(kinds))
+        own = {f.name: check_number(f.name, getattr(self, f.name), **f.metadata) for f in fields(kinds[self.loss])}
+        for kind in REGRESSION_LOSSES:
+            unused = tuple(field.name for field in fields(kind) if field.name not in own)
+            warn_if_given(self, unused, f"without loss={kind.name!r}")
+        return kinds[self.loss](**own)
 
     def staged_predict(self, X: Any) -> Iterator[np.ndarray]:
         """`predict` after each round."""

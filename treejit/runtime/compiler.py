@@ -9,7 +9,7 @@ import functools
 import gc
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar, cast, get_type_hints
 
 from numba import njit, types
@@ -103,6 +103,20 @@ def entry(function: F) -> F:
     fingerprint = sources.fingerprint(function.__module__)
     compiled: dict[Any, Any] = {}
 
+    def compile_variant(args: Sequence[Any], variants: tuple[Any, ...]) -> None:
+        signature = tuple(map(_argument_type, hints, args))
+        with global_compiler_lock:
+            if variants not in compiled:
+                compiled[variants] = _load_or_compile(function, signature, fingerprint)
+
+    def address_for(*given: Struct) -> int:
+        variants = tuple(struct.variant for struct in given)
+        if variants not in compiled:
+            by_position = dict(zip(structs, given, strict=True))
+            compile_variant([by_position.get(position) for position in range(len(hints))], variants)
+        result = compiled[variants]
+        return result.library.get_pointer_to_function(result.fndesc.llvm_func_name)
+
     @functools.wraps(function)
     def call(*args: Any) -> Any:
         if len(args) != len(hints):
@@ -117,13 +131,19 @@ def entry(function: F) -> F:
             plain[position] = args[position].address
             variants += (args[position].variant,)
         if variants not in compiled:
-            signature = tuple(map(_argument_type, hints, args))
-            with global_compiler_lock:
-                if variants not in compiled:
-                    compiled[variants] = _load_or_compile(function, signature, fingerprint)
+            compile_variant(args, variants)
         return compiled[variants].entry_point(*plain)
 
+    vars(call)["address_for"] = address_for
     return cast(F, call)
+
+
+def entry_address(function: Callable[..., float], *structs: Struct) -> int:
+    """Where the machine code of an entry is, as compiled for these struct arguments.
+
+    A kernel passes it to `call_entry`, and so need not be compiled again for each class of those structs."""
+    with global_compiler_lock:
+        return vars(function)["address_for"](*structs)
 
 
 def _is_struct(hint: Any) -> bool:

@@ -181,3 +181,22 @@ def atomic_load(typing: Any, words: Any, index: Any) -> Any:
         return builder.load_atomic(pointer, "acquire", 8)
 
     return types.int64(words, index_type(index)), codegen
+
+
+@intrinsic
+def call_entry(typing: Any, address: Any, arguments: Any) -> Any:
+    """Call the entry at an `entry_address` with a tuple of arguments. It must return a float, and nothing checks the
+    arguments against its signature. A struct may be given as its address."""
+    arguments = types.Tuple([types.unliteral(argument) for argument in arguments])
+
+    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        convention = context.call_conv
+        function_type = convention.get_function_type(types.float64, arguments.types)
+        function = builder.inttoptr(args[0], function_type.as_pointer())
+        values = cgutils.unpack_tuple(builder, args[1])
+        status, result = convention.call_function(builder, function, types.float64, arguments.types, values)
+        with cgutils.if_unlikely(builder, status.is_error):
+            convention.return_status_propagate(builder, status)
+        return result
+
+    return types.float64(types.int64, arguments), codegen

@@ -1,11 +1,11 @@
 """Boosting, with the rows on one side and the search on the other.
 
 The search grows a tree from the histograms that it has been given, and lists those that it lacks. Once they are
-summed it grows the tree again, until it lacks none. So every policy asks for a whole level at a time.
+summed it grows the tree again, until it lacks none. So every policy asks for all leaves of one depth at a time.
 """
 
 from treejit.learners.boosting.kernels.booster import Booster
-from treejit.learners.boosting.kernels.records import BLOCK, Leaf
+from treejit.learners.boosting.kernels.records import Leaf
 from treejit.learners.boosting.kernels.shard import Shard
 from treejit.runtime import Buffer, Floats, Ints, entry, inline, kernel
 
@@ -13,35 +13,36 @@ from treejit.runtime import Buffer, Floats, Ints, entry, inline, kernel
 class SummedShard(Shard):
     """Has no rows. Its sums are set from outside."""
 
-    units: Buffer[Floats]  # The hessian's units that were tried, and its sum in each. Histograms are in the last.
-    hessians: Buffer[Ints]
+    units: Buffer[Floats]  # The hessian's units that were tried. Histograms are in the last.
+    masses: Buffer[Ints]  # The root's, in each.
     knows_unit: bool
     seeds: Buffer[Ints]  # A leaf's seed depends on its path alone, and so names its histogram.
     histograms: Buffer[Ints]
     lacking: Buffer[Ints]  # The seed, parent and branch of each leaf.
 
     @inline
-    def measure(self, output: int) -> None:
-        pass
-
-    @inline
     def start_rows(self, output: int, gradient_unit: float, hessian_unit: float, seed: int) -> None:
-        self.hessian, self.knows_unit = 0, False
+        self.mass = 0
+        self.knows_unit = False
         for i in range(len(self.units)):
             if self.units.span()[i] == hessian_unit:
-                self.hessian, self.knows_unit = self.hessians.span()[i], True
+                self.mass = self.masses.span()[i]
+                self.knows_unit = True
 
     @kernel
     def fill(self, leaf: Leaf) -> None:
-        seeds, partial = self.seeds.span(), self.partial
-        for place in range(len(seeds) if self.knows_unit else 0):
-            if seeds[place] == leaf.seed:
+        seeds = self.seeds.span()
+        partial = self.partial
+        for place in range(len(seeds)):
+            if self.knows_unit and seeds[place] == leaf.seed:
                 histogram = self.histograms.span()[place * len(partial) :]
                 for i in range(len(partial)):
                     partial[i] = histogram[i]
                 return
         lacking = self.lacking.extend(3)
-        lacking[0], lacking[1], lacking[2] = leaf.seed, leaf.parent, leaf.branch
+        lacking[0] = leaf.seed
+        lacking[1] = leaf.parent
+        lacking[2] = leaf.branch
 
 
 class SummedBooster(Booster):
@@ -70,14 +71,7 @@ def evaluate(shard: Shard) -> None:
 
 
 @entry
-def measure(shard: Shard, output: int) -> None:
-    shard.scratch.resize(2 * BLOCK)
-    shard.measure(output)
-
-
-@entry
 def start_rows(shard: Shard, output: int, gradient_unit: float, hessian_unit: float, seed: int) -> None:
-    shard.scratch.resize(2 * BLOCK)
     shard.start_rows(output, gradient_unit, hessian_unit, seed)
 
 

@@ -1,9 +1,11 @@
 """One thread's columns: their histograms for the open leaves, and their best splits."""
 
-from treejit.learners.boosting.kernels.records import Leaf, Problem
+from treejit.grow.kernels.records import NONE
+from treejit.learners.boosting.kernels.records import NO_HISTOGRAM, Leaf, Problem
 from treejit.learners.boosting.kernels.search import TIE_RATIO, Scanner
 from treejit.primitives.binning import MAX_BINS
 from treejit.primitives.random import draw_next
+from treejit.primitives.splitting import level_price
 from treejit.runtime import Buffer, Bytes, Ints, Records, Struct, inline, kernel
 from treejit.runtime.intrinsics import greater
 
@@ -16,13 +18,15 @@ class Finder(Struct):
     places: Ints  # By own column: where its pairs start in a pooled histogram. The last is the histogram's size.
     widest: int  # The longest table of sides.
 
-    pool: Buffer[Ints]
+    pool: Buffer[Ints]  # Histograms, end to end.
     n_pooled: int
-    free: Buffer[Ints]
-    level: Buffer[Ints]  # The sum of a level's histograms of one column.
+    free: Buffer[Ints]  # Those that no leaf holds.
+    merged: Buffer[Ints]  # The sum of several leaves' histograms of one column.
     drawn: Buffer[Ints]
-    eligible: Buffer[Bytes]
-    proposals: Buffer[Records[Leaf]]  # Other threads read these three.
+    eligible: Buffer[Bytes]  # By column.
+
+    # Other threads read these. There is room for two proposals: those of two siblings.
+    proposals: Buffer[Records[Leaf]]
     proposed_sides: Buffer[Bytes]
     left_sums: Buffer[Ints]  # A pair for each leaf.
 
@@ -50,9 +54,9 @@ class Finder(Struct):
 
     @inline
     def release(self, leaf: Leaf) -> None:
-        if leaf.histogram >= 0:
+        if leaf.histogram != NO_HISTOGRAM:
             self.free.extend(1)[0] = leaf.histogram
-        leaf.histogram = -1
+        leaf.histogram = NO_HISTOGRAM
 
     @inline
     def cells(self, histogram: int, column: int) -> Ints:
@@ -61,83 +65,108 @@ class Finder(Struct):
 
     @kernel
     def collect(self, partial: Ints, histogram: int, is_first: bool) -> None:
+        """Move this thread's columns of a shard's partial histogram into a pooled one."""
         for column in range(self.first_column, self.stop_column):
-            cells, part = self.cells(histogram, column), partial[2 * self.problem.starts[column] :]
+            cells = self.cells(histogram, column)
+            part = partial[2 * self.problem.starts[column] :]
             for i in range(len(cells)):
-                cells[i], part[i] = part[i] + (0 if is_first else cells[i]), 0
+                cells[i] = part[i] + (0 if is_first else cells[i])
+                part[i] = 0
 
     @inline
     def subtract(self, whole: int, part: int) -> None:
         size = self.size()
-        cells, taken = self.pool.span()[whole * size :], self.pool.span()[part * size :]
+        cells = self.pool.span()[whole * size :]
+        taken = self.pool.span()[part * size :]
         for i in range(size):
             cells[i] -= taken[i]
 
     @inline
     def draw_columns(self, seed: int) -> Bytes:
         problem = self.problem
-        eligible, drawn = self.eligible.resize(problem.n_columns), self.drawn.resize(problem.n_columns)
+        eligible = self.eligible.resize(problem.n_columns)
+        drawn = self.drawn.resize(problem.n_columns)
+        takes_all = problem.max_features == problem.n_columns
         for column in range(problem.n_columns):
-            eligible[column], drawn[column] = problem.max_features == problem.n_columns, column
-        for place in range(problem.max_features if problem.max_features < problem.n_columns else 0):
-            eligible[draw_next(drawn, place, seed)] = 1
+            eligible[column] = takes_all
+            drawn[column] = column
+        if not takes_all:
+            for place in range(problem.max_features):
+                eligible[draw_next(drawn, place, seed)] = 1
         return eligible
 
     @inline
     def table_size(self, column: int) -> int:
-        """The last entry serves unseen levels."""
+        """Of a table of sides. It has an entry for unseen levels too."""
         return greater(self.problem.sizes[column] + 1, MAX_BINS)
 
     @kernel
     def propose(self, which: int, leaves: Records[Leaf], whole: Leaf) -> None:
-        """The best one split for all of `leaves`, whose sums are in `whole`."""
-        problem, scanner, split = self.problem, self.scanner, self.proposals.span()[which]
-        split.gain, split.column = 1e-12 * scanner.noise, -1
-        if scanner.rows_in(whole.hessian) < 2 * problem.min_leaf:
+        """Make the best one split for all of `leaves`, whose sums are in `whole`, proposal number `which`."""
+        split = self.proposals.span()[which]
+        split.gain = 1e-12 * self.scanner.noise
+        split.column = NONE
+        if self.scanner.rows_in(whole.mass) < 2 * self.problem.min_leaf:
             return
-        eligible, together = self.draw_columns(whole.seed), len(leaves) > 1
+        eligible = self.draw_columns(whole.seed)
+        sides = self.proposed_sides.span()[which * self.widest :]
         for column in range(self.first_column, self.stop_column):
-            if not eligible[column]:
-                continue
-            cells, penalty = self.summed(leaves, column), 0.0
-            by_level, has_missing = problem.n_levels[column] > 0, cells[1] != 0
-            if by_level:
-                most = scanner.list_levels(cells, whole)
-                penalty = problem.level_penalty * scanner.noise * greater(len(scanner.order) - 2, 0)
-                if most - penalty < split.gain and not together:
-                    continue
-                scanner.sort_levels(cells, whole)
+            if eligible[column]:
+                self.try_column(column, leaves, whole, split, sides)
+        if split.column != NONE:
             for i in range(len(leaves)):
-                own = self.cells(leaves[i].histogram, column)
-                if by_level:
-                    scanner.sum_levels(own)
-                else:
-                    scanner.sum_bins(own, not together)
-                if i == 0:
-                    scanner.clear_gains(has_missing and not by_level)
-                scanner.add_gains(leaves[i], own[0], own[1], problem.directions[column])
-            gain = scanner.best_gain()
-            if gain - penalty > split.gain * TIE_RATIO:
-                split.gain, sides = gain - penalty, self.proposed_sides.span()[which * self.widest :]
-                scanner.take(split, gain, column, has_missing, sides[: self.table_size(column)])
-        for i in range(len(leaves) if split.column >= 0 else 0):
-            self.sum_left(which + i, self.cells(leaves[i].histogram, split.column), which)
+                self.sum_left(which + i, self.cells(leaves[i].histogram, split.column), sides)
+
+    @inline
+    def try_column(self, column: int, leaves: Records[Leaf], whole: Leaf, split: Leaf, sides: Bytes) -> None:
+        """Replace `split` and its `sides` if this column has a better one."""
+        problem = self.problem
+        scanner = self.scanner
+        cells = self.summed(leaves, column)
+        is_alone = len(leaves) == 1
+        by_level = problem.n_levels[column] > 0
+        has_missing = cells[1] != 0
+        price = 0.0
+        if by_level:
+            most = scanner.list_levels(cells, whole)
+            price = level_price(problem.level_penalty, scanner.noise, len(scanner.order))
+            if is_alone and most - price < split.gain:
+                return
+            scanner.sort_levels(cells, whole)
+        for i in range(len(leaves)):
+            own = self.cells(leaves[i].histogram, column)
+            if by_level:
+                scanner.sum_levels(own)
+            else:
+                scanner.sum_bins(own, is_alone)
+            if i == 0:
+                scanner.clear_gains(has_missing and not by_level)
+            scanner.add_gains(leaves[i], own[0], own[1], problem.directions[column])
+        gain = scanner.best_gain()
+        if gain - price > split.gain * TIE_RATIO:
+            split.gain = gain - price
+            scanner.take(split, gain, column, has_missing, sides[: self.table_size(column)])
 
     @inline
     def summed(self, leaves: Records[Leaf], column: int) -> Ints:
+        """The leaves' histograms as one. Of an ordered column, only the missing bin is needed."""
         if len(leaves) == 1:
             return self.cells(leaves[0].histogram, column)
-        level = self.level.resize(2 * self.problem.sizes[column])
+        merged = self.merged.resize(2 * self.problem.sizes[column])
+        n_needed = len(merged) if self.problem.n_levels[column] else 2
         for i in range(len(leaves)):
             cells = self.cells(leaves[i].histogram, column)
-            for j in range(len(level) if self.problem.n_levels[column] else 2):
-                level[j] = cells[j] + (level[j] if i else 0)
-        return level
+            for j in range(n_needed):
+                merged[j] = cells[j] + (merged[j] if i else 0)
+        return merged
 
     @inline
-    def sum_left(self, place: int, cells: Ints, which: int) -> None:
-        sides, gradient, hessian = self.proposed_sides.span()[which * self.widest :], 0, 0
-        for b in range(len(cells) >> 1):
-            gradient, hessian = gradient + cells[2 * b] * (sides[b] == 0), hessian + cells[2 * b + 1] * (sides[b] == 0)
+    def sum_left(self, place: int, cells: Ints, sides: Bytes) -> None:
+        gradient = 0
+        mass = 0
+        for b in range(len(cells) // 2):
+            gradient += cells[2 * b] * (sides[b] == 0)
+            mass += cells[2 * b + 1] * (sides[b] == 0)
         sums = self.left_sums.resize(2 * place + 2)
-        sums[2 * place], sums[2 * place + 1] = gradient, hessian
+        sums[2 * place] = gradient
+        sums[2 * place + 1] = mass

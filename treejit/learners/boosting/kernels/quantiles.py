@@ -9,14 +9,17 @@ from treejit.runtime.intrinsics import bits_float, lesser
 @kernel
 def weighted_quantile(keys: Ints, rows: Ints, weights: Floats, quantile: float) -> float:
     """Of sorted keys. Where the quantile falls between two, their mean."""
-    total, below, place = 0.0, 0.0, 0
+    total = 0.0
+    below = 0.0
+    place = 0
     for i in range(len(keys)):
         total += weights[rows[i]] if len(weights) else 1.0
     for place in range(len(keys)):
         below += weights[rows[place]] if len(weights) else 1.0
         if below * TIE_RATIO >= quantile * total:
             break
-    following = lesser(place + (below <= quantile * total * TIE_RATIO), len(keys) - 1)
+    falls_between = below <= quantile * total * TIE_RATIO
+    following = lesser(place + falls_between, len(keys) - 1)
     return bits_float(mirror(keys[place])) / 2 + bits_float(mirror(keys[following])) / 2
 
 

@@ -1,10 +1,11 @@
 """The plain data of a boosting fit.
 
-A *pair* is two int64: a gradient, and hessian << count_bits | rows. Both are scaled anew for each tree so that
-the sum over all rows just fits. One vector addition then updates all three sums of a histogram's bin.
+A *pair* is two int64: a gradient, and a *mass*, which is hessian << count_bits | rows. Gradients and hessians are
+scaled anew for each tree so that the sum over all rows just fits. One vector addition then updates all of a bin's sums.
+
+A *table of sides* has a byte for each bin of a split's column: 0 for left, 1 for right, or UNLISTED.
 """
 
-from treejit.learners.boosting.kernels.losses import Loss
 from treejit.learners.boosting.kernels.team import Team
 from treejit.primitives.binning import Bins
 from treejit.runtime import Bytes, Floats, Ints, Ints32, Struct
@@ -12,37 +13,54 @@ from treejit.runtime import Bytes, Floats, Ints, Ints32, Struct
 DEPTHWISE, LEAFWISE, SYMMETRIC = range(3)
 BLOCK = 1024  # Rows are dealt to the threads in blocks, so that sorted data is shared evenly too.
 UNSEEN_BIN = 255  # Of an ordered category's unseen labels.
-UNLISTED = 2  # Added to a bin's side when no sampled row of the node was in it.
+UNLISTED = 2  # The side of a bin that no sampled row of the node was in. The heavier side is added to it later.
+NO_HISTOGRAM = -1
+ALL_KNOWN = -1  # As a cut: all known values go left, and the missing ones right.
 
 
 class Problem(Struct):
-    """What the threads share. Rows to train on come first; any of a separate validation set follow."""
+    """What the threads share. The training table's rows come first; any of a separate validation set follow."""
 
     team: Team
-    workers: Ints  # Their addresses.
-    loss: Loss
+    workers: Ints  # The addresses of their boosters.
+
+    # The loss. Without `evaluate_rows`, Python writes the gradients and hessians before each round.
+    loss: int  # The address of a `RowLoss`.
+    evaluate_rows: int  # The addresses of its two entries, or 0.
+    refit_leaf: int
+    n_outputs: int
+    scores: Floats  # These three are the loss's own arrays.
+    gradients: Floats
+    hessians: Floats
+
+    # By row. An empty array means that the rows do not differ in that respect.
     n_rows: int
-    held: Bytes  # By row: 1 for validation. Empty if there is none.
-    shares: Ints  # By training row: its weight as a whole number. Empty if all weigh the same.
-    has_strays: Bytes  # By column: a row outside the sample may find no branch. Empty if weights do not matter to that.
-    ranks: Ints32  # By row: its place in an order that depends on content alone. Empty unless rows are sampled.
+    weights: Floats
+    shares: Ints  # The weight of a training row as a whole number.
+    held: Bytes  # 1 for validation.
+    ranks: Ints32  # The place in an order that depends on content alone, if rows are sampled.
     pairs: Ints
     count_bits: int
     block_losses: Floats  # For each block: training, validation.
 
+    # The table.
     bins: Bins
     n_columns: int
     codes: Bytes  # Bins, column by column.
     wide_codes: Ints32  # The same for the columns with too many levels for a byte.
-    wide_index: Ints  # By column: its place among those, or -1.
-    starts: Ints  # By column: its first bin in a histogram.
-    sizes: Ints
+
+    # By column.
+    wide_index: Ints  # Its place in `wide_codes`, or -1.
+    starts: Ints  # Its first bin in a histogram.
+    sizes: Ints  # Its number of bins.
     n_levels: Ints
     directions: Ints
+    has_strays: Bytes  # A row outside the sample may find no branch. Empty unless such rows follow the weights.
 
+    # The settings.
     policy: int
     max_depth: int
-    max_leaves: int
+    max_leaves: int  # 0 for no limit.
     min_leaf: int
     l2: float
     learning_rate: float
@@ -51,8 +69,6 @@ class Problem(Struct):
     subsample: float
     max_features: int
     seed: int
-    patience: int  # 0 to run all rounds.
-    tolerance: float
 
 
 class Leaf(Struct):
@@ -62,23 +78,23 @@ class Leaf(Struct):
     size: int
     rest_start: int  # Its other rows, which only ride along to get their scores.
     rest_size: int
-    gradient: int
-    hessian: int
+    gradient: int  # The pair of all threads' sampled rows.
+    mass: int
     parent: int
     branch: int
     depth: int
     seed: int
     lower: float  # Bounds on its step.
     upper: float
-    histogram: int  # Its place in the pool, or -1 if it is not to be split.
+    histogram: int  # Its place in the pool, or NO_HISTOGRAM if it is not to be split.
     node: int
     value: float
 
     # Its best split.
     gain: float
-    column: int  # -1 for none.
-    sides: int  # Where its table of sides by bin starts.
-    cut: int  # The last bin on the left, or -1 if all known values are.
-    missing: int
+    column: int  # Or NONE.
+    sides: int  # Where its table of sides starts.
+    cut: int  # The last bin on the left, or ALL_KNOWN.
+    missing: int  # The side of missing values, or NONE.
     left_gradient: int
-    left_hessian: int
+    left_mass: int

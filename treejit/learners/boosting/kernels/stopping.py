@@ -1,0 +1,27 @@
+"""The loss after each round, and the rule for stopping early."""
+
+from treejit.runtime import Buffer, Floats, Struct, entry, kernel
+
+
+class Curve(Struct):
+    patience: int  # Rounds without progress before stopping; 0 to run them all.
+    tolerance: float  # Progress is a fall by this share of the first validation loss.
+    training: Buffer[Floats]  # Summed losses, before each round and after the last.
+    validation: Buffer[Floats]
+    best_round: int
+
+    @kernel
+    def note(self, training: float, validation: float) -> bool:
+        """Add the losses after one more round. Returns False if it is time to stop."""
+        self.training.extend(1)[0] = training
+        self.validation.extend(1)[0] = validation
+        so_far = self.validation.span()
+        n_rounds = len(so_far) - 1
+        if validation < so_far[self.best_round] - self.tolerance * so_far[0]:
+            self.best_round = n_rounds
+        return self.patience == 0 or n_rounds - self.best_round < self.patience
+
+
+@entry
+def note_losses(curve: Curve, training: float, validation: float) -> bool:
+    return curve.note(training, validation)

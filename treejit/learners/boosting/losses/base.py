@@ -1,0 +1,56 @@
+"""What boosting asks of a loss, in the order in which a fit asks it.
+
+1. `check` refuses a target outside the loss's range.
+2. `start` gives the constant that the model starts from, and the units that the fit works in.
+3. The class `rows` gives the booster each row's loss, gradient and hessian, before every round.
+4. If the loss `refits_leaves`, that class also gives each leaf's step. Otherwise it is Newton's, up to `most_step`.
+5. `link` turns the model's raw prediction into its result.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from treejit.data.targets import Target
+from treejit.learners.boosting.kernels.loss import RowLoss
+
+
+@dataclass(frozen=True)
+class Start:
+    """The fit sees (y - centre) / unit, so that the target's units change nothing."""
+
+    base: np.ndarray  # By output: the model's constant.
+    scores: np.ndarray  # The same in the fit's units.
+    centre: float = 0.0
+    unit: float = 1.0
+    step_unit: float = 1.0  # What a step of 1 in the fit is in the model.
+    loss_unit: float = 1.0
+
+
+@dataclass(frozen=True)
+class Loss:
+    """A subclass's fields are the estimator's parameters of the same names. Their metadata gives their range."""
+
+    name: ClassVar[str]
+    rows: ClassVar[type[RowLoss]]
+    link: ClassVar[str] = "identity"
+    most_step: ClassVar[float] = math.inf
+    refits_leaves: ClassVar[bool] = False  # That needs a leaf's rows in one place, which rules Dask out.
+
+    def check(self, y: np.ndarray) -> None:
+        """On Dask, `y` holds only the least and the greatest target."""
+
+    def start(self, target: Target) -> Start:
+        """On Dask, `target` is a stand-in with the same mean and extremes, or the same class shares."""
+        raise NotImplementedError
+
+    def parameter(self, start: Start) -> float:
+        """The `parameter` of `rows`."""
+        return 0.0
+
+
+def mean_of(target: Target) -> float:
+    y = target.values
+    return float(np.clip(np.average(y, weights=target.weights), y.min(), y.max()))

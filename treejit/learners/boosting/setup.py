@@ -1,0 +1,102 @@
+"""Builds the kernels' structs from the settings. A fit in memory and one on Dask share this."""
+
+from typing import Any
+
+import numpy as np
+
+from treejit.grow.growth import Layout
+from treejit.learners.boosting.kernels.finder import Finder
+from treejit.learners.boosting.kernels.loss import RowLoss, evaluate_rows, refit_leaf
+from treejit.learners.boosting.kernels.records import BLOCK, Problem
+from treejit.learners.boosting.kernels.search import Scanner
+from treejit.learners.boosting.losses.base import Loss, Start
+from treejit.learners.boosting.settings import POLICIES, Settings
+from treejit.primitives.binning import MAX_BINS, MOST_LEVELS, Bins
+from treejit.primitives.sorting import Sorter
+from treejit.runtime import entry_address
+
+LEVEL_PENALTY = 0.8
+
+
+def rules_of(settings: Settings, layout: Layout, bins: Bins, n_rows: int, n_outputs: int) -> dict[str, Any]:
+    """The fields of a `Problem` that have no item for each row. `n_rows` are those of the training table."""
+    n_columns = len(layout.order)
+    is_wide = layout.n_levels > MOST_LEVELS
+    sizes = np.where(is_wide, layout.n_levels + 1, bins.n_bins[:n_columns])
+    wide_starts = bins.offsets[-1] + (sizes * is_wide).cumsum() - sizes
+    min_leaf = settings.min_leaf or int(np.clip(n_rows // 50, 1, 20))
+    return {
+        "n_outputs": n_outputs,
+        "count_bits": int(n_rows).bit_length(),
+        "n_columns": n_columns,
+        "wide_index": np.where(is_wide, is_wide.cumsum() - 1, -1),
+        "starts": np.where(is_wide, wide_starts, bins.offsets[:n_columns]),
+        "sizes": sizes,
+        "n_levels": layout.n_levels,
+        "directions": layout.in_order(settings.directions),
+        "policy": POLICIES[settings.policy],
+        "max_depth": min(settings.max_depth or n_rows, n_rows),
+        "max_leaves": min(settings.max_leaves or 0, n_rows + 1),
+        "min_leaf": 1 if settings.policy == "symmetric" else min(min_leaf, n_rows),
+        "l2": settings.l2,
+        "learning_rate": settings.learning_rate,
+        "max_step": settings.loss.most_step,
+        "level_penalty": LEVEL_PENALTY,
+        "subsample": settings.subsample,
+        "max_features": settings.max_features,
+        "seed": settings.seed,
+    }
+
+
+def row_loss(loss: Loss, start: Start, y: np.ndarray, weights: np.ndarray) -> RowLoss:
+    """The compiled loss of these rows, at the starting scores."""
+    scores = start.scores.repeat(len(y))
+    return loss.rows(
+        parameter=loss.parameter(start),
+        n_outputs=len(start.scores),
+        targets=(y - start.centre) / start.unit,
+        weights=weights,
+        scores=scores,
+        gradients=np.empty_like(scores),
+        hessians=np.empty_like(scores),
+    )
+
+
+def loss_fields(loss: Loss, rows: RowLoss) -> dict[str, Any]:
+    """The fields of a `Problem` that lead to its loss. The caller must keep `rows` alive."""
+    n_rows = len(rows.targets)
+    return {
+        "loss": rows.address,
+        "evaluate_rows": entry_address(evaluate_rows, rows),
+        "refit_leaf": entry_address(refit_leaf, rows, Sorter()) if loss.refits_leaves else 0,
+        "n_rows": n_rows,
+        "weights": rows.weights,
+        "scores": rows.scores,
+        "gradients": rows.gradients,
+        "hessians": rows.hessians,
+        "block_losses": np.empty(2 * -(-n_rows // BLOCK)),
+    }
+
+
+def blank_histogram(problem: Problem) -> np.ndarray:
+    n_bins = max(problem.bins.offsets[-1], (problem.starts + problem.sizes).max())
+    return np.zeros(2 * n_bins, np.int64)
+
+
+def make_finders(problem: Problem) -> list[Finder]:
+    """One for each thread, with about as many bins each."""
+    sizes = problem.sizes
+    n_workers = problem.team.size
+    ends = np.append(0, sizes.cumsum())
+    firsts = np.searchsorted(ends[:-1] + sizes / 2, np.arange(n_workers) * ends[-1] / n_workers).tolist()
+    return [
+        Finder(
+            problem=problem,
+            scanner=Scanner(problem=problem, sorter=Sorter()),
+            first_column=first,
+            stop_column=stop,
+            places=2 * (ends[first : stop + 1] - ends[first]),
+            widest=max(sizes.max() + 1, MAX_BINS),
+        )
+        for first, stop in zip(firsts, [*firsts[1:], len(sizes)], strict=True)
+    ]
