@@ -18,14 +18,15 @@ from treejit.grow.kernels.grower import DONE, Grower, grow
 from treejit.grow.progress import Progress
 from treejit.grow.selection import LEVEL_PENALTY
 from treejit.learners.forest.importances import FEWEST_SCORED, count_scored, held_out_gains
-from treejit.learners.forest.kernels.grower import RESTING_SHARE, ForestGrower, Urn, sow
+from treejit.learners.forest.kernels.grower import RESTING_SHARE, ForestGrower, Urn, start_tree
 from treejit.runtime.threads import CELLS_PER_TASK, run_tasks
 from treejit.tree.ensemble import Ensemble
 from treejit.tree.joining import Joiner
 
 RESAMPLED_PENALTY = 0.8  # Of the 1 that theory gives. More costs real columns with few rows to a level.
 HEAVY_DRAWS = 2  # A row that a tree draws more often than this, on average, would seldom be out of bag.
-BYTES_PER_BATCH = 2**22  # Of nodes. Small trees are assembled together, which spreads Python's overhead.
+NODE_BYTES = 100  # About, without its values.
+BYTES_PER_BATCH = 2**22  # Of nodes. Small trees are collected together, so that they share Python's overhead.
 
 
 @dataclass(frozen=True)
@@ -38,8 +39,10 @@ class Sampling:
 
     def level_penalty(self, n_rows: int, n_observations: float) -> float:
         """A row's draws agree with each other, so a resampled level's mean strays further by chance."""
+        if not self.bootstrap:
+            return LEVEL_PENALTY
         rate = self.n_draws(n_rows) / min(n_rows, n_observations)
-        return LEVEL_PENALTY * (1 + RESAMPLED_PENALTY * rate * self.bootstrap)
+        return LEVEL_PENALTY * (1 + RESAMPLED_PENALTY * rate)
 
     def n_draws(self, n_rows: int) -> int:
         if isinstance(self.max_samples, int):
@@ -66,9 +69,12 @@ class ForestLearner(Learner):
     def __init__(
         self, features: Features, target: Target, criterion: str, sampling: Sampling, max_bins: int, n_threads: int
     ) -> None:
-        weighed = Target(target.values, np.ones(features.n_rows), target.classes) if sampling.bootstrap else target
+        weighed = target
+        if sampling.bootstrap:  # Each tree's draws will be its weights.
+            weighed = Target(target.values, np.ones(features.n_rows), target.classes)
         super().__init__(features, target, features.tie_order(n_threads), criterion_maker(criterion, weighed))
-        self.sampling, self.bins = sampling, quantile_bins(self, max_bins, n_threads)
+        self.sampling = sampling
+        self.bins = quantile_bins(self, max_bins, n_threads)
         self.urn = Urn()
         if sampling.bootstrap:
             self._fill_urn()
@@ -94,33 +100,56 @@ class ForestLearner(Learner):
             criterion.sample_weight = np.empty(self.features.n_rows)
         return ForestGrower.of(self.bins, self.sampling.max_features, **shared)
 
+    def _tree_weight(self) -> float:
+        """The weight of the rows that one tree grows on."""
+        if self.sampling.bootstrap:
+            return self.urn.n_draws
+        if self.target.weights is None:
+            return self.features.n_rows
+        return self.target.weights.sum()
+
+    def _batch_size(self, limits: Limits, n_threads: int) -> int:
+        """The number of trees in a batch, such that each thread gets as many batches."""
+        if limits.max_leaf_nodes:  # The best leaves are chosen for one tree at a time.
+            return 1
+        n_trees = self.sampling.n_trees
+        tree_bytes = self.features.n_rows * (NODE_BYTES + 8 * self.make_criterion().n_values)
+        most = max(1, BYTES_PER_BATCH // tree_bytes)
+        n_batches = n_threads * math.ceil(n_trees / (most * n_threads))
+        return math.ceil(n_trees / n_batches)
+
     def grow_forest(self, limits: Limits, n_threads: int, keep_bags: bool) -> GrownForest:
-        n_rows, n_trees, weights = self.features.n_rows, self.sampling.n_trees, self.target.weights
-        weight = self.urn.n_draws or (n_rows if weights is None else weights.sum())
-        cells = n_trees * n_rows * len(self.order)
-        n_threads = max(1, min(n_threads, cells // VALUES_UNINTERRUPTED))
-        most = max(1, BYTES_PER_BATCH // (n_rows * (100 + 8 * self.make_criterion().n_values)))
-        n_batches = n_threads * math.ceil(n_trees / (most * n_threads))  # As many for each thread.
-        size = 1 if limits.max_leaf_nodes else math.ceil(n_trees / n_batches)
-        bags = np.empty((n_trees * keep_bags, (n_rows + 7) // 8), np.uint8)
-        gains = np.zeros((count_scored(n_trees, n_rows) * self.sampling.bootstrap, len(self.order)))
+        n_rows = self.features.n_rows
+        n_trees = self.sampling.n_trees
+        weight = self._tree_weight()
+        work = n_trees * n_rows * len(self.order)
+        n_threads = max(1, min(n_threads, work // CELLS_UNINTERRUPTED))
+        size = self._batch_size(limits, n_threads)
+        n_bags = n_trees if keep_bags else 0
+        bags = np.empty((n_bags, math.ceil(n_rows / 8)), np.uint8)
+        n_scored = count_scored(n_trees, n_rows) if self.sampling.bootstrap else 0
+        gains = np.zeros((n_scored, len(self.order)))
         growers: dict[int, Any] = {}  # By thread, so that their buffers serve every tree.
-        stopped, lock, joiner = threading.Event(), threading.Lock(), Joiner(math.ceil(n_trees / size))
+        stopped = threading.Event()
+        lock = threading.Lock()
+        joiner = Joiner(math.ceil(n_trees / size))
 
         def grow_batch(first: int) -> None:
-            if threading.get_ident() not in growers:
-                growers[threading.get_ident()] = self.make_growers(limits, n_rows, weight, 1)[0]
-            grower, trees = growers[threading.get_ident()], range(first, min(first + size, n_trees))
+            thread = threading.get_ident()
+            if thread not in growers:
+                growers[thread] = self.make_growers(limits, n_rows, weight, 1)[0]
+            grower = growers[thread]
+            trees = range(first, min(first + size, n_trees))
             for results in (grower.nodes, grower.values, grower.routes):
                 results.resize(0)
             held = []
             for tree in trees:
-                sow(grower, self.urn, self.sampling.seed + tree)
+                start_tree(grower, self.urn, self.sampling.seed + tree)
                 while not stopped.is_set() and grow(grower, CELLS_PER_TASK) != DONE:
                     pass
                 if stopped.is_set():
                     return
-                if tree < len(gains):
+                if tree < n_scored:
                     held.append(np.flatnonzero(grower.criterion.sample_weight == 0))
                 if keep_bags:
                     bags[tree] = np.packbits(grower.criterion.sample_weight > 0, bitorder="little")
@@ -137,7 +166,9 @@ class ForestLearner(Learner):
             for grower in list(growers.values()):
                 grower.job.stop = True
 
+        on_interrupt = stop if work > CELLS_UNINTERRUPTED else None
         with Progress(n_trees, "tree") as progress:
-            run_tasks(grow_batch, range(0, n_trees, size), n_threads, stop if cells > VALUES_UNINTERRUPTED else None)
+            run_tasks(grow_batch, range(0, n_trees, size), n_threads, on_interrupt)
         nodes = joiner.finish()
-        return GrownForest(Ensemble.of([nodes], np.zeros(nodes.value.shape[1]), 1 / n_trees), gains.sum(axis=0), bags)
+        ensemble = Ensemble.of([nodes], np.zeros(nodes.value.shape[1]), 1 / n_trees)
+        return GrownForest(ensemble, gains.sum(axis=0), bags)

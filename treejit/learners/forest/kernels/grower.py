@@ -23,7 +23,13 @@ from treejit.runtime.vectors import LANES, highest
 
 DRAWS_AT_ONCE = 256
 RESTING_SHARE = 1 / 8
+NO_FLOOR = -1e300  # A score that every split beats.
+MARKED_COLUMNS = 63  # `Frame.constant` has a bit for each of the first so many.
+MISSING_LEFT, MISSING_RIGHT = 0, 1  # The branch that the missing rows take.
+LAST_BIN = MAX_BINS - 1  # Also a mask: `(bin - 1) & LAST_BIN` moves the missing rows from bin 0 to the end.
+DISTANCE_MASK = 4 * MAX_BINS - 1  # Turns a negative distance between bins into one above MAX_BINS.
 FIELDS_PER_SORTED_ROW = 24  # Sorting and scanning a row takes as long as scanning this many numbers of a histogram.
+FIELDS_PER_BIN = 4  # Visiting a bin costs as much as this many numbers, on top of those in its cell.
 
 
 class ForestGrower(CartGrower):
@@ -32,100 +38,143 @@ class ForestGrower(CartGrower):
     tiny: TinyNode
     max_features: int
 
-    drawn: Buffer[Ints]
-    batch: Buffer[Ints]  # Those in hand.
+    drawn: Buffer[Ints]  # Every column, those drawn so far first. `start_tree` borrows it for rows.
+    batch: Buffer[Ints]  # The drawn columns that are searched together.
     n_useful: int  # Drawn columns that are not constant.
     cells: Buffer[Floats]  # One column's histogram.
 
     @classmethod
     def of(cls, bins: Bins, max_features: int, **shared: Any) -> "ForestGrower":
-        scratch = {"lanes": Lanes.blank(), "tiny": TinyNode.blank()}
-        return cls(first_list=1, bins=bins, max_features=max_features, **scratch, **shared)
+        return cls(first_list=1, bins=bins, max_features=max_features, lanes=Lanes.blank(), tiny=TinyNode.blank(), **shared)
 
     @inline
     def need(self, column: int) -> float:
-        """The column that was drawn first wins a tie."""
-        found = self.column < self.job.columns.n_columns
-        return self.score + (self.criterion.tolerance if found else -self.criterion.tolerance)
+        """The gain that a column must exceed. The one that was drawn first wins a tie."""
+        if self.has_split():
+            return self.score + self.criterion.tolerance
+        return self.score - self.criterion.tolerance
+
+    @inline
+    def has_split(self) -> bool:
+        return self.column < self.job.columns.n_columns
 
     @inline
     def split(self, frame: Frame, node: Node) -> bool:
+        """Draw columns until `max_features` of them vary in this node, and on until one of them can split it."""
         if not self.start_search(frame):
             return False
         if self.score <= 0:  # The penalty on levels picks among columns, but stops no tree.
-            self.score = -1e300
-        drawn, place, self.n_useful = self.drawn.resize(self.job.columns.n_columns), 0, 0
+            self.score = NO_FLOOR
+        drawn = self.drawn.resize(self.job.columns.n_columns)
         for column in range(len(drawn)):
             drawn[column] = column
-        in_lanes, batch = frame.size > 0 and self.lanes.open(self.criterion), self.batch.resize(LANES)
+        in_lanes = frame.size > 0 and self.lanes.open(self.criterion)  # On Dask, a frame holds no rows.
         most_at_once = LANES if in_lanes else 1
-        while place < len(drawn) and (self.n_useful < self.max_features or self.column == len(drawn)):
-            n_wanted, count = lesser(greater(self.max_features - self.n_useful, 1), most_at_once), 0
-            while count < n_wanted and place < len(drawn):
-                batch[count] = draw_next(drawn, place, frame.seed)
-                count, place = count + (frame.constant & bit_of(batch[count]) == 0), place + 1
-            if count and in_lanes and frame.size <= TINY_ROWS:
-                self.search_tiny(frame, batch[:count])
-            elif count and in_lanes:
-                self.search_histograms(frame, batch[:count])
-            elif count:
+        batch = self.batch.resize(LANES)
+        n_drawn = 0
+        self.n_useful = 0
+        while n_drawn < len(drawn) and (self.n_useful < self.max_features or not self.has_split()):
+            n_wanted = lesser(greater(self.max_features - self.n_useful, 1), most_at_once)
+            count = 0
+            while count < n_wanted and n_drawn < len(drawn):
+                column = draw_next(drawn, n_drawn, frame.seed)
+                n_drawn += 1
+                batch[count] = column
+                count += (frame.constant & bit_of(column)) == 0  # Kept, unless an ancestor found it constant.
+            if count == 0:
+                break
+            if not in_lanes:
                 self.note_column(frame, batch[0], self.search_column(frame, batch[0]))
+            elif frame.size <= TINY_ROWS:
+                self.search_tiny(frame, batch[:count])
+            else:
+                self.search_histograms(frame, batch[:count])
             if self.is_unbeatable():
                 break
-        if self.column < len(drawn) and not self.job.n_levels[self.column]:
+        if self.has_split() and not self.job.n_levels[self.column]:
             self.mark_edge(frame, node)
         return self.finish_search(frame, node)
 
     @inline
     def note_column(self, frame: Frame, column: int, varies: bool) -> None:
-        self.n_useful += varies
-        frame.constant |= 0 if varies else bit_of(column)
+        if varies:
+            self.n_useful += 1
+        else:
+            frame.constant |= bit_of(column)
+
+    @inline
+    def offer_cut(self, gain: float, column: int, missing: int, has_missing: bool, cut: int) -> bool:
+        """Offer the cut after bin `cut`. Returns True if it is the best so far."""
+        return self.offer(gain, column, missing if has_missing else NONE, cut)
 
     @inline
     def search_tiny(self, frame: Frame, columns: Ints) -> None:
-        tiny, n_levels, best_lane = self.tiny, self.job.n_levels, 0
-        tiny.score(self.lanes, self.bins, columns, n_levels, self.row_list(frame, 0), self.criterion.min_leaf)
+        """Search up to LANES columns of a tiny node, a column to a lane."""
+        tiny = self.tiny
+        n_levels = self.job.n_levels
+        tiny.score(self.lanes, self.bins, columns, n_levels, self.lane(frame, 0), self.criterion.min_leaf)
+        best_lane = 0
         for lane in range(len(columns)):
-            column, varies, has_missing = columns[lane], tiny.low[lane] < tiny.high[lane], int(tiny.low[lane] == 0)
-            is_open = n_levels[column] > 0 and self.levels_may_win(column, tiny.apart[lane], int(tiny.n_present[lane]))
-            for missing in range(1, -has_missing if varies and not n_levels[column] else 1, -1):
-                gain = tiny.tops[LANES * missing + lane]
-                if not self.is_exact(column):
-                    is_open |= self.may_win(column, gain)
-                elif self.offer(gain, column, missing if has_missing else NONE, 0):
-                    best_lane = lane
-            self.note_column(frame, column, self.search_column(frame, column) if is_open else varies)
+            column = columns[lane]
+            varies = tiny.low[lane] < tiny.high[lane]
+            needs_scan = False
+            if n_levels[column]:
+                needs_scan = self.levels_may_win(column, tiny.apart[lane], int(tiny.n_present[lane]))
+            elif varies:
+                has_missing = tiny.low[lane] == 0
+                for attempt in range(count_sides(has_missing)):
+                    missing = MISSING_RIGHT - attempt
+                    gain = tiny.tops[LANES * missing + lane]
+                    if not self.is_exact(column):
+                        needs_scan |= self.may_win(column, gain)
+                    elif self.offer_cut(gain, column, missing, has_missing, 0):
+                        best_lane = lane
+            if needs_scan:
+                varies = self.search_column(frame, column)
+            self.note_column(frame, column, varies)
             if self.is_unbeatable():
                 break
         if self.column == columns[best_lane] and self.is_exact(self.column) and not n_levels[self.column]:
-            least = self.score - self.criterion.tolerance
-            self.cut = tiny.first_cut(best_lane, frame.size, int(self.missing != 0), least)
+            # Only the winner's cut is looked up.
+            missing_right = int(self.missing != MISSING_LEFT)
+            self.cut = tiny.first_cut(best_lane, frame.size, missing_right, self.score - self.criterion.tolerance)
 
     @inline
     def search_histograms(self, frame: Frame, columns: Ints) -> None:
-        lanes, bins, members = self.lanes, self.bins, self.row_list(frame, 0)
+        """Search up to LANES columns by their histograms, a cut to a lane."""
+        lanes = self.lanes
+        bins = self.bins
+        members = self.lane(frame, 0)
         lanes.fill(bins, columns, members)
-        for slot in range(len(columns)):
-            column = columns[slot]
+        for position in range(len(columns)):
+            column = columns[position]
             if self.job.n_levels[column]:
-                apart, n_present = lanes.part_levels(slot, bins.n_bins[column])
-                varies, is_open = n_present > 1, self.levels_may_win(column, apart, n_present)
+                apart, n_present = lanes.part_levels(position, bins.n_bins[column])
+                varies = n_present > 1
+                needs_scan = self.levels_may_win(column, apart, n_present)
             else:
                 codes, stride = bins.column_bytes(column)
-                varies = lanes.sum_bins(slot, bins.n_bins[column], codes[payload_of(members[0]) * stride])
-                is_open = varies and self.offer_bins(column)
-            self.note_column(frame, column, self.search_column(frame, column) if is_open else varies)
+                any_bin = codes[payload_of(members[0]) * stride]
+                varies = lanes.sum_bins(position, bins.n_bins[column], any_bin)
+                needs_scan = varies and self.offer_bins(column)
+            if needs_scan:
+                varies = self.search_column(frame, column)
+            self.note_column(frame, column, varies)
 
     @inline
     def offer_bins(self, column: int) -> bool:
         """Returns True if the lanes could only bound the column's gain, and it may be the best."""
-        lanes, criterion, has_missing = self.lanes, self.criterion, int(self.lanes.missing[0] > 0)
-        for missing in range(1, -has_missing, -1):
+        lanes = self.lanes
+        criterion = self.criterion
+        has_missing = lanes.missing[0] > 0
+        for attempt in range(count_sides(has_missing)):
+            missing = MISSING_RIGHT - attempt
             gain = highest(lanes.score_cuts(criterion.min_leaf, missing, lanes.gains))
-            if self.may_win(column, gain):
-                if not self.is_exact(column):
-                    return True
-                self.offer(gain, column, missing if has_missing else NONE, lanes.first_cut(gain - criterion.tolerance))
+            if not self.may_win(column, gain):
+                continue
+            if not self.is_exact(column):
+                return True
+            self.offer_cut(gain, column, missing, has_missing, lanes.first_cut(gain - criterion.tolerance))
         return False
 
     @inline
@@ -139,69 +188,99 @@ class ForestGrower(CartGrower):
 
     @inline
     def levels_may_win(self, column: int, apart: float, n_present: int) -> bool:
-        has_no_bins = self.job.n_levels[column] > MOST_LEVELS
-        return has_no_bins or (n_present > 1 and self.may_win(column, apart - self.price_of(n_present)))
+        """`apart` is the gain of giving each of the `n_present` levels a leaf of its own."""
+        if self.job.n_levels[column] > MOST_LEVELS:  # It has no bins, so the lanes know nothing of it.
+            return True
+        return n_present > 1 and self.may_win(column, apart - self.price_of(n_present))
 
     @kernel
     def search_column(self, frame: Frame, column: int) -> bool:
-        """Returns False if the column is constant here."""
-        if self.job.n_levels[column] > MOST_LEVELS:
+        """Search one column with the criterion's own gains. Returns False if it is constant here."""
+        n_levels = self.job.n_levels[column]
+        if n_levels > MOST_LEVELS:
             self.read_levels(frame, column)
             self.offer_subset(column)
             return len(self.levels.present) > 1
-        criterion, members, n_bins = self.criterion, self.row_list(frame, 0), self.bins.n_bins[column]
-        (codes, stride), width = self.bins.column_bytes(column), criterion.width
-        if FIELDS_PER_SORTED_ROW * frame.size < n_bins * (width + 4) and not self.job.n_levels[column]:
+        criterion = self.criterion
+        width = criterion.width
+        members = self.lane(frame, 0)
+        n_bins = self.bins.n_bins[column]
+        codes, stride = self.bins.column_bytes(column)
+        if not n_levels and FIELDS_PER_SORTED_ROW * frame.size < n_bins * (width + FIELDS_PER_BIN):
             return self.search_sorted(column, codes, stride, members)
         cells = clear(self.cells.resize(n_bins * width))
         for slot in range(len(members)):
-            criterion.add_row(cells[codes[payload_of(members[slot]) * stride] * width :], slot)
+            row_bin = codes[payload_of(members[slot]) * stride]
+            criterion.add_row(cells[row_bin * width :], slot)
         return self.search_cells(column, cells, n_bins)
 
     @inline
     def search_sorted(self, column: int, codes: Bytes, stride: int, members: Ints) -> bool:
+        """Sort the rows by bin, and scan them. Row `r` is in bin `codes[r * stride]`."""
         size = len(members)
-        keys, entries = self.sorter.keys.resize(size), self.sorter.items.resize(size)
+        keys = self.sorter.keys.resize(size)
+        entries = self.sorter.items.resize(size)
         for slot in range(size):
-            keys[slot], entries[slot] = (codes[payload_of(members[slot]) * stride] - 1) & 255, slot  # Missing last.
+            keys[slot] = (codes[payload_of(members[slot]) * stride] - 1) & LAST_BIN
+            entries[slot] = slot
         self.sorter.sort(size)
         for i in range(size):
-            entries[i] = pack(entries[i], MISSING_RANK if keys[i] == 255 else keys[i])
+            rank = MISSING_RANK if keys[i] == LAST_BIN else keys[i]
+            entries[i] = pack(entries[i], rank)
         varies = keys[0] != keys[size - 1]
         if varies and self.offer_list(column, entries):
-            self.cut = keys[self.cut] + 1
+            self.cut = keys[self.cut] + 1  # From a place in the list back to a bin.
         return varies
 
     @inline
     def search_cells(self, column: int, cells: Floats, n_bins: int) -> bool:
-        criterion, width = self.criterion, self.criterion.width
+        """Scan a histogram, which has a cell of `criterion.width` numbers for each bin, the missing rows' first."""
+        criterion = self.criterion
+        width = criterion.width
         self.levels.read_histogram(criterion, cells, n_bins)
-        occupied, left, need = self.levels.present.span(), self.left.span(), self.need(column)
+        occupied = self.levels.present.span()
         if self.job.n_levels[column] or len(occupied) < 2:
             self.offer_subset(column)
             return len(occupied) > 1
-        criterion.direction, has_missing = self.job.directions[column], int(occupied[0] == 0)
-        for missing in range(1, -has_missing, -1):
-            accumulate(clear(left), cells, 1.0 - missing)
-            for i in range(has_missing, len(occupied) - 1 + (has_missing & missing)):
+        criterion.direction = self.job.directions[column]
+        left = self.left.span()
+        need = self.need(column)
+        has_missing = occupied[0] == 0
+        for attempt in range(count_sides(has_missing)):
+            missing = MISSING_RIGHT - attempt
+            clear(left)
+            if missing == MISSING_LEFT:
+                accumulate(left, cells, 1.0)
+            stop = len(occupied) - 1
+            if has_missing and missing == MISSING_RIGHT:
+                stop += 1  # A cut after the last bin sets the missing rows apart.
+            for i in range(int(has_missing), stop):
                 accumulate(left, cells[occupied[i] * width :], 1.0)
                 gain = criterion.gain(left, need)
                 if gain > need and criterion.allows(left):
-                    self.offer(gain, column, missing if has_missing else NONE, occupied[i])
+                    self.offer_cut(gain, column, missing, has_missing, occupied[i])
                     need = self.need(column)
         return True
 
     @inline
     def mark_edge(self, frame: Frame, node: Node) -> None:
+        """Set `sides` for the best cut, and give the node its edge."""
         codes, stride = self.bins.column_bytes(self.column)
-        members, sides, n_left, gap = self.row_list(frame, 0), self.sides.resize(frame.size), 0, MAX_BINS
-        lowest = int(self.missing != 0)  # Taking 1 off makes the missing bin the last.
-        first_right = self.cut + 1 - lowest
-        for slot in range(len(members)):
-            prefetch(codes, payload_of(members[lesser(slot + LOOK_AHEAD, len(members) - 1)]) * stride)
-            past = ((codes[payload_of(members[slot]) * stride] - lowest) & 255) - first_right
-            sides[slot], n_left = RIGHT - (past < 0) * (RIGHT - LEFT), n_left + (past < 0)
-            gap = lesser(gap, past & 1023)
+        members = self.lane(frame, 0)
+        sides = self.sides.resize(frame.size)
+        shift = int(self.missing != MISSING_LEFT)  # Taking 1 off makes the missing bin the last.
+        first_right = self.cut + 1 - shift
+        n_left = 0
+        gap = MAX_BINS  # The number of empty bins after the cut.
+        for slot in range(len(members)):  # No branch, since the sides cannot be predicted.
+            later = members[lesser(slot + LOOK_AHEAD, len(members) - 1)]
+            prefetch(codes, payload_of(later) * stride)
+            row_bin = (codes[payload_of(members[slot]) * stride] - shift) & LAST_BIN
+            distance = row_bin - first_right
+            goes_left = distance < 0
+            sides[slot] = RIGHT - goes_left * (RIGHT - LEFT)
+            n_left += goes_left
+            gap = lesser(gap, distance & DISTANCE_MASK)
         self.n_left = n_left
         self.place_edge(node, self.cut + 1 + gap)
 
@@ -209,60 +288,89 @@ class ForestGrower(CartGrower):
     def place_edge(self, node: Node, next_bin: int) -> None:
         """Of the edges that divide these rows alike, the middle one. `next_bin` is the first with rows after the
         cut, or MAX_BINS or more if only missing rows go right."""
-        has_next = next_bin < MAX_BINS
-        node.low = self.bins.column_edges(self.column)[(self.cut + next_bin - 1) >> 1 if has_next else self.cut]
-        node.high = 0 if has_next else MISSING
+        edges = self.bins.column_edges(self.column)
+        if next_bin < MAX_BINS:
+            node.low = edges[(self.cut + next_bin - 1) // 2]
+            node.high = 0
+        else:
+            node.low = edges[self.cut]
+            node.high = MISSING
 
 
 @inline
 def bit_of(column: int) -> int:
-    return (column < 63) << (column & 63)
+    """The column's bit in `Frame.constant`, or 0 if it has none."""
+    if column >= MARKED_COLUMNS:
+        return 0
+    return 1 << column
+
+
+@inline
+def count_sides(has_missing: bool) -> int:
+    """How many sides to try the missing rows on: the right, and then, if there are any, the left."""
+    return 2 if has_missing else 1
 
 
 class Urn(Struct):
     """Draws rows with replacement, in proportion to their weights."""
 
     n_draws: int  # 0 to take every row once.
-    rows: Ints32
+    rows: Ints32  # In the order of their content, so that the table's order plays no part.
     ends: Floats  # Their running weight. Empty if all weigh the same.
     guide: Ints32  # Where to start looking, for each of as many equal parts of the whole weight.
     heavy: Ints32  # Those that nearly every tree would draw. Each sits out RESTING_SHARE of the trees.
 
     @inline
     def place_of(self, share: float) -> int:
+        """The place in `rows` at which the running weight passes this share of the whole."""
         place = int(share * len(self.rows))
-        if len(self.ends):
-            place, weight = self.guide[place], share * self.ends[len(self.ends) - 1]
-            while self.ends[place] <= weight and place < len(self.ends) - 1:
-                place += 1
+        if len(self.ends) == 0:
+            return place
+        last = len(self.ends) - 1
+        weight = share * self.ends[last]
+        place = self.guide[place]
+        while self.ends[place] <= weight and place < last:
+            place += 1
         return place
+
+    @inline
+    def draw(self, seed: int, counts: Floats, scratch: Ints) -> None:
+        """Add to `counts`, by row, how often each is drawn. Each step misses the cache, so each has its own loop."""
+        for first in range(0, self.n_draws, len(scratch)):
+            drawn = scratch[: lesser(len(scratch), self.n_draws - first)]
+            for i in range(len(drawn)):
+                drawn[i] = self.place_of(uniform(seed, first + i))
+                prefetch(self.rows, drawn[i])
+            for i in range(len(drawn)):
+                drawn[i] = self.rows[drawn[i]]
+                prefetch(counts, drawn[i])
+            for i in range(len(drawn)):
+                counts[drawn[i]] += 1.0
+
+    @inline
+    def rest_heavy_rows(self, seed: int, counts: Floats) -> None:
+        """Take back the draws of some heavy rows, but never the last that are left."""
+        n_left = 1.0 * self.n_draws
+        for i in range(len(self.heavy)):
+            row = self.heavy[i]
+            if uniform(seed, self.n_draws + i) < RESTING_SHARE and counts[row] < n_left:
+                n_left -= counts[row]
+                counts[row] = 0.0
 
 
 @entry
-def sow(grower: ForestGrower, urn: Urn, seed: int) -> None:
+def start_tree(grower: ForestGrower, urn: Urn, seed: int) -> None:
     """Start a tree on drawn rows. The criterion gets the number of times that each was drawn as its weight."""
-    n_rows, weights, seed = grower.job.columns.n_rows, grower.criterion.sample_weight, scramble(seed)
-    rows, size = grower.plant(n_rows + 1, scramble(seed)), 0
+    n_rows = grower.job.columns.n_rows
+    weights = grower.criterion.sample_weight
+    seed = scramble(seed)
+    rows = grower.plant(n_rows + 1, scramble(seed))
     grower.bottlenecks.resize(0)
     if urn.n_draws:
-        clear(weights)
-    for first in range(0, urn.n_draws, DRAWS_AT_ONCE):  # Each step misses the cache, so each has a loop of its own.
-        drawn = grower.drawn.resize(lesser(DRAWS_AT_ONCE, urn.n_draws - first))
-        for i in range(len(drawn)):
-            drawn[i] = urn.place_of(uniform(seed, first + i))
-            prefetch(urn.rows, drawn[i])
-        for i in range(len(drawn)):
-            drawn[i] = urn.rows[drawn[i]]
-            prefetch(weights, drawn[i])
-        for i in range(len(drawn)):
-            weights[drawn[i]] += 1.0
-    n_left = 1.0 * urn.n_draws
-    for i in range(len(urn.heavy)):
-        row = urn.heavy[i]
-        if uniform(seed, urn.n_draws + i) < RESTING_SHARE and weights[row] < n_left:
-            n_left -= weights[row]
-            weights[row] = 0.0
-    for row in range(n_rows):
+        urn.draw(seed, clear(weights), grower.drawn.resize(DRAWS_AT_ONCE))
+        urn.rest_heavy_rows(seed, weights)
+    size = 0
+    for row in range(n_rows):  # No branch: each row is written, and the next overwrites it unless it was drawn.
         rows[size] = row
         size += urn.n_draws == 0 or weights[row] > 0
     grower.frames.span()[0].size = size

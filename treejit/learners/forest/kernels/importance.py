@@ -25,11 +25,14 @@ class SplitScorer(Struct):
 
     @inline
     def find_leaves(self, root: int, rows: Ints, nodes: Ints, active: Ints) -> None:
+        """Set `nodes[i]` to the leaf of `rows[i]`. `active` is scratch, for the `i` that are still on their way."""
         steps = self.walker.steps
         for i in range(len(rows)):
             nodes[i] = root
             active[i] = i
-        n_active = len(rows) * (self.feature[root] >= 0)
+        n_active = len(rows)
+        if self.feature[root] < 0:
+            return
         while n_active:
             n_moving = 0
             for place in range(n_active):
@@ -38,7 +41,7 @@ class SplitScorer(Struct):
                 node = self.walker.follow(steps, nodes[i], key)
                 nodes[i] = node
                 active[n_moving] = i
-                n_moving += first_child_in(steps[2 * node + 1]) != node
+                n_moving += first_child_in(steps[2 * node + 1]) != node  # A leaf is its own first child.
             n_active = n_moving
 
     @inline
@@ -65,7 +68,8 @@ class SplitScorer(Struct):
             return
         for field in range(width):
             step = self.values[child * width + field] - self.values[(child + 1) * width + field]
-            self.gains[self.feature[node]] += step * (left[1 + field] * right[0] - right[1 + field] * left[0]) / own[0]
+            contrast = left[1 + field] * right[0] - right[1 + field] * left[0]
+            self.gains[self.feature[node]] += step * contrast / own[0]
 
 
 @entry

@@ -21,12 +21,12 @@ class TinyNode(Struct):
     gains: Floats  # The same, with the missing rows on the left, and then on the right.
 
     # By lane.
-    has_levels: Floats
+    has_levels: Floats  # Above 0 for a column of levels.
     low: Floats  # The least and greatest bin.
     high: Floats
     tops: Floats  # The highest gain, with the missing rows on the left, and then on the right.
     apart: Floats  # The gain of giving each level a leaf of its own.
-    n_present: Floats
+    n_present: Floats  # The number of levels that have rows.
 
     @classmethod
     def blank(cls) -> "TinyNode":
@@ -34,40 +34,59 @@ class TinyNode(Struct):
 
     @kernel
     def score(self, lanes: Lanes, bins: Bins, columns: Ints, n_levels: Ints, members: Ints, min_leaf: int) -> None:
-        row_bins, n_cuts, any_levels = self.row_bins, LANES * len(members), False
-        for lane in range(LANES):
-            column = columns[lesser(lane, len(columns) - 1)]
-            codes, stride = bins.column_bytes(column)
-            for row in range(len(members) if lane < len(columns) else 0):
-                row_bins[LANES * row + lane] = codes[payload_of(members[row]) * stride]
-            self.has_levels[lane], any_levels = n_levels[column], any_levels | (n_levels[column] > 0)
-        low, high, lanes.n_cuts = splat(1.0 * MAX_BINS), splat(0.0), n_cuts
-        for cut in range(0, n_cuts, LANES):
-            own = load(row_bins, cut)
-            low, high = where(own > low, low, own), where(own > high, own, high)
+        """Set the figures of each lane, for up to LANES columns. `n_levels` is by column of the table."""
+        lanes.n_cuts = LANES * len(members)
+        any_levels = self.read_bins(bins, columns, n_levels, members)
+        low = splat(1.0 * MAX_BINS)
+        high = splat(0.0)
+        for cut in range(0, lanes.n_cuts, LANES):
+            own = load(self.row_bins, cut)
+            low = where(own > low, low, own)
+            high = where(own > high, own, high)
         store(self.low, 0, low)
         store(self.high, 0, high)
-        self.sum_sides(lanes, 1.0)
+        self.sum_sides(lanes, 1.0)  # Without bin 0, so the missing rows go right.
         store(self.tops, LANES, lanes.score_cuts(min_leaf, 0, self.gains[MAX_BINS:]))
         if any_levels:
             self.part_levels(lanes)
         in_use = len(columns) > load(lanes.all_bins, 0)
-        if highest(where(in_use & (low == 0) & (load(self.has_levels, 0) == 0), 1.0, 0.0)):
+        is_ordered = load(self.has_levels, 0) == 0
+        any_missing = highest(where(in_use & is_ordered & (low == 0), 1.0, 0.0)) > 0
+        if any_missing:
             self.sum_sides(lanes, 0.0)
             store(self.tops, 0, lanes.score_cuts(min_leaf, 0, self.gains))
 
     @inline
+    def read_bins(self, bins: Bins, columns: Ints, n_levels: Ints, members: Ints) -> bool:
+        """Set `row_bins` and `has_levels`, and return whether any column has levels. Spare lanes keep stale values."""
+        row_bins = self.row_bins
+        any_levels = False
+        for lane in range(len(columns)):
+            column = columns[lane]
+            codes, stride = bins.column_bytes(column)
+            for row in range(len(members)):
+                row_bins[LANES * row + lane] = codes[payload_of(members[row]) * stride]
+            self.has_levels[lane] = n_levels[column]
+            any_levels |= n_levels[column] > 0
+        return any_levels
+
+    @inline
     def sum_sides(self, lanes: Lanes, first_bin: float) -> None:
         """For each row, sum the rows from `first_bin` up to its own bin; in a column of levels, those of its level."""
-        row_bins, n_rows, has_levels = self.row_bins, lanes.n_rows, load(self.has_levels, 0) > 0
+        row_bins = self.row_bins
+        n_rows = lanes.n_rows
+        has_levels = load(self.has_levels, 0) > 0
         for channel in range(0, lanes.n_channels, 2):
-            pairs, sums = lanes.pairs.span()[channel * n_rows :], lanes.sums[channel * MAX_BINS :]
+            pairs = lanes.pairs.span()[channel * n_rows :]
+            sums = lanes.sums[channel * MAX_BINS :]
             for cut in range(0, LANES * n_rows, LANES):
-                last, firsts, seconds = load(row_bins, cut), splat(0.0), splat(0.0)
-                first = where(has_levels, last, first_bin)
+                high = load(row_bins, cut)
+                low = where(has_levels, high, first_bin)
+                firsts = splat(0.0)
+                seconds = splat(0.0)
                 for row in range(n_rows):
                     own = load(row_bins, LANES * row)
-                    is_left = (own >= first) & (last >= own)
+                    is_left = (own >= low) & (high >= own)
                     firsts = where(is_left, firsts + pairs[2 * row], firsts)
                     seconds = where(is_left, seconds + pairs[2 * row + 1], seconds)
                 store(sums, cut, firsts)
@@ -75,18 +94,24 @@ class TinyNode(Struct):
 
     @inline
     def part_levels(self, lanes: Lanes) -> None:
-        apart, n_present = splat(0.0), splat(0.0)
+        """Set `apart` and `n_present` from the sums of each row's level."""
+        apart = splat(0.0)
+        n_present = splat(0.0)
         for cut in range(0, lanes.n_cuts, LANES):
             loads = load(lanes.sums, cut)
             share = ROW / (loads - weight_of(loads))  # Each row takes an equal part of its level's figures.
-            apart, n_present = apart + share * lanes.squares_at(cut, 0) / weight_of(loads), n_present + share
+            apart = apart + share * lanes.squares_at(cut, 0) / weight_of(loads)
+            n_present = n_present + share
         store(self.apart, 0, apart)
-        store(self.n_present, 0, n_present + 0.5)
+        store(self.n_present, 0, n_present + 0.5)  # So that truncating rounds it.
 
     @inline
     def first_cut(self, lane: int, n_rows: int, missing_right: int, gain: float) -> int:
         """The lowest bin whose cut reaches the gain."""
-        gains, lowest = self.gains[missing_right * MAX_BINS :], 1.0 * MAX_BINS
+        gains = self.gains[missing_right * MAX_BINS :]
+        no_bin = 1.0 * MAX_BINS
+        lowest = no_bin
         for cut in range(lane, LANES * n_rows, LANES):
-            lowest = lesser(lowest, self.row_bins[cut] if gains[cut] >= gain else 1.0 * MAX_BINS)
+            reaching = self.row_bins[cut] if gains[cut] >= gain else no_bin
+            lowest = lesser(lowest, reaching)
         return int(lowest)
