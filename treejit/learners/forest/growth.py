@@ -26,7 +26,7 @@ from treejit.tree.joining import Joiner
 RESAMPLED_PENALTY = 0.8  # Of the 1 that theory gives. More costs real columns with few rows to a level.
 HEAVY_DRAWS = 2  # A row that a tree draws more often than this, on average, would seldom be out of bag.
 NODE_BYTES = 100  # About, without its values.
-BYTES_PER_BATCH = 2**22  # Of nodes. Small trees are collected together, so that they share Python's overhead.
+BYTES_PER_BATCH = 2**22  # Of nodes. Small trees are assembled together, so that they share Python's overhead.
 
 
 @dataclass(frozen=True)
@@ -123,7 +123,7 @@ class ForestLearner(Learner):
         n_trees = self.sampling.n_trees
         weight = self._tree_weight()
         work = n_trees * n_rows * len(self.order)
-        n_threads = max(1, min(n_threads, work // CELLS_UNINTERRUPTED))
+        n_threads = max(1, min(n_threads, work // VALUES_UNINTERRUPTED))
         size = self._batch_size(limits, n_threads)
         n_bags = n_trees if keep_bags else 0
         bags = np.empty((n_bags, math.ceil(n_rows / 8)), np.uint8)
@@ -166,7 +166,7 @@ class ForestLearner(Learner):
             for grower in list(growers.values()):
                 grower.job.stop = True
 
-        on_interrupt = stop if work > CELLS_UNINTERRUPTED else None
+        on_interrupt = stop if work > VALUES_UNINTERRUPTED else None
         with Progress(n_trees, "tree") as progress:
             run_tasks(grow_batch, range(0, n_trees, size), n_threads, on_interrupt)
         nodes = joiner.finish()

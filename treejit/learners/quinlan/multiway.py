@@ -44,15 +44,14 @@ class C45Learner(Learner):
         self.fractional = any(column_keys(columns, feature).min() == MISSING for feature in range(len(order)))
         weighted = self.fractional or target.weights is not None
         super().__init__(features, target, order, class_criterion_maker("entropy", target, weighted))
-        self.min_weight, self.confidence = min_weight, confidence
-        few_levels = (
-            self.n_levels < MANY_LEVELS * (features.n_rows if target.weights is None else target.weights.sum()) - SMALL
-        )
-        self.averaged = (few_levels | (not few_levels.any())).astype(np.uint8)
-        self.is_number, self.is_boolean = (
-            np.array([isinstance(column, kind) for column in features.schema.columns], np.uint8)
-            for kind in (NumberColumn, BooleanColumn)
-        )
+        self.min_weight = min_weight
+        self.confidence = confidence
+        weight = features.n_rows if target.weights is None else target.weights.sum()
+        self.averaged = (self.n_levels < MANY_LEVELS * weight - SMALL).astype(np.uint8)
+        if not self.averaged.any():
+            self.averaged[:] = 1
+        self.is_number = np.array([isinstance(column, NumberColumn) for column in features.schema.columns], np.uint8)
+        self.is_boolean = np.array([isinstance(column, BooleanColumn) for column in features.schema.columns], np.uint8)
 
     def make_grower(self, **shared: Any) -> Grower:
         return C45Grower(
@@ -69,7 +68,8 @@ class C45Learner(Learner):
         tree = collapse_useless(self._grow_in_rows(limits, n_threads, rows))
         if self.confidence is not None and tree.node_count > 1:
             tree = prune_pessimistically(tree, self.columns, self.target, rows, self.confidence)
-        return self._in_given_weights(replace(tree, gain=np.maximum(tree.falls(tree.weight * tree.impurity), 0)))
+        gain = np.maximum(tree.falls(tree.weight * tree.impurity), 0)
+        return self._in_given_weights(replace(tree, gain=gain))
 
     def grow_unpruned(self, limits: Limits, n_threads: int, rows: np.ndarray) -> Tree:
         """With even the splits that correct no row, and with the gains that the grower went by."""
@@ -86,11 +86,13 @@ class C45Learner(Learner):
         cuts = column.cut_between(low, high)
         if isinstance(column, NumberColumn):
             with np.errstate(all="ignore"):
-                below, above = keys_to_floats(low), keys_to_floats(high)
+                below = keys_to_floats(low)
+                above = keys_to_floats(high)
                 middle = below / 2 + above / 2 + np.minimum(SMALL, (above - below) / 4)
             cuts = np.where((below <= middle) & (middle < above), floats_to_keys(middle), low)
         for owner in np.unique(feature).tolist():
-            keys, chosen = np.sort(column_keys(self.columns, owner)), feature == owner
+            keys = np.sort(column_keys(self.columns, owner))
+            chosen = feature == owner
             following = keys.searchsorted(cuts[chosen], side="right")
             cuts[chosen] = keys[following - 1]
             if isinstance(column, NumberColumn):

@@ -49,29 +49,35 @@ def prune_pessimistically(
     pruner.row_labels.resize(len(rows))
     root: Any = pruner.visits.resize(1)
     root[:] = 0
-    root["prunes"], root["size"] = True, len(rows)
+    root["prunes"] = True
+    root["size"] = len(rows)
     while not prune(pruner, ROWS_PER_CALL):
         pass
     return _unlink(pruner, tree)
 
 
 def _link(pruner: Pruner, tree: Tree) -> None:
-    nodes, parent = np.arange(tree.node_count), tree.parent[1:]
+    """Give the pruner the tree as linked lists."""
+    nodes = np.arange(tree.node_count)
+    parent = tree.parent[1:]
     branch = nodes[1:] - tree.first_child[parent]
     labels = branch.copy()
     by_level = (tree.n_levels[parent] > 0) & (tree.missing[parent] == NONE)
     labels[by_level] = tree.level_code[(tree.level_start[parent] + branch)[by_level]]
     links: Any = pruner.links.resize(tree.node_count)
-    links["label"][1:], links["source"] = labels, nodes
+    links["label"][1:] = labels
+    links["source"] = nodes
     links["next_sibling"][1:] = np.where(branch + 1 < tree.n_children[parent], nodes[1:] + 1, NONE)
     links["first_child"] = np.where(tree.n_children > 0, tree.first_child, NONE)
     pruner.counts.resize(tree.value.size)
 
 
 def _unlink(pruner: Pruner, grown: Tree) -> Tree:
+    """The pruner's linked lists as a flat tree."""
     order, n_children = np.empty((2, len(pruner.links)), np.int64)
     n_nodes = list_links(pruner, order, n_children)
-    order, n_children = order[:n_nodes], n_children[:n_nodes].astype(np.int32)
+    order = order[:n_nodes]
+    n_children = n_children[:n_nodes].astype(np.int32)
     links: Any = np.asarray(pruner.links.span())[order]
     counts = pruner.counts.span().reshape(len(pruner.links), -1)[order]
     splits = {name: getattr(grown, name)[links["source"]] for name in LEAF_FIELDS}
@@ -81,7 +87,9 @@ def _unlink(pruner: Pruner, grown: Tree) -> Tree:
     # A raised split may have gained branches, so its levels are read off its children.
     by_level = (splits["n_levels"] > 0) & (splits["missing"] == NONE)
     splits["n_levels"] = np.where(by_level, n_children, splits["n_levels"])
-    kept = splits["n_levels"][0] * (splits["missing"][0] != NONE)  # The levels of a root split on missingness.
+    kept = 0
+    if splits["missing"][0] != NONE:  # A root that splits on missingness keeps its levels.
+        kept = splits["n_levels"][0]
     level_code = np.append(grown.level_code[:kept], links["label"][1:][by_level.repeat(n_children)])
     level_branch = np.append(grown.level_branch[:kept], spans(np.zeros(n_nodes, np.int64), n_children * by_level))
     weight = counts.sum(axis=1)

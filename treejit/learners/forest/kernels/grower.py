@@ -25,7 +25,8 @@ DRAWS_AT_ONCE = 256
 RESTING_SHARE = 1 / 8
 NO_FLOOR = -1e300  # A score that every split beats.
 MARKED_COLUMNS = 63  # `Frame.constant` has a bit for each of the first so many.
-MISSING_LEFT, MISSING_RIGHT = 0, 1  # The branch that the missing rows take.
+MISSING_LEFT = 0  # The branch that the missing rows take.
+MISSING_RIGHT = 1
 LAST_BIN = MAX_BINS - 1  # Also a mask: `(bin - 1) & LAST_BIN` moves the missing rows from bin 0 to the end.
 DISTANCE_MASK = 4 * MAX_BINS - 1  # Turns a negative distance between bins into one above MAX_BINS.
 FIELDS_PER_SORTED_ROW = 24  # Sorting and scanning a row takes as long as scanning this many numbers of a histogram.
@@ -45,7 +46,9 @@ class ForestGrower(CartGrower):
 
     @classmethod
     def of(cls, bins: Bins, max_features: int, **shared: Any) -> "ForestGrower":
-        return cls(first_list=1, bins=bins, max_features=max_features, lanes=Lanes.blank(), tiny=TinyNode.blank(), **shared)
+        return cls(
+            first_list=1, bins=bins, max_features=max_features, lanes=Lanes.blank(), tiny=TinyNode.blank(), **shared
+        )
 
     @inline
     def need(self, column: int) -> float:
@@ -110,9 +113,10 @@ class ForestGrower(CartGrower):
     @inline
     def search_tiny(self, frame: Frame, columns: Ints) -> None:
         """Search up to LANES columns of a tiny node, a column to a lane."""
+        # Pays in deep trees: without it, classifiers take up to 1.4 times as long, and regressors 2.5 times.
         tiny = self.tiny
         n_levels = self.job.n_levels
-        tiny.score(self.lanes, self.bins, columns, n_levels, self.lane(frame, 0), self.criterion.min_leaf)
+        tiny.score(self.lanes, self.bins, columns, n_levels, self.row_list(frame, 0), self.criterion.min_leaf)
         best_lane = 0
         for lane in range(len(columns)):
             column = columns[lane]
@@ -142,9 +146,10 @@ class ForestGrower(CartGrower):
     @inline
     def search_histograms(self, frame: Frame, columns: Ints) -> None:
         """Search up to LANES columns by their histograms, a cut to a lane."""
+        # Pays where the gain is exact, as with Gini and squared error: without it, they take 1.2 to 1.4 times as long.
         lanes = self.lanes
         bins = self.bins
-        members = self.lane(frame, 0)
+        members = self.row_list(frame, 0)
         lanes.fill(bins, columns, members)
         for position in range(len(columns)):
             column = columns[position]
@@ -203,7 +208,7 @@ class ForestGrower(CartGrower):
             return len(self.levels.present) > 1
         criterion = self.criterion
         width = criterion.width
-        members = self.lane(frame, 0)
+        members = self.row_list(frame, 0)
         n_bins = self.bins.n_bins[column]
         codes, stride = self.bins.column_bytes(column)
         if not n_levels and FIELDS_PER_SORTED_ROW * frame.size < n_bins * (width + FIELDS_PER_BIN):
@@ -217,6 +222,7 @@ class ForestGrower(CartGrower):
     @inline
     def search_sorted(self, column: int, codes: Bytes, stride: int, members: Ints) -> bool:
         """Sort the rows by bin, and scan them. Row `r` is in bin `codes[r * stride]`."""
+        # Pays in small nodes that the lanes cannot settle: without it, 20 classes take 1.25 times as long.
         size = len(members)
         keys = self.sorter.keys.resize(size)
         entries = self.sorter.items.resize(size)
@@ -235,6 +241,7 @@ class ForestGrower(CartGrower):
     @inline
     def search_cells(self, column: int, cells: Floats, n_bins: int) -> bool:
         """Scan a histogram, which has a cell of `criterion.width` numbers for each bin, the missing rows' first."""
+        # The only scan for levels and for Dask's sums. It also spares the sort in large nodes.
         criterion = self.criterion
         width = criterion.width
         self.levels.read_histogram(criterion, cells, n_bins)
@@ -266,7 +273,7 @@ class ForestGrower(CartGrower):
     def mark_edge(self, frame: Frame, node: Node) -> None:
         """Set `sides` for the best cut, and give the node its edge."""
         codes, stride = self.bins.column_bytes(self.column)
-        members = self.lane(frame, 0)
+        members = self.row_list(frame, 0)
         sides = self.sides.resize(frame.size)
         shift = int(self.missing != MISSING_LEFT)  # Taking 1 off makes the missing bin the last.
         first_right = self.cut + 1 - shift

@@ -106,7 +106,7 @@ class Lanes(Struct):
 
     @inline
     def copy_mask(self, n_bins: int) -> int:
-        """A mask that takes a multiple of COPY_SIZE to one of a column's copies. It is 0 if the column has no copies."""
+        """A mask that takes a multiple of COPY_SIZE to one of a column's copies, or 0 if it has none."""
         if self.n_rows > COPY_SIZE and 2 * n_bins <= COPY_SIZE:
             return (COPIES - 1) * COPY_SIZE
         return 0

@@ -39,10 +39,16 @@ class Plan:
 
 
 def boost(features: Features, target: Target, plan: Plan, n_threads: int) -> tuple[list[Tree], RuleSet | None]:
-    first = learner = plan.learner(features, tilted(target, plan.costs))
-    labels, own = target.values, np.ones(features.n_rows) if first.target.weights is None else first.target.weights
-    weights, total, rows, so_far = own, own.sum(), None, np.zeros(1)
-    trees, rules = [], []
+    first = plan.learner(features, tilted(target, plan.costs))
+    learner = first
+    labels = target.values
+    own = np.ones(features.n_rows) if first.target.weights is None else first.target.weights
+    weights = own
+    total = own.sum()
+    rows = None
+    votes_so_far = np.zeros(1)
+    trees = []
+    rules = []
     with Progress(plan.trials, "trial") as progress:
         for trial in range(1, plan.trials + 1):
             trees.append(learner.grow(plan.limits, n_threads, rows))
@@ -55,28 +61,34 @@ def boost(features: Features, target: Target, plan: Plan, n_threads: int) -> tup
                 votes += base_vote(votes, learner.target)
             else:
                 votes = TreeVoter(trees[-1:], features.schema, first.order).votes(first.columns, n_threads)
-            wrong, so_far = (choices(votes, plan.costs) != labels) & (weights > 0), so_far + votes
+            wrong = (choices(votes, plan.costs) != labels) & (weights > 0)
+            votes_so_far = votes_so_far + votes
             errors = weights[wrong].sum()
             if errors >= total * (0.5 - TIED):  # No better than a coin. Only a first trial is kept all the same.
-                del trees[max(trial - 1, 1) :], rules[max(trial - 1, 1) :]
+                if trial > 1:
+                    del trees[trial - 1 :]
+                    del rules[trial - 1 :]
                 break
             if errors < FEW_ERRORS or trial == plan.trials:
                 break
             weights = reweighted(weights, wrong, own)
-            if FIRST_REVIEW <= trial == plan.trials // 2:
-                weights = _without_hopeless(weights, so_far, labels, plan)
+            if trial == plan.trials // 2 and trial >= FIRST_REVIEW:
+                weights = _without_hopeless(weights, votes_so_far, labels, plan)
                 rows = np.flatnonzero(weights)
             if trial == 1:
                 least = max(LEAF_SHARE * total / trees[0].n_leaves, NOISE_SHARE * errors**0.5)
             learner = plan.learner(features, replace(first.target, weights=weights), least)
             progress.advance()
-    return trees, pool_rules(rules, first, target) if plan.as_rules else None
+    if not plan.as_rules:
+        return trees, None
+    return trees, pool_rules(rules, first, target)
 
 
 def reweighted(weights: np.ndarray, wrong: np.ndarray, own: np.ndarray) -> np.ndarray:
     """Move the errors' part of the weight halfway to one half. The right rows shrink by a factor, but the wrong ones
     gain by a sum, in proportion to their `own` weights, so that no row's weight can grow exponentially."""
-    errors, right = weights[wrong].sum(), weights[~wrong].sum()
+    errors = weights[wrong].sum()
+    right = weights[~wrong].sum()
     moved = (right - errors) / 4
     return np.where(wrong, weights + own * (moved / own[wrong].sum()), weights * (1 - moved / right))
 
@@ -85,4 +97,6 @@ def _without_hopeless(weights: np.ndarray, votes: np.ndarray, labels: np.ndarray
     """Give up on rows whose class is still far behind: most of them are noise."""
     behind = votes[np.arange(len(labels)), labels] < (HOPELESS - TIED) * votes.max(axis=1)
     kept = np.where(behind & (choices(votes, plan.costs) != labels), 0.0, weights)
-    return kept * (weights.sum() / kept.sum()) if kept.any() else weights
+    if not kept.any():
+        return weights
+    return kept * (weights.sum() / kept.sum())

@@ -14,15 +14,18 @@ from treejit.tree.flat import LEAF_FIELDS, Tree, offsets, spans
 
 
 def as_chains(rules: RuleSet, schema: Schema) -> Ensemble:
-    starts, first_test = offsets(2 * rules.n_tests + 1), offsets(rules.n_tests)
-    n_nodes, rule = starts[-1], np.arange(len(rules)).repeat(rules.n_tests)
+    starts = offsets(2 * rules.n_tests + 1)
+    first_test = offsets(rules.n_tests)
+    n_nodes = starts[-1]
+    rule = np.arange(len(rules)).repeat(rules.n_tests)
     step = np.arange(len(rule)) - first_test[rule]
     column_levels = np.array([column.n_levels for column in schema.columns])[rules.feature]
     least = least_keys(schema)[rules.feature]
     asks_missing = rules.high == MISSING
     is_lower_bound = (column_levels == 0) & (rules.low > least)
     branch = (asks_missing | is_lower_bound).astype(np.int64)  # The one that meets the test.
-    met, failed = starts[rule] + 2 * step + 1 + branch, starts[rule] + 2 * step + 2 - branch
+    met = starts[rule] + 2 * step + 1 + branch
+    failed = starts[rule] + 2 * step + 2 - branch
     split = np.where(step > 0, np.roll(met, 1), starts[rule])
 
     first_level = np.maximum(rules.low, 0)
@@ -40,10 +43,13 @@ def as_chains(rules: RuleSet, schema: Schema) -> Ensemble:
     for name, values in splits.items():
         arrays[name][split] = values
 
-    weight, value, ends = np.full(n_nodes, rules.totals.sum()), np.zeros((n_nodes, len(rules.base))), starts[:-1].copy()
+    weight = np.full(n_nodes, rules.totals.sum())
+    value = np.zeros((n_nodes, len(rules.base)))
+    ends = starts[:-1].copy()
     weight[met] = rules.reach
     weight[failed] = np.maximum(weight[split] - rules.reach, 0)
-    ends[rules.n_tests > 0] = met[first_test[1:][rules.n_tests > 0] - 1]
+    has_tests = rules.n_tests > 0
+    ends[has_tests] = met[first_test[1:][has_tests] - 1]
     value[ends] = rules.votes
     nodes = Tree(
         **arrays,

@@ -21,7 +21,8 @@ def tilted(target: Target, costs: np.ndarray | None) -> Target:
     """The total weight stays as it is, so that the unit of the costs plays no part."""
     if costs is None:
         return target
-    weights, stakes = np.ones(len(target.values)) if target.weights is None else target.weights, _stakes(costs)
+    weights = np.ones(len(target.values)) if target.weights is None else target.weights
+    stakes = _stakes(costs)
     raised = weights * (stakes / stakes.max())[target.values]
     result = replace(target, weights=raised * (weights.sum() / raised.sum()))
     return replace(result, unit=unit_of(result))

@@ -54,7 +54,8 @@ class Clauses:
 
     def conditions(self, schema: Schema) -> list[list[Condition]]:
         """For each rule, one condition for each column that it tests."""
-        tests, rules = zip(self.feature.tolist(), self.low.tolist(), self.high.tolist(), strict=True), []
+        tests = zip(self.feature.tolist(), self.low.tolist(), self.high.tolist(), strict=True)
+        rules = []
         for n_tests in self.n_tests.tolist():
             merged: dict[int, Condition] = {}
             for feature, low, high in islice(tests, n_tests):
@@ -87,8 +88,9 @@ def least_keys(schema: Schema) -> np.ndarray:
 def _condition(column: Column, low: int, high: int) -> Condition:
     missing = high == MISSING
     if not isinstance(column, CategoryColumn):
-        above = LARGEST if missing else low - 1
-        return Interval(column, above, LARGEST if missing else high, missing, missing)
+        if missing:
+            return Interval(column, LARGEST, LARGEST, True, True)
+        return Interval(column, low - 1, high, False, False)
     n_named = len(column.levels)
     codes = np.arange(max(low, 0), min(max(high + 1, 0), n_named))
     if column.has_other and low <= n_named <= high:

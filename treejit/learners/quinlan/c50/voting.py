@@ -22,7 +22,8 @@ class TreeVoter:
 
     def __init__(self, trees: Sequence[Tree], schema: Schema, features: np.ndarray) -> None:
         """For tables that hold these features, which ascend."""
-        self.schema, self.features = schema, features.tolist()
+        self.schema = schema
+        self.features = features.tolist()
         self.members = [MultiwayPredictor(tree, schema, None, "", blends=True) for tree in trees]
         self.slots = [features.searchsorted(tree.features_used).tolist() for tree in trees]
 
@@ -35,7 +36,8 @@ class TreeVoter:
         return within_one(total)
 
     def votes_of(self, row: Mapping[Any, Any]) -> np.ndarray:
-        keys, total = self.schema.encode_row(row, self.features), np.zeros(self.members[0].tree.value.shape[1])
+        keys = self.schema.encode_row(row, self.features)
+        total = np.zeros(self.members[0].tree.value.shape[1])
         for member, slots in zip(self.members, self.slots, strict=True):
             total += member.value_of([keys[slot] for slot in slots])
         return total / len(self.members)
@@ -46,7 +48,9 @@ class RuleVoter:
 
     def __init__(self, rules: RuleSet, schema: Schema) -> None:
         features = np.unique(rules.feature)
-        self.rules, self.schema, self.matcher = rules, schema, rules.matcher(features)
+        self.rules = rules
+        self.schema = schema
+        self.matcher = rules.matcher(features)
         self.features = features.tolist()
         self.storage = [FLOAT64 if isinstance(schema.columns[f], NumberColumn) else KEY for f in self.features]
 
@@ -56,8 +60,10 @@ class RuleVoter:
         return votes
 
     def votes_of(self, row: Mapping[Any, Any]) -> np.ndarray:
-        cells = zip(self.schema.encode_row(row, self.features), self.storage, strict=True)
-        stored = [(np.array([cell], np.int64 if storage == KEY else np.float64), storage) for cell, storage in cells]
+        stored = []
+        for value, storage in zip(self.schema.encode_row(row, self.features), self.storage, strict=True):
+            dtype = np.int64 if storage == KEY else np.float64
+            stored.append((np.array([value], dtype), storage))
         return self.votes(Columns.of(stored, 1), 1)[0]
 
 
@@ -73,11 +79,17 @@ class Committee:
         costs: np.ndarray | None,
         owner: str,
     ) -> None:
-        self.trees, self.rules, self.schema = trees, rules, schema
-        self.classes, self.costs, self.owner = classes, costs, owner
-        self.voter = (
-            TreeVoter(list(trees), schema, trees.nodes.features_used) if rules is None else RuleVoter(rules, schema)
-        )
+        self.trees = trees
+        self.rules = rules
+        self.schema = schema
+        self.classes = classes
+        self.costs = costs
+        self.owner = owner
+        self.voter: TreeVoter | RuleVoter
+        if rules is None:
+            self.voter = TreeVoter(list(trees), schema, trees.nodes.features_used)
+        else:
+            self.voter = RuleVoter(rules, schema)
 
     @cached_property
     def as_trees(self) -> Ensemble:

@@ -22,21 +22,25 @@ from treejit.tree.flat import LEAF, Tree
 def winnow(features: Features, target: Target, plan: Plan, random_state: Any, n_threads: int) -> np.ndarray:
     """A mask of the columns to keep: those that either half's tree uses, and does worse without. If the trees are
     worse for having only these, all are kept."""
-    target, everything = tilted(target, plan.costs), np.ones(len(features.stored), bool)
+    target = tilted(target, plan.costs)
+    everything = np.ones(len(features.stored), bool)
     if features.n_rows < 2:
         return everything
     learner = plan.learner(features, target)
-    folds, useful, before = random_folds(learner, 2, random_state), ~everything, 0.0
+    folds = random_folds(learner, 2, random_state)
+    useful = ~everything
+    before = 0.0
     for grow, judge in folds:
-        trial = _Trial(learner, plan, grow, judge, n_threads)
-        errors = trial.errors()
-        for feature in trial.tree.features_used.tolist():
-            useful[feature] = useful[feature] or trial.errors(without=feature) > errors + SMALL
+        half = _HalfTree(learner, plan, grow, judge, n_threads)
+        errors = half.errors()
+        for feature in half.tree.features_used.tolist():
+            if not useful[feature]:
+                useful[feature] = half.errors(without=feature) > errors + SMALL
         before += errors
     if useful.all() or not useful.any():
         return everything
     learner = plan.learner(_only(features, useful), target)
-    after = sum(_Trial(learner, plan, grow, judge, n_threads).errors() for grow, judge in folds)
+    after = sum(_HalfTree(learner, plan, grow, judge, n_threads).errors() for grow, judge in folds)
     return useful if after <= before + SMALL else everything
 
 
@@ -47,7 +51,9 @@ def boost_on(
     trees, rules = boost(_only(features, kept), target, plan, n_threads)
     position = np.append(np.flatnonzero(kept), LEAF)
     trees = [replace(tree, feature=position[tree.feature].astype(np.int32)) for tree in trees]
-    return trees, None if rules is None else replace(rules, feature=position[rules.feature])
+    if rules is not None:
+        rules = replace(rules, feature=position[rules.feature])
+    return trees, rules
 
 
 def _only(features: Features, kept: np.ndarray) -> Features:
@@ -55,16 +61,23 @@ def _only(features: Features, kept: np.ndarray) -> Features:
     return replace(features, schema=schema, stored=list(compress(features.stored, kept)))
 
 
-class _Trial:
+class _HalfTree:
+    """A tree on the rows `grow`, to be judged on the rows `judge`."""
+
     def __init__(self, learner: C45Learner, plan: Plan, grow: np.ndarray, judge: np.ndarray, n_threads: int) -> None:
-        self.plan, self.n_threads, self.tree = plan, n_threads, learner.grow(plan.limits, n_threads, grow)
-        features, used = learner.features, self.tree.features_used
-        self.voter, self.target = TreeVoter([self.tree], features.schema, used), learner.target.take(judge)
+        self.plan = plan
+        self.n_threads = n_threads
+        self.tree = learner.grow(plan.limits, n_threads, grow)
+        features = learner.features
+        used = self.tree.features_used
+        self.voter = TreeVoter([self.tree], features.schema, used)
+        self.target = learner.target.take(judge)
         self.stored = {f: (features.stored[f][0][judge], features.stored[f][1]) for f in used.tolist()}
 
     def errors(self, without: int | None = None) -> float:
         """The weight of the judging rows that the tree gets wrong, if need be with one column missing."""
-        labels, weights = self.target.values, self.target.weights
+        labels = self.target.values
+        weights = self.target.weights
         blank = np.broadcast_to(np.int64(MISSING), len(labels)), KEY
         columns = Columns.of([blank if f == without else own for f, own in self.stored.items()], len(labels))
         wrong = choices(self.voter.votes(columns, self.n_threads), self.plan.costs) != labels

@@ -6,9 +6,8 @@ with that branch's share. To *beat* a figure is to exceed it by more than SMALL.
 
 import math
 
-from treejit.grow.kernels.grower import LEFT, RIGHT
 from treejit.grow.kernels.records import NONE, Frame, Node
-from treejit.learners.quinlan.kernels.multiway import SMALL, MultiwayGrower
+from treejit.learners.quinlan.kernels.multiway import BOTH, SMALL, MultiwayGrower
 from treejit.primitives.cells import accumulate, clear
 from treejit.primitives.entries import MISSING_RANK, pack, payload_of, slot_of
 from treejit.primitives.keys import MISSING, mirror
@@ -16,30 +15,33 @@ from treejit.runtime import Buffer, Bytes, Ints, Records, Struct, inline, kernel
 from treejit.runtime.intrinsics import as_floats, bits_float, greater, lesser
 
 NEAR = 1e-5  # No cut separates numbers this close, unless that would rule out half of the cuts.
-MOST_SIDE = 25.0
-BELOW_AVERAGE = 1e-3
+SIDE_SHARE = 0.1  # Each side of a cut needs this share of the mean weight of a class,
+MOST_SIDE = 25.0  # but never more weight than this.
+BELOW_AVERAGE = 1e-3  # Bits by which a split may fall short of the average gain.
 
 
 class Candidate(Struct):
+    """A column's best split."""
+
     valid: bool
     gain: float  # In bits.
     ratio: float
-    cut: int
-    list_index: int
+    cut: int  # The place of the last row on the left, in the column's sorted list.
+    list_index: int  # Which of the frame's row lists that is.
 
 
 class C45Grower(MultiwayGrower):
-    min_weight: float
+    min_weight: float  # At least two branches must have this much.
     is_number: Bytes  # By column.
     is_boolean: Bytes  # By column. It is stored as a cut, but judged as two levels.
     averaged: Bytes  # By column. One with very many levels would distort the average gain.
 
-    candidates: Buffer[Records[Candidate]]
-    cuts: Buffer[Ints]
+    candidates: Buffer[Records[Candidate]]  # By column.
+    cuts: Buffer[Ints]  # A sorted list, as `list_cuts` leaves it.
 
     @kernel
     def split(self, frame: Frame, node: Node) -> bool:
-        job, criterion = self.job, self.criterion
+        criterion = self.criterion
         majority = 0.0
         for label in range(criterion.n_values):
             majority = greater(majority, criterion.total.span()[label])
@@ -47,113 +49,182 @@ class C45Grower(MultiwayGrower):
             return False
         if not frame.is_sorted:
             self.sort_lists(frame)
-        candidates, list_index = self.candidates.resize(job.columns.n_columns), self.first_list
-        rows, total_gain, n_averaged = self.rows_by_slot(frame), 0.0, 0
+        if not self.judge_columns(frame):
+            return False
+        best = self.best_column()
+        if best == NONE:
+            return self.split_off_missing(frame, node)
+        candidate = self.candidates.span()[best]
+        node.column = best
+        node.gain = candidate.gain * criterion.weight
+        node.n_children = 2
+        if self.job.n_levels[best]:
+            self.branch_by_level(frame, node, True)
+        else:
+            self.branch_by_cut(frame, node, candidate)
+        return True
+
+    @inline
+    def judge_columns(self, frame: Frame) -> bool:
+        """Fill `candidates`. Returns False if the fit was stopped."""
+        job = self.job
+        candidates = self.candidates.resize(job.columns.n_columns)
+        rows = self.rows_by_slot(frame)
+        list_index = self.first_list
         for column in range(len(candidates)):
-            candidate = candidates[column]
-            candidate.valid, candidate.list_index = False, list_index
             if job.stop:
                 return False
+            candidate = candidates[column]
+            candidate.valid = False
+            candidate.list_index = list_index
             if job.n_levels[column]:
                 self.read_levels(frame, column)
                 self.judge_levels(candidate)
             else:
                 self.judge_cuts(candidate, column, self.row_list(frame, list_index), rows)
                 list_index += 1
-            if candidate.valid and self.averaged[column]:
-                total_gain, n_averaged = total_gain + candidate.gain, n_averaged + 1
-        best, ratio = NONE, 0.0
-        for column in range(len(candidates) if n_averaged else 0):
-            candidate = candidates[column]
-            contends = candidate.valid and candidate.gain >= total_gain / n_averaged - BELOW_AVERAGE
-            if contends and candidate.ratio > ratio + SMALL and candidate.gain * criterion.weight >= job.min_gain:
-                best, ratio = column, candidate.ratio
-        if best == NONE:
-            return self.split_off_missing(frame, node)
-        node.column, node.gain, node.n_children = best, candidates[best].gain * criterion.weight, 2
-        if job.n_levels[best]:
-            self.branch_by_level(frame, node, True)
-            return True
-        entries = self.row_list(frame, candidates[best].list_index)
-        self.column, self.cut, self.missing = best, candidates[best].cut, NONE
-        self.mark_list(frame, node, entries)
-        for i in range(self.cut, len(entries)):
-            if payload_of(entries[i]) == MISSING_RANK:
-                self.sides.span()[slot_of(entries[i])] = LEFT | RIGHT
-        self.branch_by_side(frame)
         return True
 
     @inline
+    def best_column(self) -> int:
+        """The one with the best gain ratio among those of at least average gain, or NONE."""
+        candidates = self.candidates.span()
+        total_gain = 0.0
+        n_averaged = 0
+        for column in range(len(candidates)):
+            if candidates[column].valid and self.averaged[column]:
+                total_gain += candidates[column].gain
+                n_averaged += 1
+        if n_averaged == 0:
+            return NONE
+        least_gain = total_gain / n_averaged - BELOW_AVERAGE
+        best = NONE
+        best_ratio = 0.0
+        for column in range(len(candidates)):
+            candidate = candidates[column]
+            contends = candidate.valid and candidate.gain >= least_gain
+            gains_enough = candidate.gain * self.criterion.weight >= self.job.min_gain
+            if contends and gains_enough and candidate.ratio > best_ratio + SMALL:
+                best = column
+                best_ratio = candidate.ratio
+        return best
+
+    @inline
+    def branch_by_cut(self, frame: Frame, node: Node, candidate: Candidate) -> None:
+        """Send each row to its side of the cut, and the missing rows to both."""
+        entries = self.row_list(frame, candidate.list_index)
+        self.column = node.column
+        self.cut = candidate.cut
+        self.missing = NONE
+        self.mark_list(frame, node, entries)
+        for i in range(self.cut, len(entries)):
+            if payload_of(entries[i]) == MISSING_RANK:
+                self.sides.span()[slot_of(entries[i])] = BOTH
+        self.branch_by_side(frame)
+
+    @inline
     def rate(self, candidate: Candidate, gain: float, branch_logs: float, unknown: float) -> None:
-        """`branch_logs` is Σ w·log2(w) over the branches."""
+        """Set the gain and its ratio. `branch_logs` is Σ w·log2(w) over the branches, `unknown` the missing weight."""
         criterion = self.criterion
         information = criterion.xlogx(criterion.weight) - branch_logs - criterion.xlogx(unknown)
-        candidate.gain, candidate.ratio = gain, gain * criterion.weight / information if information > SMALL else 0.0
+        candidate.gain = gain
+        candidate.ratio = 0.0
+        if information > SMALL:
+            candidate.ratio = gain * criterion.weight / information
 
     @kernel
     def judge_levels(self, candidate: Candidate) -> None:
-        criterion, levels, known = self.criterion, self.levels, clear(self.left.span())
-        reduction, branch_logs, n_large = 0.0, 0.0, 0
-        for i in range(levels.present.span()[0] == 0, len(levels.present)):
+        """Judge a branch for each of the `levels` that were just read."""
+        criterion = self.criterion
+        levels = self.levels
+        known = clear(self.left.span())
+        reduction = 0.0
+        branch_logs = 0.0
+        n_large = 0
+        first_known = 1 if levels.present.span()[0] == 0 else 0  # Bin 0 holds the missing rows.
+        for i in range(first_known, len(levels.present)):
             cell = levels.cell(i, criterion.width)
             accumulate(known, cell, 1.0)
             reduction -= criterion.impurity_in(cell)
             branch_logs += criterion.xlogx(criterion.weight_in(cell))
-            n_large += criterion.weight_in(cell) >= self.min_weight - SMALL
-        gain, weight = (reduction + criterion.impurity_in(known)) / criterion.weight, criterion.weight_in(known)
+            if criterion.weight_in(cell) >= self.min_weight - SMALL:
+                n_large += 1
+        known_weight = criterion.weight_in(known)
+        gain = (reduction + criterion.impurity_in(known)) / criterion.weight
+        if gain * known_weight < SMALL:
+            gain = 0.0
         candidate.valid = n_large >= 2
-        self.rate(candidate, gain if gain * weight >= SMALL else 0.0, branch_logs, criterion.weight - weight)
+        self.rate(candidate, gain, branch_logs, criterion.weight - known_weight)
+
+    @inline
+    def least_side(self, column: int, known_weight: float) -> float:
+        """The weight that each side of a cut must have."""
+        side = SIDE_SHARE * known_weight / self.criterion.n_values
+        if self.is_boolean[column] or side <= self.min_weight + SMALL:
+            return self.min_weight
+        return lesser(side, MOST_SIDE)
 
     @kernel
     def judge_cuts(self, candidate: Candidate, column: int, entries: Ints, rows: Ints) -> None:
-        criterion, absent = self.criterion, clear(self.absent.span())
+        """Find the best cut in the column's sorted list, `entries`. `rows` is by slot."""
+        criterion = self.criterion
+        absent = clear(self.absent.span())
         entries = entries[: self.sum_missing(entries, absent)]
-        weight, impurity, unknown = criterion.weight, criterion.impurity, criterion.weight_in(absent)
-        side = 0.0 if self.is_boolean[column] else 0.1 * (weight - unknown) / criterion.n_values
-        side = self.min_weight if side <= self.min_weight + SMALL else lesser(side, MOST_SIDE)
-        n_cuts = self.list_cuts(column, entries, rows, side - SMALL, weight - unknown - side + SMALL)
+        weight = criterion.weight
+        impurity = criterion.impurity
+        unknown = criterion.weight_in(absent)
+        known = weight - unknown
+        side = self.least_side(column, known)
+        n_cuts = self.list_cuts(column, entries, rows, side - SMALL, known - side + SMALL)
         if n_cuts == 0:
             return
         # For the scan, the node is its known rows.
         accumulate(criterion.total.span(), absent, -1.0)
-        criterion.weight, criterion.impurity = weight - unknown, criterion.impurity_in(criterion.total.span())
+        criterion.weight = known
+        criterion.impurity = criterion.impurity_in(criterion.total.span())
         criterion.tolerance = SMALL * weight
         gain, cut = criterion.scan_rows(self.cuts.span(), 0, len(entries) - 1, clear(self.left.span()), SMALL * weight)
         accumulate(criterion.total.span(), absent, 1.0)
-        criterion.weight, criterion.impurity = weight, impurity
+        criterion.weight = weight
+        criterion.impurity = impurity
         gain = (gain - math.log2(n_cuts)) / weight  # The cost of saying which cut it is.
         if cut < 0 or gain <= SMALL:
-            candidate.valid, candidate.gain, candidate.ratio = self.is_boolean[column] > 0, 0.0, 0.0
+            candidate.valid = self.is_boolean[column] > 0  # As two levels, it still counts toward the average.
+            candidate.gain = 0.0
+            candidate.ratio = 0.0
             return
         left = cut + 1.0
         if criterion.weighted:
             left = 0.0
             for i in range(cut + 1):
                 left += criterion.weights.span()[slot_of(entries[i])]
-        candidate.valid, candidate.cut = True, cut
-        self.rate(candidate, gain, criterion.both_sides(left, weight - unknown), unknown)
+        candidate.valid = True
+        candidate.cut = cut
+        self.rate(candidate, gain, criterion.both_sides(left, known), unknown)
 
     @kernel
     def list_cuts(self, column: int, entries: Ints, rows: Ints, least: float, most: float) -> int:
-        """Copy the list to `cuts` with ranks that change only at the allowed cuts. Returns their number."""
-        if len(entries) < 2 or payload_of(entries[0] ^ entries[len(entries) - 1]) == 0:
+        """Copy the list to `cuts` with ranks that change only at the allowed cuts. Returns their number.
+
+        A cut must have a weight from `least` to `most` on its left."""
+        if len(entries) < 2 or payload_of(entries[0]) == payload_of(entries[len(entries) - 1]):
             return 0
-        cuts, keys, near = self.cuts.resize(len(entries)), self.sorter.keys.resize(len(entries)), -math.inf
+        cuts = self.cuts.resize(len(entries))
+        keys = self.sorter.keys.resize(len(entries))
         values = as_floats(keys)
+        skips_near = False
         if self.is_number[column]:
             for i in range(len(entries)):
                 keys[i] = rows[slot_of(entries[i])]
             self.job.columns.gather(column, keys, keys)
-            n_distinct, n_apart, previous = 0, 0, math.inf
-            for i in range(len(entries)):
-                values[i] = bits_float(mirror(keys[i]))
-                n_distinct, n_apart = n_distinct + (previous < values[i]), n_apart + (previous + NEAR < values[i])
-                previous = values[i]
-            near = NEAR if 2 * n_apart > n_distinct else near
-        weights, weighted, left, n_cuts = self.criterion.weights.span(), self.criterion.weighted, 0.0, 0
+            skips_near = decode_numbers(keys)
+        weights = self.criterion.weights.span()
+        weighted = self.criterion.weighted
+        left = 0.0
+        n_cuts = 0
         for i in range(len(entries)):
-            if i and payload_of(entries[i - 1] ^ entries[i]) != 0 and least <= left <= most:
-                n_cuts += near < 0 or values[i - 1] + near < values[i]
+            if i > 0 and payload_of(entries[i - 1]) != payload_of(entries[i]) and least <= left <= most:
+                n_cuts += not skips_near or values[i - 1] + NEAR < values[i]
             cuts[i] = pack(slot_of(entries[i]), n_cuts)
             left += weights[slot_of(entries[i])] if weighted else 1.0
         return n_cuts
@@ -180,9 +251,29 @@ class C45Grower(MultiwayGrower):
             parting = criterion.xlogx(criterion.weight) - criterion.both_sides(unknown, criterion.weight)
             has_two_sides = lesser(unknown, criterion.weight - unknown) >= self.min_weight
             if has_two_sides and gain > greater(parting - SMALL, self.job.min_gain):
-                node.column, node.gain, node.n_children, node.missing, node.high = column, gain, 2, 1, MISSING
+                node.column = column
+                node.gain = gain
+                node.n_children = 2
+                node.missing = 1
+                node.high = MISSING
                 for code in range(self.job.n_levels[column]):
                     self.routes.extend(1)[0] = pack(code, 0)
                 node.n_levels = self.job.n_levels[column]
                 return True
         return False
+
+
+@inline
+def decode_numbers(keys: Ints) -> bool:
+    """Turn ascending keys into floats, in place. Returns whether most distinct neighbours are over NEAR apart."""
+    values = as_floats(keys)
+    n_distinct = 0
+    n_apart = 0
+    previous = math.inf
+    for i in range(len(keys)):
+        value = bits_float(mirror(keys[i]))
+        values[i] = value
+        n_distinct += previous < value
+        n_apart += previous + NEAR < value
+        previous = value
+    return 2 * n_apart > n_distinct

@@ -10,9 +10,10 @@ from treejit.learners.quinlan.kernels.pessimistic import Pruner
 from treejit.primitives.cells import accumulate, clear
 from treejit.primitives.keys import LARGEST, Columns
 from treejit.runtime import Buffer, Bytes, Floats, Ints, Ints32, Struct, entry, inline, kernel
-from treejit.runtime.intrinsics import bit_length, greater, lesser
+from treejit.runtime.intrinsics import greater, lesser, trailing_zeros
 
 WORD_ROWS = 64
+EVERY_ROW = -1  # A word with all bits set.
 
 
 class Simplifier(Struct):
@@ -30,24 +31,29 @@ class Simplifier(Struct):
     high: Ints
     majority: Ints
 
-    pending: Buffer[Ints]
+    pending: Buffer[Ints]  # A stack of the nodes to visit.
     path: Ints  # By depth.
     failures: Ints  # By depth, a word for every 64 rows.
     bounded_by: Ints  # For each side of each column, the last node whose rule had such a bound.
-    keys: Ints
+    keys: Ints  # By row: scratch for one column.
     active: Buffer[Ints]  # The depths of the conditions that the rule still has.
-    tallies: Buffer[Floats]
+    tallies: Buffer[Floats]  # Pairs of a weight and its errors.
 
     kept: Buffer[Ints]  # The result: the nodes whose conditions make each rule, and then -1 - its class.
 
     @inline
     def enter(self, node: int) -> None:
-        n_rows, low, high = self.columns.n_rows, self.low[node], self.high[node]
-        n_words, keys = len(self.failures) // len(self.path), self.keys
+        """Put the node on the path, and mark the rows that fail its condition."""
+        n_rows = self.columns.n_rows
+        low = self.low[node]
+        high = self.high[node]
+        n_words = len(self.failures) // len(self.path)
+        keys = self.keys
         self.path[self.depth[node]] = node
         self.columns.load(self.column[node], 0, keys)
         for word in range(n_words):
-            met, part = 0, keys[word * WORD_ROWS :]
+            met = 0
+            part = keys[word * WORD_ROWS :]
             for bit in range(lesser(WORD_ROWS, n_rows - word * WORD_ROWS)):
                 met |= int((part[bit] >= low) & (part[bit] <= high)) << bit
             self.failures[self.depth[node] * n_words + word] = ~met
@@ -58,53 +64,66 @@ class Simplifier(Struct):
         self.active.resize(0)
         for depth in range(self.depth[node], 0, -1):
             step = self.path[depth]
-            side = 2 * self.column[step] + (self.high[step] == LARGEST)
+            is_lower_bound = self.high[step] == LARGEST
+            side = 2 * self.column[step] + is_lower_bound
             if self.bounded_by[side] != node:
                 self.bounded_by[side] = node
                 self.active.extend(1)[0] = depth
 
     @inline
-    def tally(self, rows: int, word: int, label: int, cell: Floats) -> None:
-        """Add these rows' weight, and that of the errors among them."""
-        weight, errors = 0.0, 0.0
+    def add_rows(self, rows: int, word: int, label: int, tally: Floats) -> None:
+        """Add to a tally the weight of the rows whose bits are set, and that of the errors among them."""
+        weight = 0.0
+        errors = 0.0
         while rows:
-            row = word * WORD_ROWS + bit_length(rows & -rows) - 1
-            weight, errors = weight + self.weights[row], errors + self.weights[row] * (self.labels[row] != label)
-            rows &= rows - 1
-        cell[0] += weight
-        cell[1] += errors
+            row = word * WORD_ROWS + trailing_zeros(rows)
+            weight += self.weights[row]
+            errors += self.weights[row] * (self.labels[row] != label)
+            rows &= rows - 1  # Clears the lowest bit.
+        tally[0] += weight
+        tally[1] += errors
 
     @kernel
     def count(self, label: int) -> Floats:
         """A tally of the rows that each condition alone keeps out, and then one of those that meet them all."""
-        active, failures, n_words = self.active.span(), self.failures, len(self.failures) // len(self.path)
+        active = self.active.span()
+        failures = self.failures
+        n_words = len(self.failures) // len(self.path)
         tallies = clear(self.tallies.resize(2 * len(active) + 2))
         for word in range(n_words):
-            once, twice = 0, 0
+            once = 0  # The rows that fail at least one condition,
+            twice = 0  # and at least two.
             for i in range(len(active)):
                 failed = failures[active[i] * n_words + word]
-                once, twice = once | failed, twice | (once & failed)
-            if twice != -1:
-                self.tally(~once, word, label, tallies[2 * len(active) :])
+                twice |= once & failed
+                once |= failed
+            if twice != EVERY_ROW:
+                self.add_rows(~once, word, label, tallies[2 * len(active) :])
                 for i in range(len(active)):
-                    self.tally(failures[active[i] * n_words + word] & ~twice, word, label, tallies[2 * i :])
+                    self.add_rows(failures[active[i] * n_words + word] & ~twice, word, label, tallies[2 * i :])
         return tallies
 
     @kernel
     def error_rate(self, weight: float, errors: float) -> float:
-        return self.pruner.estimated_errors(weight, errors) / weight if weight > SMALL else 1.0
+        if weight <= SMALL:
+            return 1.0
+        return self.pruner.estimated_errors(weight, errors) / weight
 
     @inline
     def simplify(self, node: int) -> None:
         """Drop the least useful condition for as long as the estimated error rate does not rise."""
         while len(self.active) > 1:
-            tallies, active = self.count(self.majority[node]), self.active.span()
-            weight, errors = tallies[2 * len(active)], tallies[2 * len(active) + 1]
-            weakest, least = -1, self.error_rate(weight, errors) + 2 * SMALL
+            tallies = self.count(self.majority[node])
+            active = self.active.span()
+            weight = tallies[2 * len(active)]
+            errors = tallies[2 * len(active) + 1]
+            weakest = -1
+            least = self.error_rate(weight, errors) + 2 * SMALL
             for i in range(len(active)):
                 rate = self.error_rate(weight + tallies[2 * i], errors + tallies[2 * i + 1])
                 if rate < least - SMALL:
-                    weakest, least = i, rate
+                    weakest = i
+                    least = rate
             if weakest < 0:
                 break
             for i in range(weakest + 1, len(active)):
@@ -136,7 +155,7 @@ def simplify_paths(simplifier: Simplifier, n_nodes: int) -> bool:
 
 class Matcher(Struct):
     starts: Ints  # Each rule's first condition, and then the number of conditions.
-    column: Ints
+    column: Ints  # These three are by condition.
     low: Ints
     high: Ints
 
@@ -147,10 +166,13 @@ class Matcher(Struct):
         for row in range(n_left):
             rows[row] = row
         for condition in range(self.starts[rule], self.starts[rule + 1]):
-            values, low, high = keys[self.column[condition] * stride :], self.low[condition], self.high[condition]
+            values = keys[self.column[condition] * stride :]
+            low = self.low[condition]
+            high = self.high[condition]
             n_met = 0
             for i in range(n_left):
-                rows[n_met] = row = rows[i]
+                row = rows[i]
+                rows[n_met] = row  # No branch: the next row overwrites it unless it meets the condition.
                 n_met += (values[row] >= low) & (values[row] <= high)
             n_left = n_met
         return rows[:n_left]
@@ -171,7 +193,8 @@ def add_votes(
     matcher: Matcher, votes: Floats, out: Floats, columns: Columns, start: int, stop: int, scratch: Ints
 ) -> None:
     """Add to each row of `out` the `votes` of the rules that it meets."""
-    width, stride = len(out) // columns.n_rows, len(scratch) // (columns.n_columns + 1)
+    width = len(out) // columns.n_rows
+    stride = len(scratch) // (columns.n_columns + 1)
     for first in range(start, stop, stride):
         block = load_block(columns, first, stop, scratch)
         for rule in range(len(matcher.starts) - 1):
@@ -192,12 +215,14 @@ class Census(Struct):
 
 @entry
 def take_census(matcher: Matcher, census: Census, columns: Columns, start: int, stop: int, scratch: Ints) -> None:
-    stride, ends = len(scratch) // (columns.n_columns + 1), census.ends
+    stride = len(scratch) // (columns.n_columns + 1)
+    ends = census.ends
     for first in range(start, stop, stride):
         block = load_block(columns, first, stop, scratch)
         for rule in range(len(ends)):
-            rows, counts = matcher.match(rule, scratch, stride, block), census.counts
-            counts = counts[rule * (len(counts) // len(ends)) :]
+            rows = matcher.match(rule, scratch, stride, block)
+            n_classes = len(census.counts) // len(ends)
+            counts = census.counts[rule * n_classes :]
             for i in range(len(rows)):
                 row = first + rows[i]
                 counts[census.labels[row]] += census.weights[row]
@@ -213,28 +238,30 @@ class Chooser(Struct):
     weights: Floats
     total_weight: float
     starts: Ints  # By rule, into `rows`.
-    rows: Ints32
+    rows: Ints32  # Those that meet each rule.
     votes: Floats  # By rule and class.
-    bits: Floats
+    bits: Floats  # By rule: its length.
     class_bits: float  # To give a wrong row its class.
     uncovered: Floats  # By class: the part of an error that a row counts as if it meets no rule.
 
-    chosen: Bytes
+    chosen: Bytes  # By rule.
     tallies: Floats  # By row and class: the votes of the chosen rules.
-    n_met: Ints32
-    wrong: Floats  # By row.
+    n_met: Ints32  # By row: how many chosen rules it meets.
+    wrong: Floats  # By row: the part of an error that it counts as.
     errors: float
 
     @inline
     def error_with(self, row: int, votes: Floats, sign: int) -> float:
+        """The row's `wrong` if a rule with these votes were taken in (`sign` 1) or out (-1)."""
         label = self.labels[row]
         if self.n_met[row] + sign == 0:
             return self.uncovered[label]
         tallies = self.tallies[row * len(votes) :]
-        own, n_ahead = tallies[label] + sign * votes[label] - SMALL, 0
+        own = tallies[label] + sign * votes[label] - SMALL
+        n_ahead = 0
         for other in range(len(votes)):
             n_ahead += tallies[other] + sign * votes[other] > own
-        return 1.0 if n_ahead > 1 else 0.0
+        return 1.0 if n_ahead > 1 else 0.0  # Its own class is one of them.
 
     @kernel
     def error_bits(self, errors: float) -> float:
@@ -247,11 +274,14 @@ class Chooser(Struct):
 @entry
 def switch_rules(chooser: Chooser, rules: Ints, forced: bool) -> int:
     """Take each of these rules in or out, if that saves bits. Returns how many changed."""
-    width, n_changed = len(chooser.uncovered), 0
+    width = len(chooser.uncovered)
+    n_changed = 0
     for position in range(len(rules)):
         rule = rules[position]
-        rows, sign = chooser.rows[chooser.starts[rule] : chooser.starts[rule + 1]], 1 - 2 * chooser.chosen[rule]
-        votes, errors = chooser.votes[rule * width :][:width], chooser.errors
+        rows = chooser.rows[chooser.starts[rule] : chooser.starts[rule + 1]]
+        sign = -1 if chooser.chosen[rule] else 1
+        votes = chooser.votes[rule * width :][:width]
+        errors = chooser.errors
         for i in range(len(rows)):
             errors += chooser.weights[rows[i]] * (chooser.error_with(rows[i], votes, sign) - chooser.wrong[rows[i]])
         change = chooser.error_bits(errors) - chooser.error_bits(chooser.errors) + sign * chooser.bits[rule]
@@ -260,5 +290,7 @@ def switch_rules(chooser: Chooser, rules: Ints, forced: bool) -> int:
                 chooser.wrong[rows[i]] = chooser.error_with(rows[i], votes, sign)
                 chooser.n_met[rows[i]] += sign
                 accumulate(chooser.tallies[rows[i] * width :][:width], votes, 1.0 * sign)
-            chooser.chosen[rule], chooser.errors, n_changed = sign > 0, errors, n_changed + 1
+            chooser.chosen[rule] = sign > 0
+            chooser.errors = errors
+            n_changed += 1
     return n_changed
