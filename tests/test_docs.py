@@ -1,14 +1,11 @@
-"""The manual's examples run, its links lead somewhere, and its reference leaves nothing out."""
+"""The manual's examples run, and its links lead somewhere."""
 
-import inspect
 import re
 import runpy
 from pathlib import Path
 
 import matplotlib
 import pytest
-
-import treejit
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -32,19 +29,6 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
-
-
-def test_the_reference_names_every_parameter_and_method():
-    words = set(re.findall(r"\w+", (ROOT / "docs" / "api.md").read_text(encoding="utf-8")))
-    names = set(treejit.__all__)
-    for public in map(vars(treejit).get, treejit.__all__):
-        names |= set(inspect.signature(public).parameters)
-        # Only the package's own classes: the others come from scikit-learn, which also adds the set_ methods.
-        owners = [kind for kind in getattr(public, "__mro__", ()) if kind.__module__.startswith("treejit")]
-        for name, member in (pair for kind in owners for pair in vars(kind).items()):
-            if not name.startswith(("_", "set_")) and (inspect.isfunction(member) or isinstance(member, property)):
-                names |= {name, *list(inspect.signature(getattr(member, "fget", member)).parameters)[1:]}
-    assert names - words == set()
 
 
 def test_quickstart_beats_guessing(capsys):

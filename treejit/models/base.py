@@ -16,6 +16,11 @@ from treejit.distributed.lazy import by_partition
 from treejit.distributed.table import Reading, SpreadTable
 from treejit.export.checks import check_schema, require
 from treejit.export.container import FilePath
+from treejit.models.docstrings import document_class
+from treejit.models.hints import (
+    ColumnLike,
+    TableLike,
+)
 from treejit.models.parameters import check_choice
 from treejit.models.saving import SAVED_AS, save
 from treejit.models.scoring import score
@@ -23,7 +28,17 @@ from treejit.runtime.threads import thread_count
 
 
 class Estimator(BaseEstimator):
-    """Attributes that end in an underscore are the fit. Those that a class annotates go into its model files."""
+    """Attributes that end in an underscore are the fit. Those that a class annotates go into its model files.
+
+    Attributes
+    ----------
+    schema_ : Schema
+        The columns of training, and how each is read.
+    observations_ : str
+        What the fit counted as one observation: "rows", "counts" or "distinct".
+    n_observations_ : float
+        How many observations that made.
+    """
 
     _classifies: ClassVar[bool] = False  # Whether y holds labels. If so, the estimator has a `class_weight`.
 
@@ -41,7 +56,10 @@ class Estimator(BaseEstimator):
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
-        if cls.__module__.startswith("treejit.") and "__init__" in vars(cls):
+        if not cls.__module__.startswith("treejit."):
+            return
+        document_class(cls)
+        if "__init__" in vars(cls):
             SAVED_AS[cls.__name__] = cls
 
     def _keep_parameters(self, arguments: dict[str, Any]) -> None:
@@ -55,11 +73,13 @@ class Estimator(BaseEstimator):
 
     @property
     def n_features_in_(self) -> int:
+        """The number of columns in training."""
         self._require_fit()
         return len(self.schema_.columns)
 
     @property
     def feature_names_in_(self) -> np.ndarray:
+        """The names of the columns in training, if they had names."""
         self._require_fit()
         if not self.schema_.named:
             raise AttributeError("feature_names_in_ is defined only after a fit on a table with column names.")
@@ -68,7 +88,10 @@ class Estimator(BaseEstimator):
     def save(self, path: FilePath, *, compress: bool = True) -> None:
         """Write the fitted model to one file, which `treejit.load` opens. The write is atomic, and has no pickle.
 
-        Without `compress`, a forest takes four times the room, saves four times as fast and loads twice as fast.
+        Parameters
+        ----------
+        compress : bool
+            Without it, a forest's file is four times as large, is saved four times as fast and loads twice as fast.
         """
         save(self, path, compress)
 
@@ -183,29 +206,65 @@ class Estimator(BaseEstimator):
 
 
 class Classifier(ClassifierMixin):
-    """Goes before an `Estimator` among the bases. One that is no `TreeModel` has its own `predict_proba`."""
+    """Goes before an `Estimator` among the bases. One that is no `TreeModel` has its own `predict_proba`.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The labels, sorted.
+    """
 
     _classifies: ClassVar[bool] = True
 
     @by_partition
-    def predict_proba(self, X: Any) -> np.ndarray:
-        """Each class's probability for each row, in the order of `classes_`."""
+    def predict_proba(self, X: TableLike) -> np.ndarray:
+        """Each class's probability for each row.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes)
+            The classes are in the order of `classes_`.
+        """
         return self._predictor().values(X, self._threads())
 
     @by_partition
-    def predict_log_proba(self, X: Any) -> np.ndarray:
-        """The logarithm of `predict_proba`; -inf for a probability of 0."""
+    def predict_log_proba(self, X: TableLike) -> np.ndarray:
+        """The logarithm of `predict_proba`.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes)
+            -inf for a probability of 0.
+        """
         with np.errstate(divide="ignore"):
             return np.log(self.predict_proba(X))
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The accuracy."""
+    def score(self, X: TableLike, y: ColumnLike, sample_weight: ColumnLike | None = None) -> float:
+        """The accuracy on these rows.
+
+        Returns
+        -------
+        float
+            The weighted share of the rows whose label is predicted.
+        """
         return score(self, X, y, sample_weight)
 
 
 class Regressor(RegressorMixin):
     """Goes before an `Estimator` among the bases."""
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The R²."""
+    def score(self, X: TableLike, y: ColumnLike, sample_weight: ColumnLike | None = None) -> float:
+        """The R² on these rows.
+
+        Returns
+        -------
+        float
+            1 for a perfect fit, and 0 for one that is as good as the mean of y.
+        """
         return score(self, X, y, sample_weight)
+
+
+# These are no subclasses of `Estimator`, which documents the others.
+document_class(Estimator)
+document_class(Classifier)
+document_class(Regressor)

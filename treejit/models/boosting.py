@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import fields
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -23,6 +23,16 @@ from treejit.learners.boosting.table import BinnedTable
 from treejit.models import class_limits
 from treejit.models.base import Regressor
 from treejit.models.fitted_ensemble import EnsembleClassifier, FittedEnsemble
+from treejit.models.hints import (
+    CategoricalFeatures,
+    ClassWeight,
+    ColumnLike,
+    MaxFeatures,
+    Monotonic,
+    Observations,
+    Seed,
+    TableLike,
+)
 from treejit.models.parameters import (
     check_choice,
     check_directions,
@@ -43,6 +53,38 @@ DEEPEST_SYMMETRIC = 12  # Such a tree has 2**depth leaves, whatever the data.
 
 
 class Boosting(FittedEnsemble):
+    """What the two boosting estimators share.
+
+    Parameters
+    ----------
+    n_estimators : int
+        The most rounds. A round adds one tree or, with more than two classes, one for each class.
+    learning_rate : float
+        The share of each tree's step that is taken.
+    grow_policy : {"depthwise", "leafwise", "symmetric"}
+        Split level by level, split the best leaf first, or give all leaves of a level the same split.
+    max_depth : "auto", int or None
+        The most splits between the root and a leaf. "auto" is 6, unless `max_leaf_nodes` is given or growth is
+        leafwise.
+    max_leaf_nodes : int or None
+        The most leaves of a tree. None sets no limit, but leafwise growth without a `max_depth` has 31.
+    min_samples_leaf : int, float or None
+        The fewest rows in a leaf: a number, or a share. None is 20, and fewer on tables under 1,000 rows. Symmetric
+        trees have no such limit.
+    l2_regularization : float
+        Added to each leaf's hessian, which pulls the steps of small leaves toward 0.
+    subsample : float
+        The share of the rows that is drawn for each round.
+    early_stopping : bool or None
+        Whether to stop once the validation loss no longer falls. None does so only if `fit` gets `X_val` and `y_val`.
+    validation_fraction : float
+        The share of the rows that `early_stopping=True` holds out, if there is no `X_val`.
+    n_iter_no_change : int
+        Stop after this many rounds without progress.
+    tol : float
+        Progress is a fall in the validation loss of this much, times its first value.
+    """
+
     _member_parameters = ("monotonic_cst", "observations")
 
     loss: str
@@ -66,15 +108,30 @@ class Boosting(FittedEnsemble):
 
     def fit(
         self,
-        X: Any,
-        y: Any,
-        sample_weight: Any = None,
+        X: TableLike,
+        y: ColumnLike,
+        sample_weight: ColumnLike | None = None,
         *,
-        X_val: Any = None,
-        y_val: Any = None,
-        sample_weight_val: Any = None,
+        X_val: TableLike | None = None,
+        y_val: ColumnLike | None = None,
+        sample_weight_val: ColumnLike | None = None,
     ) -> Self:
-        """Grow the trees. With `X_val` and `y_val`, stop once the loss on them has stopped falling."""
+        """Grow the trees. X and y may also be Dask collections.
+
+        Parameters
+        ----------
+        X_val : table or None
+            Validation rows. The fit stops once the loss on them has stopped falling.
+        y_val : array-like or None
+            Their target.
+        sample_weight_val : array-like or None
+            Their weights.
+
+        Returns
+        -------
+        self
+            The fitted model.
+        """
         if (X_val is None) != (y_val is None) or (X_val is None and sample_weight_val is not None):
             raise ValueError("X_val and y_val go together, and sample_weight_val needs them. Pass both or neither.")
         if is_dask(X):
@@ -196,49 +253,43 @@ class GradientBoostingClassifier(EnsembleClassifier, Boosting):
 
     Parameters
     ----------
-    n_estimators, learning_rate : the most rounds, and the share of each tree's step that is taken
-    grow_policy : "depthwise", "leafwise" or "symmetric"
-        Split level by level, split the best leaf first, or give all leaves of a level the same split.
-    max_depth, max_leaf_nodes
-        "auto" is depth 6, unless `max_leaf_nodes` is given or growth is leafwise, which has 31 leaves by default.
-    min_samples_leaf
-        None is 20 rows, and fewer on tables under 1,000 rows. Symmetric trees have no such limit.
-    l2_regularization : added to each leaf's hessian
-    subsample : the share of rows drawn for each round
-    max_features : the columns drawn at each node: "sqrt", "log2", a number, a share, or None for all
-    max_bins : up to 255 for each column
-    monotonic_cst : a dict from column name to 1 or -1, for two classes
-    early_stopping : None stops early if `fit` gets a validation set. True otherwise holds out `validation_fraction`.
-    n_iter_no_change, tol
-        Stop after this many rounds in which the validation loss fell by less than `tol` times its first value.
+    loss : {"log_loss"}
+        What is minimised.
 
-    The others are those of `CARTClassifier`.
+    Examples
+    --------
+    >>> import treejit
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True, as_frame=True)
+    >>> model = treejit.GradientBoostingClassifier(n_estimators=20).fit(X, y)
+    >>> model.score(X, y) > 0.9
+    True
     """
 
     def __init__(
         self,
         *,
-        loss: str = "log_loss",
+        loss: Literal["log_loss"] = "log_loss",
         n_estimators: int = 100,
         learning_rate: float = 0.1,
-        grow_policy: str = "depthwise",
-        max_depth: int | str | None = "auto",
+        grow_policy: Literal["depthwise", "leafwise", "symmetric"] = "depthwise",
+        max_depth: int | Literal["auto"] | None = "auto",
         max_leaf_nodes: int | None = None,
         min_samples_leaf: float | None = None,
         l2_regularization: float = 5.0,
         subsample: float = 1.0,
-        max_features: float | str | None = None,
+        max_features: MaxFeatures = None,
         max_bins: int = 255,
-        monotonic_cst: Any = None,
+        monotonic_cst: Monotonic = None,
         early_stopping: bool | None = None,
         validation_fraction: float = 0.1,
         n_iter_no_change: int = 10,
         tol: float = 1e-7,
-        class_weight: Any = None,
-        categorical_features: Any = None,
-        observations: str = "auto",
+        class_weight: ClassWeight = None,
+        categorical_features: CategoricalFeatures = None,
+        observations: Observations = "auto",
         n_jobs: int | None = None,
-        random_state: Any = 0,
+        random_state: Seed = 0,
     ) -> None:
         self._keep_parameters(locals())
 
@@ -248,21 +299,45 @@ class GradientBoostingClassifier(EnsembleClassifier, Boosting):
         return log_loss(len(data.target.classes))
 
     @by_partition
-    def decision_function(self, X: Any) -> np.ndarray:
-        """The raw prediction: the log odds of the second class, or a score for each class."""
+    def decision_function(self, X: TableLike) -> np.ndarray:
+        """The raw prediction for each row.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,) or (n_rows, n_classes)
+            The log-odds of the second of two classes, or a score for each class.
+        """
         return _scores(self._predictor().raw(X, self._threads()))
 
-    def staged_decision_function(self, X: Any) -> Iterator[np.ndarray]:
-        """`decision_function` after each round."""
+    def staged_decision_function(self, X: TableLike) -> Iterator[np.ndarray]:
+        """`decision_function` after each round.
+
+        Yields
+        ------
+        ndarray
+            The result of the first round, then of the first two, and so on.
+        """
         return map(_scores, self._stages(X))
 
-    def staged_predict_proba(self, X: Any) -> Iterator[np.ndarray]:
-        """`predict_proba` after each round."""
+    def staged_predict_proba(self, X: TableLike) -> Iterator[np.ndarray]:
+        """`predict_proba` after each round.
+
+        Yields
+        ------
+        ndarray
+            The result of the first round, then of the first two, and so on.
+        """
         raws = self._stages(X)
         return map(self.ensemble_.result, raws)
 
-    def staged_predict(self, X: Any) -> Iterator[np.ndarray]:
-        """`predict` after each round."""
+    def staged_predict(self, X: TableLike) -> Iterator[np.ndarray]:
+        """`predict` after each round.
+
+        Yields
+        ------
+        ndarray
+            The result of the first round, then of the first two, and so on.
+        """
         raws, classes, is_logistic = self._stages(X), self.classes_, self.ensemble_.link == "logistic"
         return (classes.take(raw[:, 0] > 0 if is_logistic else most_likely(raw)) for raw in raws)
 
@@ -274,34 +349,47 @@ def _scores(raw: np.ndarray) -> np.ndarray:
 class GradientBoostingRegressor(Regressor, Boosting):
     """Second-order gradient boosting for numbers.
 
-    `loss` is "squared_error", "absolute_error", "quantile" (at `quantile`) or "poisson". The other parameters are
-    those of `GradientBoostingClassifier`.
+    Parameters
+    ----------
+    loss : {"squared_error", "absolute_error", "quantile", "poisson"}
+        What is minimised. These predict the mean, the median, a quantile, and the mean of counts.
+    quantile : float
+        The quantile that `loss="quantile"` predicts, between 0 and 1.
+
+    Examples
+    --------
+    >>> import treejit
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> model = treejit.GradientBoostingRegressor(n_estimators=20).fit(X, y)
+    >>> model.score(X, y) > 0.5
+    True
     """
 
     def __init__(
         self,
         *,
-        loss: str = "squared_error",
+        loss: Literal["squared_error", "absolute_error", "quantile", "poisson"] = "squared_error",
         quantile: float = 0.5,
         n_estimators: int = 100,
         learning_rate: float = 0.1,
-        grow_policy: str = "depthwise",
-        max_depth: int | str | None = "auto",
+        grow_policy: Literal["depthwise", "leafwise", "symmetric"] = "depthwise",
+        max_depth: int | Literal["auto"] | None = "auto",
         max_leaf_nodes: int | None = None,
         min_samples_leaf: float | None = None,
         l2_regularization: float = 5.0,
         subsample: float = 1.0,
-        max_features: float | str | None = None,
+        max_features: MaxFeatures = None,
         max_bins: int = 255,
-        monotonic_cst: Any = None,
+        monotonic_cst: Monotonic = None,
         early_stopping: bool | None = None,
         validation_fraction: float = 0.1,
         n_iter_no_change: int = 10,
         tol: float = 1e-7,
-        categorical_features: Any = None,
-        observations: str = "auto",
+        categorical_features: CategoricalFeatures = None,
+        observations: Observations = "auto",
         n_jobs: int | None = None,
-        random_state: Any = 0,
+        random_state: Seed = 0,
     ) -> None:
         self._keep_parameters(locals())
 
@@ -314,7 +402,13 @@ class GradientBoostingRegressor(Regressor, Boosting):
             warn_if_given(self, unused, f"without loss={kind.name!r}")
         return kinds[self.loss](**own)
 
-    def staged_predict(self, X: Any) -> Iterator[np.ndarray]:
-        """`predict` after each round."""
+    def staged_predict(self, X: TableLike) -> Iterator[np.ndarray]:
+        """`predict` after each round.
+
+        Yields
+        ------
+        ndarray
+            The result of the first round, then of the first two, and so on.
+        """
         raws, ensemble = self._stages(X), self.ensemble_
         return (ensemble.result(raw)[:, 0] for raw in raws)

@@ -1,7 +1,7 @@
 """C5.0: C4.5 with boosting, costs, winnowing and rule sets."""
 
 from functools import partial
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -21,6 +21,14 @@ from treejit.learners.quinlan.c50.voting import Committee
 from treejit.learners.quinlan.c50.winnowing import boost_on, winnow
 from treejit.models import class_limits
 from treejit.models.base import Classifier
+from treejit.models.hints import (
+    CategoricalFeatures,
+    ClassWeight,
+    ColumnLike,
+    Observations,
+    Seed,
+    TableLike,
+)
 from treejit.models.multiway import C45Classifier
 from treejit.models.parameters import (
     check_choice,
@@ -57,15 +65,33 @@ class C50Classifier(Classifier, TreeModel[Committee]):
         The most trees, or rule sets, to boost. Boosting stops early at one that is flawless or no better than a coin.
     as_rules : bool
         Predict by short, overlapping rules that are drawn from each tree. `rules()` lists them.
-    costs : dict, DataFrame or array, optional
+    costs : dict, DataFrame, array or None
         `{(true, predicted): cost}`, in which other errors cost 1, or a table with a row for each true class.
         `predict` then gives the class of least expected cost, and the probabilities lean toward the costly classes.
     winnow : bool
-        First drop the columns that do not help. `support_` marks those that were kept.
-    random_state
+        First drop the columns that do not help.
+    min_samples_leaf : int, float or None
+        As for `C45Classifier`, it binds only two branches of a split.
+    random_state : int, RandomState or None
         Divides the rows for winnowing. Nothing else is random.
 
-    The others are those of `C45Classifier`.
+    Attributes
+    ----------
+    support_ : ndarray of shape (n_columns,)
+        True for the columns that winnowing kept.
+    costs_ : ndarray of shape (n_classes, n_classes)
+        The costs, with a row for each true class. Only if `costs` was given.
+    min_samples_leaf_ : int
+        `min_samples_leaf` as a number of rows.
+
+    Examples
+    --------
+    >>> import treejit
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True, as_frame=True)
+    >>> model = treejit.C50Classifier(trials=3).fit(X, y)
+    >>> model.trials_
+    3
     """
 
     trials: int
@@ -92,19 +118,25 @@ class C50Classifier(Classifier, TreeModel[Committee]):
         costs: Any = None,
         winnow: bool = False,
         confidence: float = 0.25,
-        prune: str | None = "pessimistic",
+        prune: Literal["pessimistic"] | None = "pessimistic",
         max_depth: int | None = None,
         min_samples_leaf: float | None = 2,
-        class_weight: Any = None,
-        categorical_features: Any = None,
-        observations: str = "auto",
+        class_weight: ClassWeight = None,
+        categorical_features: CategoricalFeatures = None,
+        observations: Observations = "auto",
         n_jobs: int | None = None,
-        random_state: Any = 0,
+        random_state: Seed = 0,
     ) -> None:
         self._keep_parameters(locals())
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """X may hold numbers, times, text, categories and missing values."""
+    def fit(self, X: TableLike, y: ColumnLike, sample_weight: ColumnLike | None = None) -> Self:
+        """Grow the trees, and draw the rules from them.
+
+        Returns
+        -------
+        self
+            The fitted model.
+        """
         data, n_threads = self._read(X, y, sample_weight), self._threads()
         features, target = data.features, data.target
         assert target.classes is not None
@@ -149,13 +181,18 @@ class C50Classifier(Classifier, TreeModel[Committee]):
         )
 
     @by_partition
-    def votes(self, X: Any) -> np.ndarray:
-        """Each class's votes for each row, which `shap_values` explains. For trees these are the probabilities."""
+    def votes(self, X: TableLike) -> np.ndarray:
+        """Each class's votes for each row, which `shap_values` explains.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes)
+            For trees these are the probabilities. For rules, `predict_proba` is each class's share of them.
+        """
         return self._predictor().votes(X, self._threads())
 
     @by_partition
-    def predict_proba(self, X: Any) -> np.ndarray:
-        """Each class's share of the votes for each row, in the order of `classes_`."""
+    def predict_proba(self, X: TableLike) -> np.ndarray:
         votes = self.votes(X)
         return votes / votes.sum(axis=1, keepdims=True) if "_rules_" in vars(self) else votes
 
@@ -186,11 +223,22 @@ class C50Classifier(Classifier, TreeModel[Committee]):
         """Each column's share of the fall in impurity or, for rules, of the training weight that they cover."""
         return (self._rule_set() or self._nodes_).importances(self.n_features_in_)
 
-    def rules(self, X: Any = None, y: Any = None, sample_weight: Any = None) -> pd.DataFrame:
-        """A row for each rule of each trial: its text, a `query` for `DataFrame.query`, and its training figures.
+    def rules(
+        self, X: TableLike | None = None, y: ColumnLike | None = None, sample_weight: ColumnLike | None = None
+    ) -> pd.DataFrame:
+        """The rules of every trial. Without `as_rules`, these are the trees' own `rules`, one after another.
 
-        With X, the `holdout_` columns count its rows, and with y too, they give the rate on those rows.
-        Without `as_rules`, the table is the trees' own `rules`, one after another.
+        Parameters
+        ----------
+        X : table or None
+            Other rows, which the `holdout_` columns count.
+        y : array-like or None
+            Their labels, for each rule's rate on those rows.
+
+        Returns
+        -------
+        DataFrame
+            A row for each rule: its text, a `query` for `DataFrame.query`, and its training figures.
         """
         rules, owner = self._rule_set(), type(self).__name__
         if rules is None:

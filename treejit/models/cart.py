@@ -1,7 +1,7 @@
 """CART: two-way splits, exact on numbers and times, and by subsets on categories."""
 
 from dataclasses import replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, Self
 
 from treejit.data.features import FREE_LEVELS
 from treejit.data.tables import is_dask
@@ -13,6 +13,16 @@ from treejit.grow.extremes import RARE_BELOW, event_share, ordinary_range
 from treejit.grow.growth import Learner, Limits
 from treejit.grow.selection import LEVEL_PENALTY, Search, leaf_sizes
 from treejit.models.base import Classifier, Regressor
+from treejit.models.hints import (
+    CategoricalFeatures,
+    ClassWeight,
+    ColumnLike,
+    Folds,
+    Monotonic,
+    Observations,
+    Seed,
+    TableLike,
+)
 from treejit.models.parameters import check_choice, check_directions, check_number, draw_seed, warn_if_given
 from treejit.models.single_tree import SingleTree
 
@@ -28,6 +38,20 @@ FEWEST_TO_VALIDATE = 30
 
 
 class Cart(SingleTree):
+    """What the two CART estimators share.
+
+    Parameters
+    ----------
+    prune : {"auto", "cv", None}
+        "cv" chooses the size by cross-validation within the size limits, and None grows to them. "auto" is None if a
+        limit is given or there are under 30 rows, and otherwise "cv".
+    cv_rule : {"min", "1se"}
+        Take the size with the least error, or the smallest within one standard error of it.
+    level_penalty : "auto" or float
+        What a split on categories must gain for each level past two, in units of a random split's gain. "auto" is 1,
+        and 0 is the textbook search.
+    """
+
     criteria: ClassVar[tuple[str, ...]]
     criterion: str
     prune: str | None
@@ -35,8 +59,14 @@ class Cart(SingleTree):
     level_penalty: float | str = "auto"  # The default serves earlier releases' pickles.
     monotonic_cst: Any
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Grow the tree. X may hold numbers, times, text, categories and missing values, and may be a Dask table."""
+    def fit(self, X: TableLike, y: ColumnLike, sample_weight: ColumnLike | None = None) -> Self:
+        """Grow the tree. X and y may also be Dask collections.
+
+        Returns
+        -------
+        self
+            The fitted model.
+        """
         if not is_dask(X):
             return super().fit(X, y, sample_weight)
         check_choice("criterion", self.criterion, self.criteria)
@@ -111,35 +141,20 @@ class Cart(SingleTree):
 class CARTClassifier(Classifier, Cart):
     """A classification tree with exact two-way splits.
 
-    With no size limit given, cross-validation chooses the size. With any, it is scikit-learn's tree on numbers,
+    The size limits are `max_depth`, `min_samples_split`, `min_samples_leaf`, `max_leaf_nodes`, `min_impurity_decrease`
+    and `ccp_alpha`. With none given, cross-validation chooses the size. With any, it is scikit-learn's tree on numbers,
     ties aside.
 
-    Parameters
-    ----------
-    criterion : "gini" or "entropy"
-    max_depth, min_samples_split, min_samples_leaf, max_leaf_nodes, min_impurity_decrease, ccp_alpha
-        The size limits, as in scikit-learn. None means that the limit is not given.
-    prune : "auto", "cv" or None
-        "cv" cross-validates within the limits, and None grows to them. "auto" is None if a limit is given or
-        there are under 30 rows, and otherwise "cv".
-    cv_rule : "min" or "1se"
-        Take the size with the least error, or the smallest within one standard error of it.
-    level_penalty : "auto" or a number
-        What a split on categories must gain for each level past two, in units of a random split's gain. "auto" is 1,
-        and 0 is the textbook search.
-    shrinkage : None, a number of rows, or "cv"
-        Pulls each node's value toward those of its ancestors.
-    cv : None, a number of folds, a splitter or a list of splits
-    monotonic_cst : a dict from column name to 1 or -1
-        The prediction, or the second of two classes' probability, never falls (1) or rises (-1) with that column.
-    class_weight : None, "balanced" or a dict from label to weight
-    categorical_features : names, positions or a mask
-        More columns to treat as categories, such as integer codes.
-    observations : "auto", "rows", "counts" or "distinct"
-        What counts as one observation: each row, each unit of weight, or each set of equal rows. "auto" judges by the
-        table, and `observations_` shows the choice.
-    n_jobs : the number of threads; None for all the cores that this process may use
-    random_state : seeds the folds
+    Examples
+    --------
+    >>> import treejit
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True, as_frame=True)
+    >>> model = treejit.CARTClassifier(max_depth=2).fit(X, y)
+    >>> model.get_n_leaves()
+    3
+    >>> model.score(X, y)
+    0.96
     """
 
     criteria = ("gini", "entropy")
@@ -147,24 +162,24 @@ class CARTClassifier(Classifier, Cart):
     def __init__(
         self,
         *,
-        criterion: str = "gini",
+        criterion: Literal["gini", "entropy"] = "gini",
         max_depth: int | None = None,
         min_samples_split: float | None = None,
         min_samples_leaf: float | None = None,
         max_leaf_nodes: int | None = None,
         min_impurity_decrease: float | None = None,
         ccp_alpha: float | None = None,
-        prune: str | None = "auto",
-        cv_rule: str = "min",
-        level_penalty: float | str = "auto",
-        shrinkage: float | str | None = None,
-        cv: Any = None,
-        monotonic_cst: Any = None,
-        class_weight: Any = None,
-        categorical_features: Any = None,
-        observations: str = "auto",
+        prune: Literal["auto", "cv"] | None = "auto",
+        cv_rule: Literal["min", "1se"] = "min",
+        level_penalty: float | Literal["auto"] = "auto",
+        shrinkage: float | Literal["cv"] | None = None,
+        cv: Folds = None,
+        monotonic_cst: Monotonic = None,
+        class_weight: ClassWeight = None,
+        categorical_features: CategoricalFeatures = None,
+        observations: Observations = "auto",
         n_jobs: int | None = None,
-        random_state: Any = 0,
+        random_state: Seed = 0,
     ) -> None:
         self._keep_parameters(locals())
 
@@ -172,7 +187,23 @@ class CARTClassifier(Classifier, Cart):
 class CARTRegressor(Regressor, Cart):
     """A regression tree with exact two-way splits.
 
-    `criterion` is "squared_error" or "poisson". The other parameters are those of `CARTClassifier`.
+    The size limits are `max_depth`, `min_samples_split`, `min_samples_leaf`, `max_leaf_nodes`, `min_impurity_decrease`
+    and `ccp_alpha`. With none given, cross-validation chooses the size. With any, it is scikit-learn's tree on numbers,
+    ties aside.
+
+    Parameters
+    ----------
+    criterion : {"squared_error", "poisson"}
+        The impurity that a split lowers. "poisson" is for counts and rates, which cannot be negative.
+
+    Examples
+    --------
+    >>> import treejit
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> model = treejit.CARTRegressor(max_depth=2).fit(X, y)
+    >>> model.predict(X[:2]).round().tolist()
+    [226.0, 96.0]
     """
 
     criteria = ("squared_error", "poisson")
@@ -180,22 +211,22 @@ class CARTRegressor(Regressor, Cart):
     def __init__(
         self,
         *,
-        criterion: str = "squared_error",
+        criterion: Literal["squared_error", "poisson"] = "squared_error",
         max_depth: int | None = None,
         min_samples_split: float | None = None,
         min_samples_leaf: float | None = None,
         max_leaf_nodes: int | None = None,
         min_impurity_decrease: float | None = None,
         ccp_alpha: float | None = None,
-        prune: str | None = "auto",
-        cv_rule: str = "min",
-        level_penalty: float | str = "auto",
-        shrinkage: float | str | None = None,
-        cv: Any = None,
-        monotonic_cst: Any = None,
-        categorical_features: Any = None,
-        observations: str = "auto",
+        prune: Literal["auto", "cv"] | None = "auto",
+        cv_rule: Literal["min", "1se"] = "min",
+        level_penalty: float | Literal["auto"] = "auto",
+        shrinkage: float | Literal["cv"] | None = None,
+        cv: Folds = None,
+        monotonic_cst: Monotonic = None,
+        categorical_features: CategoricalFeatures = None,
+        observations: Observations = "auto",
         n_jobs: int | None = None,
-        random_state: Any = 0,
+        random_state: Seed = 0,
     ) -> None:
         self._keep_parameters(locals())

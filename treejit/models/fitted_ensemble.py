@@ -11,6 +11,9 @@ from treejit.export.checks import check_ensemble
 from treejit.export.portable import Portable
 from treejit.models.base import Classifier
 from treejit.models.cart import CARTClassifier, CARTRegressor
+from treejit.models.hints import (
+    TableLike,
+)
 from treejit.models.tree_model import TreeModel
 from treejit.predict.ensemble import EnsemblePredictor
 from treejit.predict.members import leaf_finder
@@ -21,6 +24,14 @@ _LEAF_FINDERS: WeakKeyDictionary[Ensemble, EnsemblePredictor] = WeakKeyDictionar
 
 
 class FittedEnsemble(TreeModel[EnsemblePredictor]):
+    """A model that adds up trees. A subclass writes `fit`.
+
+    Attributes
+    ----------
+    ensemble_ : Ensemble
+        All trees' arrays end to end, with the `base` that they add to.
+    """
+
     _member_parameters: ClassVar[tuple[str, ...]] = ()  # Those that each of `estimators_` takes over.
 
     ensemble_: Ensemble
@@ -38,8 +49,14 @@ class FittedEnsemble(TreeModel[EnsemblePredictor]):
         return self.ensemble_.nodes.importances(self.n_features_in_)
 
     @by_partition
-    def apply(self, X: Any) -> np.ndarray:
-        """(rows, trees): the id of each row's leaf in each tree."""
+    def apply(self, X: TableLike) -> np.ndarray:
+        """Find each row's leaf in each tree.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_trees)
+            The leaves' node ids, each within its tree.
+        """
         self._require_fit()
         if self.ensemble_ not in _LEAF_FINDERS:
             _LEAF_FINDERS[self.ensemble_] = leaf_finder(self.ensemble_, self.schema_, type(self).__name__)
@@ -61,8 +78,7 @@ class FittedEnsemble(TreeModel[EnsemblePredictor]):
 
 class EnsembleClassifier(Classifier, FittedEnsemble):
     @by_partition
-    def predict_proba(self, X: Any) -> np.ndarray:
-        """Each class's probability for each row, in the order of `classes_`."""
+    def predict_proba(self, X: TableLike) -> np.ndarray:
         probabilities = super().predict_proba(X)
         return within_one(probabilities) if self.ensemble_.link == "identity" else probabilities
 

@@ -2,7 +2,7 @@
 
 import copy
 from numbers import Integral
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -13,6 +13,10 @@ from treejit.distributed.lazy import by_partition
 from treejit.export.checks import check_tree, require
 from treejit.export.portable import Portable
 from treejit.models import questions
+from treejit.models.hints import (
+    ColumnLike,
+    TableLike,
+)
 from treejit.models.parameters import check_integer
 from treejit.models.tree_model import TreeModel
 from treejit.predict.single import Predictor
@@ -23,7 +27,19 @@ from treejit.views.text import tree_text
 
 
 class FittedTree(TreeModel[Predictor]):
-    """All that needs the tree alone. `SingleTree` adds what needs the learner too."""
+    """All that needs the tree alone. `SingleTree` adds what needs the learner too.
+
+    Attributes
+    ----------
+    tree_ : Tree
+        The nodes, as one NumPy array for each field.
+    ccp_alpha_ : float
+        The price of a leaf that the tree was pruned by, whether given or chosen.
+    min_samples_leaf_ : int
+        The least size of a leaf, whether given or chosen.
+    shrinkage_ : float
+        The strength of shrinkage, whether given or chosen.
+    """
 
     tree_: Tree
     ccp_alpha_: float
@@ -33,15 +49,35 @@ class FittedTree(TreeModel[Predictor]):
     _most_leaves_: int  # The size that `pruned` gave, which edits keep.
 
     @by_partition
-    def apply(self, X: Any) -> np.ndarray:
-        """The id of each row's leaf."""
+    def apply(self, X: TableLike) -> np.ndarray:
+        """Find each row's leaf.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            The leaves' node ids.
+        """
         return self._predictor().leaves(X, self._threads())
 
     def get_n_leaves(self) -> int:
+        """Count the leaves.
+
+        Returns
+        -------
+        int
+            1 for a tree without a split.
+        """
         self._require_fit()
         return self.tree_.n_leaves
 
     def get_depth(self) -> int:
+        """The most splits between the root and a leaf.
+
+        Returns
+        -------
+        int
+            0 for a tree without a split.
+        """
         self._require_fit()
         return self.tree_.max_depth
 
@@ -52,62 +88,111 @@ class FittedTree(TreeModel[Predictor]):
         return self.tree_.importances(self.n_features_in_)
 
     def to_text(self, max_depth: int | None = None) -> str:
-        """The tree as indented text, with thresholds in full."""
+        """The tree as indented text, with thresholds in full.
+
+        Parameters
+        ----------
+        max_depth : int or None
+            How many levels of the tree are written. None writes all.
+
+        Returns
+        -------
+        str
+            The text, to print.
+        """
         model, max_depth = self._predictor(), check_integer("max_depth", max_depth, 0, optional=True)
         weights = self.tree_.weight[: 1 if model.blends else None]
         counts_rows = not self._weighs_classes() and np.allclose(weights, np.rint(weights), 1e-12, 1e-6)
         return tree_text(model, max_depth, is_weighted=not counts_rows)  # A whole weight reads as copies of its row.
 
     def rules(
-        self, X: Any = None, y: Any = None, sample_weight: Any = None, *, event: Any = None, confidence: float = 0.95
+        self,
+        X: TableLike | None = None,
+        y: ColumnLike | None = None,
+        sample_weight: ColumnLike | None = None,
+        *,
+        event: Any = None,
+        confidence: float = 0.95,
     ) -> pd.DataFrame:
-        """A row for each leaf: its `rule`, a `query` for `DataFrame.query`, and its training figures.
+        """The leaves as a table of segments.
 
-        With X, the queries suit its dtypes and its rows are counted. With y too, the `holdout_` columns give the
-        rate or mean on those rows, with an interval. `rate` is the share of the class `event`: by default 1, True,
-        "yes", "bad" or the rarer of two, and among more, the one that the leaf predicts. With `class_weight`, shares
-        and rates are weighted, and `holdout_unweighted_rate` is the real one.
+        With `class_weight`, shares and rates are weighted, and `holdout_unweighted_rate` is the real one.
+
+        Parameters
+        ----------
+        X : table or None
+            Other rows, such as a hold-out set. The queries then suit its dtypes, and `holdout_` columns count its rows.
+        y : array-like or None
+            Their target. The `holdout_` columns then give the rate or mean on those rows too.
+        event : label or None
+            The class whose share is the `rate`. By default it is 1, True, "yes", "bad" or the rarer of two, and among
+            more, the one that the leaf predicts.
+        confidence : float
+            The level of the interval around each hold-out rate or mean.
+
+        Returns
+        -------
+        DataFrame
+            A row for each leaf: its `rule`, a `query` for `DataFrame.query`, and its training figures.
         """
         return questions.leaf_rules(self, X, y, sample_weight, event, confidence)
 
     def explain(self, row: Any, *, event: Any = None) -> pd.DataFrame:
-        """The conditions that one row met, and how each changed its prediction. The last line is `predict`'s answer.
+        """The conditions that one row met, and how each changed its prediction.
 
-        `row` is a dict, a Series or a table of one row. `probability` is that of the predicted class, or of `event`.
+        Parameters
+        ----------
+        row : dict, Series or table of one row
+            The row to explain.
+        event : label or None
+            The class whose `probability` is followed. By default, the predicted one.
+
+        Returns
+        -------
+        DataFrame
+            A line for each step from the root. The last one is `predict`'s answer.
         """
         return questions.explain_row(self, row, event)
 
     def show(
         self,
-        X: Any = None,
-        y: Any = None,
-        sample_weight: Any = None,
+        X: TableLike | None = None,
+        y: ColumnLike | None = None,
+        sample_weight: ColumnLike | None = None,
         *,
         row: Any = None,
         event: Any = None,
         node: int = 0,
         max_depth: int | None = None,
         max_nodes: int | None = None,
-        theme: str = "auto",
+        theme: Literal["auto", "light", "dark"] = "auto",
     ) -> Picture:
-        """The tree's picture. A notebook displays it; elsewhere, call its `save("tree.html")`.
+        """Draw the tree.
 
         Parameters
         ----------
-        X, y, sample_weight
+        X : table or None
             Data, such as a hold-out set. Its figures go beside those of training, and each split charts its column.
-        row : a dict, a Series or a table of one row
+        y : array-like or None
+            The target of X.
+        row : dict, Series, table of one row or None
             Its path is highlighted.
-        event : a class
+        event : label or None
             Colour by the share of this class. With two classes, the default is 1, True, "yes", "bad" or the rarer.
-        node
-            Start from this node.
-        max_depth
+        node : int
+            The id of the node to start from.
+        max_depth : int or None
             How many levels are unfolded at first. By default, as many as are easy to read.
-        max_nodes
+        max_nodes : int or None
             Folded nodes are included, heaviest first, until the picture holds this many: by default 1,000, or 400
             with data.
-        theme : "auto", "light" or "dark"
+        theme : {"auto", "light", "dark"}
+            The colours. "auto" follows the page.
+
+        Returns
+        -------
+        Picture
+            A notebook displays it. Elsewhere, call its `save("tree.html")`.
         """
         return questions.picture(
             self,
@@ -122,12 +207,46 @@ class FittedTree(TreeModel[Predictor]):
             theme=theme,
         )
 
-    def to_svg(self, X: Any = None, y: Any = None, sample_weight: Any = None, **options: Any) -> str:
-        """The picture as a still SVG. The arguments are those of `show`."""
+    def to_svg(
+        self,
+        X: TableLike | None = None,
+        y: ColumnLike | None = None,
+        sample_weight: ColumnLike | None = None,
+        **options: Any,
+    ) -> str:
+        """The picture of `show`, as a still image.
+
+        Parameters
+        ----------
+        **options
+            Those of `show`.
+
+        Returns
+        -------
+        str
+            The text of an SVG file.
+        """
         return self.show(X, y, sample_weight, **options).to_svg()
 
-    def to_html(self, X: Any = None, y: Any = None, sample_weight: Any = None, **options: Any) -> str:
-        """The picture as a page that needs no other file and no network. The arguments are those of `show`."""
+    def to_html(
+        self,
+        X: TableLike | None = None,
+        y: ColumnLike | None = None,
+        sample_weight: ColumnLike | None = None,
+        **options: Any,
+    ) -> str:
+        """The picture of `show`, as a page that needs no other file and no network.
+
+        Parameters
+        ----------
+        **options
+            Those of `show`.
+
+        Returns
+        -------
+        str
+            The text of an HTML file.
+        """
         return self.show(X, y, sample_weight, **options).to_html()
 
     def _repr_html_inner(self) -> str:

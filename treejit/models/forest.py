@@ -1,7 +1,7 @@
 """Random forests and bagging."""
 
 from dataclasses import replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from sklearn.metrics import r2_score
@@ -16,6 +16,16 @@ from treejit.learners.forest.importances import as_shares
 from treejit.models import class_limits
 from treejit.models.base import Regressor
 from treejit.models.fitted_ensemble import EnsembleClassifier, FittedEnsemble
+from treejit.models.hints import (
+    CategoricalFeatures,
+    ClassWeight,
+    ColumnLike,
+    MaxFeatures,
+    Monotonic,
+    Observations,
+    Seed,
+    TableLike,
+)
 from treejit.models.parameters import (
     check_choice,
     check_directions,
@@ -34,6 +44,25 @@ MOST_DRAWS = 32  # For each row.
 
 
 class Forest(FittedEnsemble):
+    """What the two forests share.
+
+    Parameters
+    ----------
+    n_estimators : int
+        The number of trees.
+    bootstrap : bool
+        Whether each tree's rows are drawn with replacement. Otherwise every tree gets all rows.
+    max_samples : int, float or None
+        How many rows each tree draws: a number, or a share. None is as many as X has.
+    oob_score : bool
+        Whether to predict each row by the trees that did not draw it, and to score those predictions.
+
+    Attributes
+    ----------
+    oob_score_ : float
+        The accuracy or R² of the out-of-bag predictions. Only with `oob_score`.
+    """
+
     _member_parameters = ("criterion", "monotonic_cst", "observations")
 
     criteria: ClassVar[tuple[str, ...]]
@@ -56,8 +85,14 @@ class Forest(FittedEnsemble):
     oob_prediction_: np.ndarray
     oob_decision_function_: np.ndarray
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Grow the trees. X may hold numbers, times, text, categories and missing values."""
+    def fit(self, X: TableLike, y: ColumnLike, sample_weight: ColumnLike | None = None) -> Self:
+        """Grow the trees. X and y may also be Dask collections.
+
+        Returns
+        -------
+        self
+            The fitted model.
+        """
         check_choice("criterion", self.criterion, self.criteria)
         if is_dask(X) and self.oob_score:
             raise ValueError(
@@ -143,17 +178,21 @@ class Forest(FittedEnsemble):
 class RandomForestClassifier(EnsembleClassifier, Forest):
     """The mean class shares of many deep trees, each grown on a bootstrap sample and cut at bin edges.
 
-    Parameters
-    ----------
-    n_estimators : the number of trees
-    max_features : "sqrt", "log2", a number, a share, or None
-        The columns drawn at each node. None takes all, which is plain bagging.
-    bootstrap, max_samples : whether rows are drawn with replacement, and how many (a number or a share)
-    oob_score : sets `oob_score_` and `oob_decision_function_` from the trees that did not draw each row
-    max_bins : up to 255 for each column
-    monotonic_cst : a dict from column name to 1 or -1, for two classes
+    With `max_features=None`, this is plain bagging.
 
-    The others are those of `CARTClassifier`.
+    Attributes
+    ----------
+    oob_decision_function_ : ndarray of shape (n_rows, n_classes)
+        The out-of-bag probabilities, or NaN for a row that every tree drew. Only with `oob_score`.
+
+    Examples
+    --------
+    >>> import treejit
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True, as_frame=True)
+    >>> model = treejit.RandomForestClassifier(n_estimators=20, oob_score=True).fit(X, y)
+    >>> model.oob_score_ > 0.9
+    True
     """
 
     criteria = ("gini", "entropy")
@@ -162,31 +201,50 @@ class RandomForestClassifier(EnsembleClassifier, Forest):
         self,
         *,
         n_estimators: int = 100,
-        criterion: str = "gini",
+        criterion: Literal["gini", "entropy"] = "gini",
         max_depth: int | None = None,
         min_samples_split: float = 2,
         min_samples_leaf: float = 1,
         max_leaf_nodes: int | None = None,
         min_impurity_decrease: float = 0.0,
-        max_features: float | str | None = "sqrt",
+        max_features: MaxFeatures = "sqrt",
         bootstrap: bool = True,
         max_samples: float | None = None,
         oob_score: bool = False,
         max_bins: int = 255,
-        monotonic_cst: Any = None,
-        class_weight: Any = None,
-        categorical_features: Any = None,
-        observations: str = "auto",
+        monotonic_cst: Monotonic = None,
+        class_weight: ClassWeight = None,
+        categorical_features: CategoricalFeatures = None,
+        observations: Observations = "auto",
         n_jobs: int | None = None,
-        random_state: Any = 0,
+        random_state: Seed = 0,
     ) -> None:
         self._keep_parameters(locals())
 
 
 class RandomForestRegressor(Regressor, Forest):
-    """The mean of many deep regression trees. `oob_score` sets `oob_score_` and `oob_prediction_`.
+    """The mean of many deep regression trees, each grown on a bootstrap sample and cut at bin edges.
 
-    `criterion` is "squared_error" or "poisson". The other parameters are those of `RandomForestClassifier`.
+    With `max_features=None`, this is plain bagging.
+
+    Parameters
+    ----------
+    criterion : {"squared_error", "poisson"}
+        The impurity that a split lowers. "poisson" is for counts and rates, which cannot be negative.
+
+    Attributes
+    ----------
+    oob_prediction_ : ndarray of shape (n_rows,)
+        The out-of-bag predictions, or NaN for a row that every tree drew. Only with `oob_score`.
+
+    Examples
+    --------
+    >>> import treejit
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> model = treejit.RandomForestRegressor(n_estimators=20).fit(X, y)
+    >>> len(model.estimators_)
+    20
     """
 
     criteria = ("squared_error", "poisson")
@@ -195,21 +253,21 @@ class RandomForestRegressor(Regressor, Forest):
         self,
         *,
         n_estimators: int = 100,
-        criterion: str = "squared_error",
+        criterion: Literal["squared_error", "poisson"] = "squared_error",
         max_depth: int | None = None,
         min_samples_split: float = 2,
         min_samples_leaf: float = 1,
         max_leaf_nodes: int | None = None,
         min_impurity_decrease: float = 0.0,
-        max_features: float | str | None = 1.0,
+        max_features: MaxFeatures = 1.0,
         bootstrap: bool = True,
         max_samples: float | None = None,
         oob_score: bool = False,
         max_bins: int = 255,
-        monotonic_cst: Any = None,
-        categorical_features: Any = None,
-        observations: str = "auto",
+        monotonic_cst: Monotonic = None,
+        categorical_features: CategoricalFeatures = None,
+        observations: Observations = "auto",
         n_jobs: int | None = None,
-        random_state: Any = 0,
+        random_state: Seed = 0,
     ) -> None:
         self._keep_parameters(locals())

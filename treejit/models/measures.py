@@ -5,8 +5,8 @@ makes the split `x <= threshold`. Missing values are one more branch; with `miss
 out and the gain is scaled by the share that is known, as in C4.5.
 """
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sized
+from typing import Any, Literal, cast
 
 import numpy as np
 import pandas as pd
@@ -15,25 +15,73 @@ from scipy.special import entr
 from treejit.data.tables import Table, refuse_dask
 from treejit.data.training import read_target
 from treejit.data.values import as_levels, read_values
+from treejit.models.docstrings import documented
+from treejit.models.hints import (
+    ColumnLike,
+)
 from treejit.models.parameters import check_choice
 
 Impurity = Callable[[pd.Series], pd.Series]
 
 
-def entropy(y: Any, *, sample_weight: Any = None) -> float:
-    """-Σ p·log2(p) over the shares of y's classes."""
+@documented
+def entropy(y: ColumnLike, *, sample_weight: ColumnLike | None = None) -> float:
+    """-Σ p·log2(p) over the shares of y's classes.
+
+    Returns
+    -------
+    float
+        In bits.
+
+    Examples
+    --------
+    >>> import treejit
+    >>> treejit.entropy(["no", "no", "yes", "yes"])
+    1.0
+    """
     return _mean_impurity(_rows(y, y, None, sample_weight).assign(branch=0), _entropy_terms)
 
 
-def gini(y: Any, *, sample_weight: Any = None) -> float:
-    """1 - Σ p² over the shares of y's classes."""
+@documented
+def gini(y: ColumnLike, *, sample_weight: ColumnLike | None = None) -> float:
+    """1 - Σ p² over the shares of y's classes.
+
+    Returns
+    -------
+    float
+        0 for a single class.
+
+    Examples
+    --------
+    >>> import treejit
+    >>> treejit.gini(["no", "no", "yes", "yes"])
+    0.5
+    """
     return _mean_impurity(_rows(y, y, None, sample_weight).assign(branch=0), _gini_terms)
 
 
+@documented
 def information_gain(
-    x: Any, y: Any, *, threshold: Any = None, sample_weight: Any = None, missing: str = "branch"
+    x: ColumnLike,
+    y: ColumnLike,
+    *,
+    threshold: Any = None,
+    sample_weight: ColumnLike | None = None,
+    missing: Literal["branch", "discount"] = "branch",
 ) -> float:
-    """y's entropy, less the mean entropy of the branches."""
+    """y's entropy, less the mean entropy of the branches.
+
+    Returns
+    -------
+    float
+        In bits.
+
+    Examples
+    --------
+    >>> import treejit
+    >>> treejit.information_gain(["a", "a", "b", "b"], ["no", "no", "yes", "yes"])
+    1.0
+    """
     check_choice("missing", missing, ("branch", "discount"))
     rows = _rows(x, y, threshold, sample_weight)
     used = rows if missing == "branch" else rows[rows["branch"] >= 0]
@@ -41,26 +89,89 @@ def information_gain(
     return max(gain, 0.0) * float(used["weight"].sum() / rows["weight"].sum())
 
 
-def intrinsic_value(x: Any, *, threshold: Any = None, sample_weight: Any = None) -> float:
-    """The entropy of the branch sizes, which C4.5 calls split information. Not the information value of WOE."""
-    rows = _rows(x, np.zeros(len(x), int), threshold, sample_weight)
+@documented
+def intrinsic_value(x: ColumnLike, *, threshold: Any = None, sample_weight: ColumnLike | None = None) -> float:
+    """The entropy of the branch sizes, which C4.5 calls split information. Not the information value of WOE.
+
+    Returns
+    -------
+    float
+        In bits.
+
+    Examples
+    --------
+    >>> import treejit
+    >>> treejit.intrinsic_value(["a", "b", "c", "d"])
+    2.0
+    """
+    rows = _rows(x, np.zeros(len(cast(Sized, x)), int), threshold, sample_weight)
     return _mean_impurity(rows.assign(target=rows["branch"], branch=0), _entropy_terms)
 
 
-def gain_ratio(x: Any, y: Any, *, threshold: Any = None, sample_weight: Any = None, missing: str = "branch") -> float:
-    """Information gain over intrinsic value, or 0 for a single branch."""
+@documented
+def gain_ratio(
+    x: ColumnLike,
+    y: ColumnLike,
+    *,
+    threshold: Any = None,
+    sample_weight: ColumnLike | None = None,
+    missing: Literal["branch", "discount"] = "branch",
+) -> float:
+    """Information gain over intrinsic value, or 0 for a single branch.
+
+    Returns
+    -------
+    float
+        From 0 to 1.
+
+    Examples
+    --------
+    >>> import treejit
+    >>> treejit.gain_ratio(["a", "b", "c", "d"], ["no", "no", "yes", "yes"])
+    0.5
+    """
     gain = information_gain(x, y, threshold=threshold, sample_weight=sample_weight, missing=missing)
     information = intrinsic_value(x, threshold=threshold, sample_weight=sample_weight)
     return gain / information if information > 0 else 0.0
 
 
-def gini_index(x: Any, y: Any, *, threshold: Any = None, sample_weight: Any = None) -> float:
-    """The mean Gini impurity of the branches. Lower is better."""
+@documented
+def gini_index(
+    x: ColumnLike, y: ColumnLike, *, threshold: Any = None, sample_weight: ColumnLike | None = None
+) -> float:
+    """The mean Gini impurity of the branches. Lower is better.
+
+    Returns
+    -------
+    float
+        0 if every branch has a single class.
+
+    Examples
+    --------
+    >>> import treejit
+    >>> treejit.gini_index(["a", "a", "b", "b"], ["no", "yes", "yes", "yes"])
+    0.25
+    """
     return _mean_impurity(_rows(x, y, threshold, sample_weight), _gini_terms)
 
 
-def variance_reduction(x: Any, y: Any, *, threshold: Any = None, sample_weight: Any = None) -> float:
-    """y's variance, less the mean variance of the branches, each weighted by its size."""
+@documented
+def variance_reduction(
+    x: ColumnLike, y: ColumnLike, *, threshold: Any = None, sample_weight: ColumnLike | None = None
+) -> float:
+    """y's variance, less the mean variance of the branches, each weighted by its size.
+
+    Returns
+    -------
+    float
+        In the square of y's unit.
+
+    Examples
+    --------
+    >>> import treejit
+    >>> treejit.variance_reduction(["a", "a", "b", "b"], [1, 1, 5, 5])
+    4.0
+    """
     rows = _rows(x, y, threshold, sample_weight, classify=False)
     deviation = rows["weight"] * (rows["target"] - np.average(rows["target"], weights=rows["weight"]))
     branches = rows.assign(deviation=deviation).groupby("branch").sum()

@@ -1,12 +1,13 @@
 """ID3 and C4.5: a branch for each level."""
 
-from typing import Any
+from typing import Literal
 
 from treejit.data.training import TrainingData
 from treejit.grow.growth import Learner
 from treejit.grow.selection import Search
 from treejit.learners.quinlan.multiway import C45Learner, Id3Learner
 from treejit.models.base import Classifier
+from treejit.models.hints import CategoricalFeatures, ClassWeight, Folds, Observations, Seed
 from treejit.models.parameters import check_choice, check_number, warn_if_given
 from treejit.models.single_tree import SingleTree
 from treejit.predict.single import MultiwayPredictor, Predictor
@@ -16,7 +17,15 @@ class ID3Classifier(Classifier, SingleTree):
     """Quinlan's ID3: multiway splits by information gain, unpruned.
 
     A numeric column gets a two-way cut, and missing values a branch of their own or their best side of a cut.
-    The parameters are those of `CARTClassifier`; `cv` serves `shrinkage="cv"`.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> import treejit
+    >>> X = pd.DataFrame({"outlook": ["sun", "sun", "cloud", "cloud", "rain", "rain"]})
+    >>> model = treejit.ID3Classifier().fit(X, ["no", "no", "yes", "yes", "no", "no"])
+    >>> model.get_n_leaves()
+    3
     """
 
     _is_multiway = True
@@ -30,13 +39,13 @@ class ID3Classifier(Classifier, SingleTree):
         max_leaf_nodes: int | None = None,
         min_impurity_decrease: float | None = None,
         ccp_alpha: float | None = None,
-        shrinkage: float | str | None = None,
-        cv: Any = None,
-        class_weight: Any = None,
-        categorical_features: Any = None,
-        observations: str = "auto",
+        shrinkage: float | Literal["cv"] | None = None,
+        cv: Folds = None,
+        class_weight: ClassWeight = None,
+        categorical_features: CategoricalFeatures = None,
+        observations: Observations = "auto",
         n_jobs: int | None = None,
-        random_state: Any = 0,
+        random_state: Seed = 0,
     ) -> None:
         self._keep_parameters(locals())
 
@@ -52,13 +61,17 @@ class C45Classifier(Classifier, SingleTree):
 
     Parameters
     ----------
-    confidence : above 0, up to 0.5
-        Of the error estimates. A lower one prunes more.
-    prune : "pessimistic" or None
-    min_samples_leaf
-        The weight that at least two branches of a split must have.
+    min_samples_leaf : int, float or None
+        The weight that at least two branches of a split must have: a number, or a share of all rows.
 
-    The others are those of `CARTClassifier`; `cv` serves `shrinkage="cv"`.
+    Examples
+    --------
+    >>> import treejit
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True, as_frame=True)
+    >>> model = treejit.C45Classifier().fit(X, y)
+    >>> model.get_n_leaves()
+    5
     """
 
     _is_multiway = True
@@ -70,20 +83,20 @@ class C45Classifier(Classifier, SingleTree):
         self,
         *,
         confidence: float = 0.25,
-        prune: str | None = "pessimistic",
+        prune: Literal["pessimistic"] | None = "pessimistic",
         max_depth: int | None = None,
         min_samples_split: float | None = None,
         min_samples_leaf: float | None = 2,
         max_leaf_nodes: int | None = None,
         min_impurity_decrease: float | None = None,
         ccp_alpha: float | None = None,
-        shrinkage: float | str | None = None,
-        cv: Any = None,
-        class_weight: Any = None,
-        categorical_features: Any = None,
-        observations: str = "auto",
+        shrinkage: float | Literal["cv"] | None = None,
+        cv: Folds = None,
+        class_weight: ClassWeight = None,
+        categorical_features: CategoricalFeatures = None,
+        observations: Observations = "auto",
         n_jobs: int | None = None,
-        random_state: Any = 0,
+        random_state: Seed = 0,
     ) -> None:
         self._keep_parameters(locals())
 

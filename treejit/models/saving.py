@@ -8,6 +8,7 @@ from typing import Any
 from treejit.data.spelling import warn
 from treejit.export import codec, container
 from treejit.export.checks import require
+from treejit.models.docstrings import documented
 
 SAVED_AS: dict[str, type] = {}  # Every estimator, by the name that its files carry. `Estimator` fills it.
 
@@ -45,8 +46,24 @@ def _checked_path(path: container.FilePath) -> str:
     return os.fsdecode(path)
 
 
+@documented
 def load(path: container.FilePath) -> Any:
-    """Open a file that `save` wrote. The file is validated, and no code in it is run."""
+    """Open a file that `save` wrote. The file is validated, and no code in it is run.
+
+    Returns
+    -------
+    estimator
+        The fitted model, of the class that was saved.
+
+    Examples
+    --------
+    >>> import treejit
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True, as_frame=True)
+    >>> treejit.CARTClassifier(max_depth=2).fit(X, y).save("iris.treejit")
+    >>> treejit.load("iris.treejit").get_n_leaves()
+    3
+    """
     path = _checked_path(path)
     try:
         document, arrays = container.read(path)

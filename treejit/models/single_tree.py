@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterable
 from numbers import Integral
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -20,6 +20,10 @@ from treejit.grow.pruning import Path, reduce_errors, shrunk
 from treejit.grow.selection import STRENGTHS, Choice, Judge, Search, cross_validate, judge_rows, pruning_table
 from treejit.models import class_limits, editing
 from treejit.models.fitted_tree import FittedTree
+from treejit.models.hints import (
+    ColumnLike,
+    TableLike,
+)
 from treejit.models.parameters import (
     check_amount,
     check_integer,
@@ -33,7 +37,19 @@ from treejit.views.plots import plot_pruning
 
 
 class SingleTree(FittedTree):
-    """A subclass gives `_learner`."""
+    """A subclass gives `_learner`.
+
+    Parameters
+    ----------
+    ccp_alpha : float or None
+        The price of a leaf in cost-complexity pruning, as in scikit-learn. A higher one prunes more.
+    shrinkage : float, "cv" or None
+        Pulls each node's value toward those of its ancestors, and a small node's most. The strength is a number of
+        rows, which "cv" chooses by cross-validation.
+    cv : int, splitter, list of splits or None
+        The folds for whatever is cross-validated: `shrinkage="cv"`, and CART's size. For groups, pass
+        `list(GroupKFold().split(X, y, groups))`.
+    """
 
     _is_multiway: ClassVar[bool] = False  # Whether a split has a branch for each level.
 
@@ -46,8 +62,14 @@ class SingleTree(FittedTree):
     shrinkage: float | str | None
     cv: Any
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Grow the tree. X may hold numbers, times, text, categories and missing values."""
+    def fit(self, X: TableLike, y: ColumnLike, sample_weight: ColumnLike | None = None) -> Self:
+        """Grow the tree.
+
+        Returns
+        -------
+        self
+            The fitted model.
+        """
         data = self._read(X, y, sample_weight)
         search, learner = self._search(data, self._limits(data.features.n_rows)), self._learner(data)
         return self._fit_with(data, search, learner, lambda: self._folds(X, y, data, learner))
@@ -80,8 +102,16 @@ class SingleTree(FittedTree):
         self._require_fit()
         return pd.DataFrame(vars(self).get("_cv_table_") or pruning_table(Path(self.tree_), self._classifies))
 
-    def cost_complexity_pruning_path(self, X: Any, y: Any, sample_weight: Any = None) -> Bunch:
-        """`ccp_alphas` and `impurities` of the tree that the size limits give, as in scikit-learn."""
+    def cost_complexity_pruning_path(
+        self, X: TableLike, y: ColumnLike, sample_weight: ColumnLike | None = None
+    ) -> Bunch:
+        """The pruning path of the tree that the size limits give, as in scikit-learn.
+
+        Returns
+        -------
+        sklearn.utils.Bunch
+            `ccp_alphas` at which the tree changes, and the total `impurities` of its leaves at each.
+        """
         data = self._read(X, y, sample_weight)
         limits = self._search(data, self._limits(data.features.n_rows)).limits[0]
         tree = self._learner(data).grow(limits, self._threads())
@@ -96,12 +126,31 @@ class SingleTree(FittedTree):
         nodes: int | Iterable[int] | None = None,
         validation: tuple[Any, ...] | None = None,
     ) -> Self:
-        """A new, smaller model, without refitting. `with_split` keeps to its size. Give one of:
+        """Make a smaller model without refitting. Give exactly one of the arguments.
 
-        alpha: prune as `ccp_alpha` does.
-        n_leaves: keep at most this many leaves, dropping the weakest splits.
-        nodes: make these nodes leaves.
-        validation: (X, y) or (X, y, sample_weight), for reduced-error pruning.
+        Parameters
+        ----------
+        alpha : float or None
+            Prune as `ccp_alpha` does.
+        n_leaves : int or None
+            Keep at most this many leaves, dropping the weakest splits.
+        nodes : int, list of int or None
+            Make these nodes leaves.
+        validation : tuple or None
+            `(X, y)` or `(X, y, sample_weight)`, for reduced-error pruning.
+
+        Returns
+        -------
+        estimator
+            A new model. Its `with_split` keeps to its size.
+
+        Examples
+        --------
+        >>> import treejit
+        >>> from sklearn.datasets import load_iris
+        >>> X, y = load_iris(return_X_y=True, as_frame=True)
+        >>> treejit.CARTClassifier(max_depth=4).fit(X, y).pruned(n_leaves=3).get_n_leaves()
+        3
         """
         self._require_fit()
         if sum(way is not None for way in (alpha, n_leaves, nodes, validation)) != 1:
@@ -130,7 +179,13 @@ class SingleTree(FittedTree):
         return self._with_tree(tree, _most_leaves_=tree.n_leaves)
 
     def plot_pruning(self, ax: Any = None) -> Any:
-        """Draw `pruning_table_`, the error against the number of leaves. Returns the matplotlib Axes."""
+        """Draw `pruning_table_`, the error against the number of leaves.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes that were drawn on.
+        """
         table = self.pruning_table_
         if not self._classifies:
             loss = "half Poisson deviance" if self._loss() == "poisson" else "mean squared error"
@@ -140,30 +195,60 @@ class SingleTree(FittedTree):
             loss = "Brier score"
         return plot_pruning(table, self.get_n_leaves(), loss, ax)
 
-    def splits(self, X: Any, y: Any, node: int = 0, *, sample_weight: Any = None) -> pd.DataFrame:
-        """Each column's best split of the rows that reach a node. The first is the one that growth takes.
+    def splits(
+        self, X: TableLike, y: ColumnLike, node: int = 0, *, sample_weight: ColumnLike | None = None
+    ) -> pd.DataFrame:
+        """Each column's best split of the rows that reach a node.
 
-        `gain` is the fall in impurity at the node, and `gain_ratio` that over the entropy of the branch sizes.
+        Returns
+        -------
+        DataFrame
+            The first split is the one that growth takes. `gain` is the fall in impurity at the node, and `gain_ratio`
+            that over the entropy of the branch sizes.
         """
         return editing.splits(self, X, y, sample_weight, node)
 
     def with_split(
         self,
-        X: Any,
-        y: Any,
+        X: TableLike,
+        y: ColumnLike,
         node: int = 0,
         *,
         feature: Hashable,
         threshold: Any = None,
         categories: Any = None,
-        missing: str | None = None,
-        sample_weight: Any = None,
+        missing: Literal["left", "right"] | None = None,
+        sample_weight: ColumnLike | None = None,
     ) -> Self:
-        """A new model with this split at a node, regrown below it within this model's limits and constraints.
+        """Force a split at a node, and regrow the tree below it within this model's limits and constraints.
 
-        The other splits are kept, and every statistic is that of X and y. The left branch takes the values up to
-        `threshold`, or those in `categories`; with neither, the split is the column's best. Missing values go to the
-        `missing` side, "left" or "right": by default the better one, or both in C4.5.
+        With neither `threshold` nor `categories`, the split is the column's best.
+
+        Parameters
+        ----------
+        feature : str or other column name
+            The column to split.
+        threshold : scalar or None
+            The left branch takes the values up to this one.
+        categories : list or None
+            The left branch takes these levels.
+        missing : {"left", "right", None}
+            The side of the missing values. By default it is the better one, or both in C4.5.
+
+        Returns
+        -------
+        estimator
+            A new model. The other splits are kept, and every statistic is that of X and y.
+
+        Examples
+        --------
+        >>> import treejit
+        >>> from sklearn.datasets import load_iris
+        >>> X, y = load_iris(return_X_y=True, as_frame=True)
+        >>> model = treejit.CARTClassifier(max_depth=2).fit(X, y)
+        >>> edited = model.with_split(X, y, feature="sepal length (cm)", threshold=5.5)
+        >>> int(edited.tree_.feature[0])
+        0
         """
         return editing.with_split(self, X, y, sample_weight, node, feature, threshold, categories, missing)
 

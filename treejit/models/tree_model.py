@@ -1,7 +1,7 @@
 """What every model that is made of trees can do: predict, give SHAP values, and leave Python."""
 
 from collections.abc import Mapping
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Literal, TypeVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -11,6 +11,7 @@ from treejit.export.checks import require
 from treejit.export.portable import Portable, Renames
 from treejit.extras import import_extra
 from treejit.models.base import Estimator
+from treejit.models.hints import TableLike
 from treejit.models.parameters import check_integer
 from treejit.predict.shap import Explainer
 from treejit.tree.ensemble import Ensemble
@@ -28,20 +29,36 @@ class TreeModel(Estimator, Generic[P]):
     """A subclass gives `_make_predictor`, whose result is prepared on first use, and `_portable`."""
 
     @by_partition
-    def predict(self, X: Any) -> np.ndarray:
-        """The class or number for each row. Columns are matched by name."""
+    def predict(self, X: TableLike) -> np.ndarray:
+        """The class or number for each row.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            For a Dask table, a lazy Dask collection.
+        """
         return self._predictor().predictions(X, self._threads())
 
     def predict_one(self, row: Mapping[Any, Any]) -> Any:
-        """The prediction for one row, given as a dict from column name to value."""
+        """The prediction for one row, without the cost of building a table.
+
+        Returns
+        -------
+        label or float
+            What `predict` gives for this row.
+        """
         return self._predictor().prediction_of(row)
 
-    def shap_values(self, X: Any) -> np.ndarray:
+    def shap_values(self, X: TableLike) -> np.ndarray:
         """How much each column moved each row's raw prediction from `expected_value_`, by path-dependent TreeSHAP.
 
-        The raw prediction is the number or the class probabilities for trees and forests, and the margin for
-        boosting. The shape is (rows, columns), or (rows, columns, classes) where it has a figure for each class.
-        Columns are in the order of training.
+        The raw prediction is the number or the class probabilities for trees and forests, and the margin for boosting.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_columns) or (n_rows, n_columns, n_classes)
+            The last axis is there if the raw prediction has a figure for each class. Columns are in the order of
+            training.
         """
         explainer, by_class = self._explainer()
         columns = self.schema_.encode(X, explainer.features.tolist(), self._threads(), type(self).__name__)
@@ -55,20 +72,36 @@ class TreeModel(Estimator, Generic[P]):
         return explainer.expected.copy() if by_class else float(explainer.expected[0])
 
     def plot_importances(self, ax: Any = None, *, max_features: int | None = 20) -> Any:
-        """Draw the largest `feature_importances_` as bars. Returns the matplotlib Axes."""
+        """Draw the largest `feature_importances_` as bars.
+
+        Parameters
+        ----------
+        max_features : int or None
+            The most bars. None draws all.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes that were drawn on.
+        """
         importances, most = self.feature_importances_, check_integer("max_features", max_features, 1, optional=True)
         return plot_importances([name_text(c, self.schema_) for c in self.schema_.columns], importances, most, ax)
 
-    def to_sql(self, dialect: str = "duckdb", output: Any = None, *, names: Renames = None) -> str:
+    def to_sql(
+        self, dialect: Literal["duckdb", "sqlite", "postgres"] = "duckdb", output: Any = None, *, names: Renames = None
+    ) -> str:
         """One SQL expression over the model's columns, for use as in `SELECT <expression> FROM rows`.
 
         Parameters
         ----------
-        dialect : "duckdb", "sqlite" or "postgres"
-        output : "prediction" (the default), a single tree's "leaf", or a class label for its probability
-            If a class is itself called "leaf" or "prediction", write `("leaf",)` or `("probability", "leaf")`.
-        names : dict, optional
-            For columns that have another name in the database.
+        output : "prediction", "leaf", label or None
+            The prediction, which is the default, a single tree's leaf, or the probability of a class. If a class is
+            itself called "leaf" or "prediction", write `("leaf",)` or `("probability", "leaf")`.
+
+        Returns
+        -------
+        str
+            The expression.
         """
         self._require_fit()
         import_extra("sqlglot", "sql", "to_sql")
@@ -77,21 +110,23 @@ class TreeModel(Estimator, Generic[P]):
         return model_sql(self._portable(), dialect, output, names)
 
     def to_onnx(self, *, names: Renames = None, missing_text: str = "") -> Any:
-        """An `onnx.ModelProto` with one input for each column that the model uses.
+        """The model in ONNX, with one input for each column that it uses.
 
-        Its outputs are "prediction", a classifier's "probabilities" and a single tree's "leaf".
-
-        Parameters
-        ----------
-        names : dict, optional
-            For columns whose input should have another name.
-        missing_text : str
-            What stands for a missing value in a text input.
+        Returns
+        -------
+        onnx.ModelProto
+            Its outputs are "prediction", a classifier's "probabilities" and a single tree's "leaf".
         """
         return self._onnx().model_onnx(self._portable(), names, missing_text)
 
-    def onnx_inputs(self, X: Any, *, names: Renames = None, missing_text: str = "") -> dict[str, Any]:
-        """X as the arrays that the model from `to_onnx` takes, given the same options."""
+    def onnx_inputs(self, X: TableLike, *, names: Renames = None, missing_text: str = "") -> dict[str, Any]:
+        """X as the arrays that the model from `to_onnx` takes, given the same options.
+
+        Returns
+        -------
+        dict of ndarray
+            The arrays, by the name of their input.
+        """
         onnx, features = self._onnx(), self._portable().ensemble.nodes.features_used.tolist()
         inputs = onnx.model_inputs(self.schema_, features, names, missing_text)
         return onnx.feeds(inputs, self.schema_, X, self._threads(), type(self).__name__)

@@ -30,13 +30,25 @@ class BinnedEstimator(Planner):
         return None if self._event_is_open_ else self.classes_[self._event_]
 
     def table(self, column: Hashable) -> pd.DataFrame:
-        """One row for each of a column's bins, with its training rows, event rate, WOE and part of the IV."""
+        """Describe a column's bins.
+
+        Returns
+        -------
+        DataFrame
+            One row for each bin, with its training rows, event rate, WOE and part of the IV.
+        """
         feature = self._feature(column)
         self._require_event()
         return pd.DataFrame(self._table(feature)).iloc[self._evidence(feature).shown].reset_index(drop=True)
 
     def summary(self) -> pd.DataFrame:
-        """Each column's IV on the training rows, its number of bins, and the trend of its event rate."""
+        """Describe every column.
+
+        Returns
+        -------
+        DataFrame
+            Each column's IV on the training rows, its number of bins, and the trend of its event rate.
+        """
         self._require_fit()
         found = [self._evidence(feature) for feature in range(self.n_features_in_)]
         rows = [(evidence.iv.sum(), len(evidence.shown), evidence.trend) for evidence in found]
@@ -44,7 +56,13 @@ class BinnedEstimator(Planner):
         return summary.assign(trend=None) if self._event_is_open_ else summary
 
     def plot(self, column: Hashable, ax: Any = None) -> Any:
-        """Draw a column's table with matplotlib, and return the axes."""
+        """Draw a column's `table` with matplotlib.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes that were drawn on.
+        """
         return plot_table(self.table(column), self._name(self._feature(column)), value_text(self.event_), ax)
 
     def __sklearn_tags__(self) -> Any:

@@ -1,12 +1,23 @@
 """The transformer from raw columns to their weight of evidence."""
 
-from typing import Any, Self
+from collections.abc import Mapping
+from typing import Any, Literal, Self
 
 import numpy as np
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 
 from treejit.data.tables import is_dask
 from treejit.distributed.lazy import by_partition
+from treejit.models.docstrings import documented
+from treejit.models.hints import (
+    CategoricalFeatures,
+    ClassWeight,
+    ColumnLike,
+    Observations,
+    Seed,
+    TableLike,
+    Trend,
+)
 from treejit.models.parameters import check_choice
 from treejit.risk.base import BinnedEstimator
 from treejit.risk.prebinned import Prebinned
@@ -19,48 +30,42 @@ class WOEBinner(OneToOneFeatureMixin, TransformerMixin, BinnedEstimator):
     WOE = ln(share of the good / share of the bad). Missing values and each special value have a bin of their own,
     outside the limits below. A level unseen in training gets a WOE of 0.
 
-    Parameters
-    ----------
-    max_bins : the most regular bins of a column, up to 50
-    min_bin_size : the least share of all rows in a regular bin, whatever they weigh
-        "auto" is 5%, but keeps a smaller bin whose event rate differs overwhelmingly from its neighbours'.
-    monotonic : the trend of the event rate, or a dict of them by column
-        "ascending", "descending", "monotonic" (the better of those), "peak", "valley", None (any), or "auto":
-        monotonic unless one turn is clearly better.
-    special_values : a list for all columns, or a dict of lists by column
-    cuts : a dict by column of ascending cuts, or of lists of levels. They are kept exactly as given.
-        None in a list of levels puts the missing values in that group.
-    max_prebins : the number of quantiles among which cuts are chosen, up to 200. A small tree adds its cuts.
-    event : the label that is bad; by default 1, True, "yes", "bad" and the like, or else the clearly rarer one
-    class_weight : None, "balanced" or a dict from label to weight
-    observations : "auto", "rows", "counts" or "distinct"
-        What counts as one observation, as for the trees. `observations_` shows the choice.
-    categorical_features : names, positions or a mask
-        More columns to treat as categories, such as integer codes.
-    n_jobs : the number of threads; None for all the cores that this process may use
-    random_state : seeds the folds of `information_value`; the bins never depend on it
+    Examples
+    --------
+    >>> import treejit
+    >>> from sklearn.datasets import load_breast_cancer
+    >>> X, y = load_breast_cancer(return_X_y=True, as_frame=True)
+    >>> binner = treejit.WOEBinner(max_bins=3, event=0).fit(X[["mean radius"]], y)
+    >>> len(binner.table("mean radius"))
+    3
     """
 
     def __init__(
         self,
         *,
         max_bins: int = 8,
-        min_bin_size: float | str = "auto",
-        monotonic: Any = "auto",
+        min_bin_size: float | Literal["auto"] = "auto",
+        monotonic: Trend | Mapping[Any, Trend] = "auto",
         special_values: Any = None,
         cuts: Any = None,
         max_prebins: int = 200,
         event: Any = None,
-        class_weight: Any = None,
-        observations: str = "auto",
-        categorical_features: Any = None,
+        class_weight: ClassWeight = None,
+        observations: Observations = "auto",
+        categorical_features: CategoricalFeatures = None,
         n_jobs: int | None = None,
-        random_state: Any = 0,
+        random_state: Seed = 0,
     ) -> None:
         self._keep_parameters(locals())
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Find the bins. X may hold numbers, times, text, categories and missing values; y has two labels."""
+    def fit(self, X: TableLike, y: ColumnLike, sample_weight: ColumnLike | None = None) -> Self:
+        """Find the bins. y has two labels.
+
+        Returns
+        -------
+        self
+            The fitted model.
+        """
         prebinned = self._prebin(X, y, sample_weight)
         self._set_fit(**self._binned_fit(prebinned, [evidence for evidence, _ in prebinned.search()]))
         return self
@@ -70,8 +75,19 @@ class WOEBinner(OneToOneFeatureMixin, TransformerMixin, BinnedEstimator):
             return prebin_dask(self, X, y, sample_weight)
         return super()._prebin(X, y, sample_weight)
 
-    def transform(self, X: Any, output: str = "woe") -> Any:
-        """Each value's "woe" or its "bin" label, as `table` shows them. Columns are matched by name."""
+    def transform(self, X: TableLike, output: Literal["woe", "bin"] = "woe") -> Any:
+        """Replace each value by what `table` shows for its bin.
+
+        Parameters
+        ----------
+        output : {"woe", "bin"}
+            The weight of evidence of the bin, or its label.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_columns)
+            Or the table that `set_output` asks for.
+        """
         check_choice("output", output, ("woe", "bin"))
         if output == "woe":
             self._require_event()
@@ -84,8 +100,20 @@ class WOEBinner(OneToOneFeatureMixin, TransformerMixin, BinnedEstimator):
         return result
 
 
-def _fit_transform(self: WOEBinner, X: Any, y: Any = None, **options: Any) -> Any:
-    """Find the bins, and return each value's WOE."""
+@documented
+def _fit_transform(self: WOEBinner, X: TableLike, y: ColumnLike | None = None, **options: Any) -> Any:
+    """Find the bins, and return each value's WOE.
+
+    Parameters
+    ----------
+    **options
+        The `sample_weight` of `fit`.
+
+    Returns
+    -------
+    ndarray of shape (n_rows, n_columns)
+        Or the table that `set_output` asks for.
+    """
     if is_dask(X):
         return self.fit(X, y, **options).transform(X)
     return TransformerMixin.fit_transform(self, X, y, **options)

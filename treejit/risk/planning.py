@@ -34,6 +34,36 @@ def open_event_error(classes: np.ndarray) -> ValueError:
 
 
 class Planner(Estimator):
+    """Turns the parameters of binning into a search for each column.
+
+    Parameters
+    ----------
+    max_bins : int
+        The most regular bins of a column, up to 50.
+    min_bin_size : "auto" or float
+        The least share of all rows in a regular bin, whatever they weigh. "auto" is 5%, but keeps a smaller bin whose
+        event rate differs overwhelmingly from its neighbours'.
+    monotonic : {"auto", "ascending", "descending", "monotonic", "peak", "valley", None} or dict
+        The trend of the event rate, or a dict of them by column. "monotonic" is the better of ascending and
+        descending, None allows any trend, and "auto" is monotonic unless one turn is clearly better.
+    special_values : list, dict or None
+        Values that each get a bin of their own: a list for all columns, or a dict of lists by column.
+    cuts : dict or None
+        By column, ascending cuts or lists of levels, which are kept exactly as given. None in a list of levels puts
+        the missing values in that group.
+    max_prebins : int
+        The number of quantiles among which cuts are chosen, up to 200. A small tree adds its cuts.
+    event : label or None
+        The label that is bad. By default it is 1, True, "yes", "bad" and the like, or else the clearly rarer one.
+    random_state : int, RandomState or None
+        Seeds the folds of `information_value`. The bins never depend on it.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (2,)
+        The two labels, sorted.
+    """
+
     _classifies = True
 
     max_bins: int

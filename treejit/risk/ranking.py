@@ -13,18 +13,44 @@ from treejit.data.tables import read_table
 from treejit.distributed.cart import spread_folds
 from treejit.grow.folds import Fold, given_folds, random_folds
 from treejit.grow.growth import Layout
+from treejit.models.docstrings import documented
+from treejit.models.hints import (
+    ColumnLike,
+    Folds,
+    TableLike,
+)
 from treejit.models.parameters import check_integer, check_seed, check_splitter, draw_seed
 from treejit.risk.binner import WOEBinner
 from treejit.risk.prebinned import Prebinned
 from treejit.risk.spread import DaskPrebinned
 
 
-def information_value(X: Any, y: Any, sample_weight: Any = None, *, cv: Any = 5, **binning: Any) -> pd.DataFrame:
-    """Every column's information value, best first. `binning` takes the parameters of `WOEBinner`.
+@documented
+def information_value(
+    X: TableLike, y: ColumnLike, sample_weight: ColumnLike | None = None, *, cv: Folds = 5, **binning: Any
+) -> pd.DataFrame:
+    """Rank the columns by their information value.
 
-    `iv` is that of the best bins on all rows, which flatters a weak column. `cv_iv` is what holds on
-    rows that the bins were not fitted on, and sets the order. `cv` is a number of folds, a splitter or a list of
-    splits; with None there is no `cv_iv`, and `iv` sets the order.
+    Parameters
+    ----------
+    cv : int, splitter, list of splits or None
+        The folds. With None there is no `cv_iv`, and `iv` sets the order.
+    **binning
+        The parameters of `WOEBinner`.
+
+    Returns
+    -------
+    DataFrame
+        A row for each column, best first. `iv` is that of the best bins on all rows, which flatters a weak column.
+        `cv_iv` is what holds on rows that the bins were not fitted on, and sets the order.
+
+    Examples
+    --------
+    >>> import treejit
+    >>> from sklearn.datasets import load_breast_cancer
+    >>> X, y = load_breast_cancer(return_X_y=True, as_frame=True)
+    >>> treejit.information_value(X[["texture error", "mean radius"]], y, event=0).index.tolist()
+    ['mean radius', 'texture error']
     """
     binner = WOEBinner(**binning)
     prebinned = binner._prebin(X, y, sample_weight)

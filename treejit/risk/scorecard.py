@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -16,6 +16,7 @@ from treejit.export.checks import require
 from treejit.export.portable import Renames
 from treejit.extras import import_extra
 from treejit.models.base import Classifier
+from treejit.models.hints import CategoricalFeatures, ClassWeight, ColumnLike, Observations, Seed, TableLike, Trend
 from treejit.models.parameters import check_flag, check_integer, check_number
 from treejit.risk.base import BinnedEstimator
 from treejit.risk.card import Card
@@ -31,17 +32,38 @@ FARTHEST = 1e12  # Bounds the scale's parameters, so that points stay finite and
 class Scorecard(Classifier, BinnedEstimator):
     """Bins each column, fits a logistic regression to the WOE values, and scales it to points. More is safer.
 
-        points = base_points + pdo · log2(odds of good / base_odds)
+    The scale is `points = base_points + pdo · log2(odds of good / base_odds)`. The parameters of binning are those of
+    `WOEBinner`, so `Scorecard(**binner.get_params())` finds the same bins.
 
     Parameters
     ----------
-    base_points, base_odds : a row whose odds of good to bad are `base_odds` to 1 scores `base_points`
-    pdo : the points that double the odds
-    round_points : whether each bin's points are whole. Probabilities then follow the rounded points.
-    C : the inverse strength of the L2 penalty: the fit minimises C · (sum of log losses) + ½ |coef|²
-        No coefficient may turn its column's evidence round: such a column gets no points.
+    base_points : float
+        The score of a row whose odds of good to bad are `base_odds` to 1.
+    base_odds : float
+        The odds that score `base_points`.
+    pdo : float
+        The points that double the odds.
+    round_points : bool
+        Whether each bin's points are whole. Probabilities then follow the rounded points.
+    C : float
+        The inverse strength of the L2 penalty: the fit minimises `C · (sum of log losses) + ½ |coef|²`. No coefficient
+        may turn its column's evidence round: such a column gets no points.
 
-    The other parameters are those of `WOEBinner`, so `Scorecard(**binner.get_params())` finds the same bins.
+    Attributes
+    ----------
+    coef_ : ndarray of shape (1, n_columns)
+        The coefficient of each column's WOE, in the log-odds of the later class.
+    intercept_ : ndarray of shape (1,)
+        The constant of those log-odds.
+
+    Examples
+    --------
+    >>> import treejit
+    >>> from sklearn.datasets import load_breast_cancer
+    >>> X, y = load_breast_cancer(return_X_y=True, as_frame=True)
+    >>> card = treejit.Scorecard(event=0).fit(X[["mean radius", "mean texture"]], y)
+    >>> bool(card.evaluate(X, y)["auc"] > 0.9)
+    True
     """
 
     base_points: float
@@ -64,22 +86,28 @@ class Scorecard(Classifier, BinnedEstimator):
         round_points: bool = False,
         C: float = 1.0,
         max_bins: int = 8,
-        min_bin_size: float | str = "auto",
-        monotonic: Any = "auto",
+        min_bin_size: float | Literal["auto"] = "auto",
+        monotonic: Trend | Mapping[Any, Trend] = "auto",
         special_values: Any = None,
         cuts: Any = None,
         max_prebins: int = 200,
         event: Any = None,
-        class_weight: Any = None,
-        observations: str = "auto",
-        categorical_features: Any = None,
+        class_weight: ClassWeight = None,
+        observations: Observations = "auto",
+        categorical_features: CategoricalFeatures = None,
         n_jobs: int | None = None,
-        random_state: Any = 0,
+        random_state: Seed = 0,
     ) -> None:
         self._keep_parameters(locals())
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Find the bins and their points. X may hold numbers, times, text, categories and missing values."""
+    def fit(self, X: TableLike, y: ColumnLike, sample_weight: ColumnLike | None = None) -> Self:
+        """Find the bins and their points. y has two labels.
+
+        Returns
+        -------
+        self
+            The fitted model.
+        """
         factor = check_number("pdo", self.pdo, 1 / FARTHEST, FARTHEST) / math.log(2)
         odds = check_number("base_odds", self.base_odds, 1 / FARTHEST, FARTHEST)
         even = check_number("base_points", self.base_points, -FARTHEST, FARTHEST) - factor * math.log(odds)
@@ -103,8 +131,14 @@ class Scorecard(Classifier, BinnedEstimator):
         return self
 
     @by_partition
-    def points(self, X: Any) -> np.ndarray:
-        """Each row's score: the base, plus the points of its bin in each column. `score` is the accuracy."""
+    def points(self, X: TableLike) -> np.ndarray:
+        """Score each row. The method `score`, as in scikit-learn, is the accuracy.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            The base, plus the points of the row's bin in each column.
+        """
         self._require_event()
         return self._total_points(X)
 
@@ -117,30 +151,53 @@ class Scorecard(Classifier, BinnedEstimator):
         return total
 
     @by_partition
-    def decision_function(self, X: Any) -> np.ndarray:
-        """The log-odds of the later class."""
+    def decision_function(self, X: TableLike) -> np.ndarray:
+        """The raw prediction for each row.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            The log-odds of the later class.
+        """
         return self._log_odds(self._total_points(X) - self._scale_[1])
 
     @by_partition
-    def predict_proba(self, X: Any) -> np.ndarray:
-        """Each class's probability for each row, in the order of `classes_`."""
+    def predict_proba(self, X: TableLike) -> np.ndarray:
         return expit(np.outer(self.decision_function(X), [-1, 1]))
 
     @by_partition
-    def predict(self, X: Any) -> np.ndarray:
-        """The likelier label for each row."""
+    def predict(self, X: TableLike) -> np.ndarray:
+        """Classify each row.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            The likelier label.
+        """
         is_later = self.decision_function(X) > 0
         return self.classes_[is_later.astype(np.intp)]
 
     def predict_one(self, row: Mapping[Any, Any]) -> Any:
-        """The label for one row, given as a dict from column name to value."""
+        """Classify one row.
+
+        Returns
+        -------
+        label
+            The likelier label.
+        """
         self._require_fit()
         self.schema_.encode_row(row, [])  # Checks its type and its names.
         names = self.schema_.names
         return self.predict(Table(names, 1, lambda position: np.fromiter([row[names[position]]], object)))[0]
 
     def points_table(self) -> pd.DataFrame:
-        """The whole card: first the base, then every bin that a value can reach, whether or not training did."""
+        """The whole card.
+
+        Returns
+        -------
+        DataFrame
+            First the base, then every bin that a value can reach, whether or not training did.
+        """
         self._require_event()
         tables = [self._table(feature) for feature in range(self.n_features_in_)]
         names = np.fromiter([BASE, *self.schema_.names], object).repeat([1, *(len(own["bin"]) for own in tables)])
@@ -148,11 +205,19 @@ class Scorecard(Classifier, BinnedEstimator):
         card = {key: np.concatenate([[first], *(own[key] for own in tables)]) for key, first in base.items()}
         return pd.DataFrame({"column": pd.Series(names, dtype=object)} | card).dropna(subset="bin", ignore_index=True)
 
-    def reasons(self, X: Any, n: int = 3) -> pd.DataFrame:
-        """For each row, the `n` columns in which it falls furthest short of that column's best bin, worst first.
+    def reasons(self, X: TableLike, n: int = 3) -> pd.DataFrame:
+        """For each row, the columns in which it falls furthest short of that column's best bin, worst first.
 
-        `reason_1` is a column's name, `bin_1` the row's bin in it, and `lost_1` the points that this cost.
-        A row with fewer shortfalls has missing values for the rest.
+        Parameters
+        ----------
+        n : int
+            How many reasons to give for each row.
+
+        Returns
+        -------
+        DataFrame
+            `reason_1` is a column's name, `bin_1` the row's bin in it, and `lost_1` the points that this cost.
+            A row with fewer shortfalls has missing values for the rest.
         """
         check_integer("n", n, 1)
         self._require_event()
@@ -164,11 +229,16 @@ class Scorecard(Classifier, BinnedEstimator):
         found = reason_codes(rows, names, labels, lost, min(n, self.n_features_in_))
         return found if table.index is None else found.set_axis(table.index)
 
-    def shap_values(self, X: Any) -> np.ndarray:
+    def shap_values(self, X: TableLike) -> np.ndarray:
         """How much each column moved each row's `decision_function` from `expected_value_`.
 
         The card is a sum, so this is the points of the row's bin less the column's mean points in training, as
-        log-odds. The shape is (rows, columns), and columns are in the order of training.
+        log-odds.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_columns)
+            Columns are in the order of training.
         """
         used = self._used()
         rows = self._bin(X, used)
@@ -183,8 +253,14 @@ class Scorecard(Classifier, BinnedEstimator):
         mean = sum(map(self._mean_points, self._used()))
         return float(self._log_odds(self._scale_[0] + mean - self._scale_[1]))
 
-    def evaluate(self, X: Any, y: Any, sample_weight: Any = None) -> pd.Series:
-        """How well the points part the bad rows from the good: `auc`, `gini` and `ks`."""
+    def evaluate(self, X: TableLike, y: ColumnLike, sample_weight: ColumnLike | None = None) -> pd.Series:
+        """How well the points part the bad rows from the good.
+
+        Returns
+        -------
+        Series
+            `auc`, `gini` and `ks`.
+        """
         self._require_fit()
         table = read_table(X)
         target = read_known_target(table, y, sample_weight, self.classes_)
@@ -197,8 +273,14 @@ class Scorecard(Classifier, BinnedEstimator):
         return pd.Series({"auc": area, "gini": 2 * area - 1, "ks": np.abs(bad - good).max()})
 
     def summary(self) -> pd.DataFrame:
-        """Each column's IV, bins and trend, its range of points, and `coefficient`: how much of its WOE counts.
-        It is 0 if the other columns already say all that this one does."""
+        """Describe every column.
+
+        Returns
+        -------
+        DataFrame
+            Each column's IV, bins and trend, its range of points, and `coefficient`: how much of its WOE counts.
+            That is 0 if the other columns already say all that this one does.
+        """
         self._require_event()
         return (
             super()
@@ -217,15 +299,24 @@ class Scorecard(Classifier, BinnedEstimator):
         spreads = np.sqrt([np.cov(by_bin, aweights=self._sizes(i), ddof=0) for i, by_bin in enumerate(self._points_)])
         return spreads / (spreads.sum() or 1)
 
-    def to_sql(self, dialect: str = "duckdb", output: Any = "points", *, names: Renames = None) -> str:
+    def to_sql(
+        self,
+        dialect: Literal["duckdb", "sqlite", "postgres"] = "duckdb",
+        output: Any = "points",
+        *,
+        names: Renames = None,
+    ) -> str:
         """One SQL expression over the model's columns, for use as in `SELECT <expression> FROM rows`.
 
         Parameters
         ----------
-        dialect : "duckdb", "sqlite" or "postgres"
-        output : "points", "probability" (of the event), "prediction", or a class label for its probability
-        names : dict, optional
-            For columns that have another name in the database.
+        output : "points", "probability", "prediction" or label
+            The score, the probability of the event, the likelier label, or the probability of this label.
+
+        Returns
+        -------
+        str
+            The expression.
         """
         card = self._card()
         if output in ("points", "probability"):
@@ -236,22 +327,24 @@ class Scorecard(Classifier, BinnedEstimator):
         return card_sql(card, dialect, output, names)
 
     def to_onnx(self, *, names: Renames = None, missing_text: str = "") -> Any:
-        """An `onnx.ModelProto` with one input for each column that has points.
+        """The card in ONNX, with one input for each column that has points.
 
-        Its outputs are "prediction", "probabilities" and "points".
-
-        Parameters
-        ----------
-        names : dict, optional
-            For columns whose input should have another name.
-        missing_text : str
-            What stands for a missing value in a text input.
+        Returns
+        -------
+        onnx.ModelProto
+            Its outputs are "prediction", "probabilities" and "points".
         """
         self._require_event()
         return self._onnx().card_onnx(self._card(), names, missing_text)
 
-    def onnx_inputs(self, X: Any, *, names: Renames = None, missing_text: str = "") -> dict[str, Any]:
-        """X as the arrays that the model from `to_onnx` takes, given the same options."""
+    def onnx_inputs(self, X: TableLike, *, names: Renames = None, missing_text: str = "") -> dict[str, Any]:
+        """X as the arrays that the model from `to_onnx` takes, given the same options.
+
+        Returns
+        -------
+        dict of ndarray
+            The arrays, by the name of their input.
+        """
         return self._onnx().card_feeds(self._card(), X, names, missing_text, self._threads(), type(self).__name__)
 
     def __sklearn_tags__(self) -> Any:

@@ -12,6 +12,12 @@ from treejit.data.columns import CategoryColumn
 from treejit.data.features import encode_features
 from treejit.data.schema import Schema
 from treejit.data.tables import Table, read_table, refuse_dask
+from treejit.models.docstrings import documented
+from treejit.models.hints import (
+    CategoricalFeatures,
+    ColumnLike,
+    TableLike,
+)
 from treejit.models.parameters import check_integer, check_number
 from treejit.primitives.keys import MISSING, Columns, Stored, column_keys
 from treejit.risk import declared
@@ -27,22 +33,46 @@ from treejit.views.text import name_text
 CHANCE = 1e-3
 
 
+@documented
 def psi(
-    expected: Any,
-    actual: Any,
+    expected: TableLike | ColumnLike,
+    actual: TableLike | ColumnLike,
     *,
     bins: int | Iterable[Any] | BinnedEstimator = 10,
     detail: bool = False,
-    categorical_features: Any = None,
+    categorical_features: CategoricalFeatures = None,
     n_jobs: int | None = None,
 ) -> Any:
-    """How far `actual` has moved from `expected`: Σ (a - e)·ln(a / e) over the shares of each bin.
+    """The population stability index: Σ (a - e)·ln(a / e) over the shares of each bin in two samples.
 
-    Two tables give a Series by column; two single columns, such as scores, give a number. `bins` is a number of
-    quantiles of `expected`, a fitted `WOEBinner` or `Scorecard` whose bins are used, or for single columns a list of
-    cuts. Each level has a bin, as do the unseen levels together and the missing values. Unless cuts are listed, so do
-    values below or above all of `expected`, if they are more than chance would give. With `detail`, the result is a
-    table with a row for each bin.
+    Each level has a bin, as do the unseen levels together and the missing values. Unless cuts are listed, so do values
+    below or above all of `expected`, if they are more than chance would give.
+
+    Parameters
+    ----------
+    expected : table or array-like
+        The earlier sample: a table, or a single column such as scores.
+    actual : table or array-like
+        The later sample, of the same kind.
+    bins : int, list, WOEBinner or Scorecard
+        A number of quantiles of `expected`, a fitted model whose bins are used, or for single columns a list of cuts.
+    detail : bool
+        Whether to give a table with a row for each bin.
+    categorical_features : list or None
+        As for the estimators.
+    n_jobs : int or None
+        As for the estimators.
+
+    Returns
+    -------
+    float, Series or DataFrame
+        A number for two single columns, a Series by column for two tables, or the table of `detail`.
+
+    Examples
+    --------
+    >>> import treejit
+    >>> round(treejit.psi([1] * 50 + [2] * 50, [1] * 75 + [2] * 25, bins=[1.5]), 3)
+    0.275
     """
     refuse_dask(expected, "expected")
     refuse_dask(actual, "actual")

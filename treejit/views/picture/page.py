@@ -25,6 +25,7 @@ class Picture:
         return f"<Picture of a {self._drawing.scene.model.owner}: {self._drawing.summary}>"
 
     def to_svg(self) -> str:
+        """The text of an SVG file."""
         return self._drawing.file()
 
     def to_html(self) -> str:

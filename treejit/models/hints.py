@@ -1,0 +1,40 @@
+"""The types in public signatures."""
+
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from typing import Any, Literal, Protocol, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+
+class ArrowStream(Protocol):
+    """An Arrow or polars table or column."""
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any: ...
+
+
+class DaskCollection(Protocol):
+    def __dask_graph__(self) -> Any: ...
+
+
+class HasArray(Protocol):
+    def __array__(self) -> np.ndarray: ...
+
+
+class Splitter(Protocol):
+    """One of scikit-learn's cross-validators."""
+
+    def split(self, X: Any, y: Any) -> Iterable[tuple[Any, Any]]: ...
+
+
+TableLike: TypeAlias = pd.DataFrame | HasArray | Sequence[Any] | ArrowStream | DaskCollection
+ColumnLike: TypeAlias = pd.Series | HasArray | Sequence[Any] | ArrowStream | DaskCollection
+
+CategoricalFeatures: TypeAlias = Iterable[Hashable] | None
+ClassWeight: TypeAlias = Literal["balanced"] | Mapping[Any, float] | None
+Folds: TypeAlias = int | Splitter | Iterable[tuple[Any, Any]] | None
+MaxFeatures: TypeAlias = Literal["sqrt", "log2"] | float | None
+Monotonic: TypeAlias = Mapping[Any, int] | ColumnLike | None
+Observations: TypeAlias = Literal["auto", "rows", "counts", "distinct"]
+Seed: TypeAlias = int | np.random.RandomState | None
+Trend: TypeAlias = Literal["auto", "ascending", "descending", "monotonic", "peak", "valley"] | None
