@@ -74,7 +74,7 @@ def test_classes_are_chosen_a_block_at_a_time(kind, monkeypatch):
     ],
 )
 def test_a_stage_is_the_model_with_fewer_rounds(model, n_classes, cells, monkeypatch):
-    monkeypatch.setattr(members, "CELLS_AT_A_TIME", cells)
+    monkeypatch.setattr(members, "VALUES_AT_A_TIME", cells)
     X, y, _ = gappy(n_classes)
     methods = [name for name in ("predict", "predict_proba", "decision_function") if hasattr(model, name)]
     model.set_params(n_estimators=7).fit(X, y)

@@ -58,9 +58,9 @@ class Edges:
 
 @dataclass(frozen=True)
 class Ticket:
-    """Names the work on one tree. It ends the work on any earlier tree in the same `lane`."""
+    """Names the work on one tree. It ends the work on any earlier tree in the same `series`."""
 
-    lane: Hashable = 0
+    series: Hashable = 0
     tree: UUID = field(default_factory=uuid4)
 
 
@@ -108,12 +108,12 @@ class Block:
     def resume(self, ticket: Ticket, start: Callable[[], T]) -> Iterator[T]:
         """The work that an earlier pass left under this ticket, or else `start()`. It only saves time: a task must
         give the same result from either. While one task has it, no other can."""
-        tree, work = self.kept.pop(ticket.lane, NO_WORK)
+        tree, work = self.kept.pop(ticket.series, NO_WORK)
         if tree != ticket.tree:
             del work  # Frees the earlier tree's before the new one is made.
             work = start()
         yield work
-        self.kept[ticket.lane] = ticket.tree, work  # Not after an error, which may have left it half done.
+        self.kept[ticket.series] = ticket.tree, work  # Not after an error, which may have left it half done.
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"kept": {}}

@@ -23,7 +23,7 @@ from treejit.runtime.threads import CELLS_PER_TASK
 from treejit.tree.flat import offsets
 
 BYTES_GATHERED = 32 * 2**20  # The most rows that one task takes.
-GROWING_ROOM = 16  # A tree with a leaf for each row needs about this many times the rows' bytes while it grows.
+GROWING_FACTOR = 16  # A tree with a leaf for each row needs about this many times the rows' bytes while it grows.
 INHERITED = ("branch", "depth", "bottleneck", "centre", "lower", "upper", "seed")
 LEAF_RECORD = {"n_children": 0, "column": NONE, "gain": 0.0, "low": 0, "high": 0, "missing": NONE, "n_levels": 0}
 
@@ -82,7 +82,7 @@ def row_bytes(table: SpreadTable) -> int:
 
 
 def most_gathered(table: SpreadTable) -> float:
-    return min([BYTES_GATHERED, *(own.memory_for_rows / own.n_threads / GROWING_ROOM for own in table.workers)])
+    return min([BYTES_GATHERED, *(own.memory_for_rows / own.n_threads / GROWING_FACTOR for own in table.workers)])
 
 
 def finish_buds(
@@ -92,7 +92,8 @@ def finish_buds(
     costs = [bud.n_rows * row_bytes(table) for bud in buds]
     n_tasks = min(len(blocks), BLOCKS_PER_THREAD * table.n_threads)  # Each one costs another for every block.
     groups = list(batches(costs, min(most_gathered(table), sum(costs) / n_tasks)))
-    pick, grown = dask_module().delayed(getitem, pure=False), []
+    pick = dask_module().delayed(getitem, pure=False)
+    grown = []
     for wave in batches([sum(costs[group]) for group in groups], table.memory / 2):
         asked = [buds[group] for group in groups[wave]]
         dealt = each(_deal, blocks, counting=counting, groups=[[bud.node for bud in group] for group in asked])
@@ -120,7 +121,8 @@ def _mark(parent: Any) -> Any:
 
 def _deal(block: Block, counting: Counting, groups: list[list[int]]) -> list[Piece]:
     with counting.open(block, [node for group in groups for node in group]) as (tally, by_node):
-        target, members = tally.target, iter([rows.copy() for rows in by_node])
+        target = tally.target
+        members = iter([rows.copy() for rows in by_node])
     pieces = []
     for group in groups:
         by_bud = [next(members) for _ in group]
@@ -158,11 +160,14 @@ def _pruned(subtrees: Records, leaf_price: float) -> Records:
     nodes, values, routes = subtrees
     parent = nodes["parent"]
     # They are pruned as one tree, under a root that always pays.
-    above, gain = np.append(-1, parent.clip(-1) + 1), np.append(np.inf, nodes["gain"])
-    n_added, price = np.append(1.0, nodes["n_children"] > 0), np.empty(len(above))
+    above = np.append(-1, parent.clip(-1) + 1)
+    gain = np.append(np.inf, nodes["gain"])
+    n_added = np.append(1.0, nodes["n_children"] > 0)
+    price = np.empty(len(above))
     weakest_links(above, gain, n_added, price, np.full(3 * len(above), -1))
     pays = price >= leaf_price
-    is_kept, is_split = pays[above[1:]], pays[1:]
+    is_kept = pays[above[1:]]
+    is_split = pays[1:]
     routes = routes[is_split.repeat(nodes["n_levels"])]
     for name, blank in LEAF_RECORD.items():
         nodes[name][~is_split] = blank

@@ -30,7 +30,7 @@ from treejit.grow.pruning import Path
 from treejit.grow.selection import Search, held_out_losses
 from treejit.tree.flat import Tree
 
-BYTES_REFINED = 128 * 2**20  # Of finer cells on the client. A whole level's would grow with the table.
+BYTES_REFINED = 128 * 2**20  # Of finer cells on the client. Those of a whole depth would grow with the table.
 TARGETS_SAMPLED = 20_000
 MOST_LEAVES = 250_000  # Of a tree that is grown only to be pruned. The client holds it.
 
@@ -44,7 +44,8 @@ class CartGrowth(Growth):
     def search(self, shoots: list[Shoot]) -> None:
         unsure = deque((shoot, self.cells_of(shoot)) for shoot in shoots)
         while unsure:
-            asked, n_bytes = [], 0
+            asked = []
+            n_bytes = 0
             while unsure and n_bytes < BYTES_REFINED:
                 shoot, cells = unsure.popleft()
                 if doubt := self.search_node(shoot, cells):
@@ -57,14 +58,17 @@ class CartGrowth(Growth):
     def search_node(self, shoot: Shoot, cells: Cells) -> tuple[Cells, Question] | None:
         """If some cells may hide a better cut, returns the others that still matter, and a question about those."""
         self.load(shoot)
-        starts, live = np.append(np.flatnonzero(cells.bin == 0), len(cells.bin)), np.zeros_like(cells.bin)
+        starts = np.append(np.flatnonzero(cells.bin == 0), len(cells.bin))
+        live = np.zeros_like(cells.bin)
         outcome = search_cells(self.grower, cells.column[starts[:-1]], starts, cells.low, cells.high, cells.sums, live)
         if outcome == SPLIT:
             self.take_split(shoot, cells)
         if outcome != UNSURE:
             return None
-        is_live, matters = live > 0, np.zeros(len(self.edges.n_levels) + 1, bool)
-        matters[cells.column[is_live]] = matters[self.grower.column] = True
+        is_live = live > 0
+        matters = np.zeros(len(self.edges.n_levels) + 1, bool)
+        matters[cells.column[is_live]] = True
+        matters[self.grower.column] = True
         question = Question(shoot.node, shoot.centre, cells[is_live], live[is_live])
         return cells[matters[cells.column] & ~is_live], question
 
@@ -77,7 +81,8 @@ class SpreadCart(Learner):
             table.check_counts("criterion")
         sample = table.sample
         super().__init__(sample.features, sample.target, sample.order, criterion_maker(criterion, sample.target, False))
-        self.table, self.criterion = table, criterion
+        self.table = table
+        self.criterion = criterion
         self.alpha = 0.0 if search.rule else search.least_alpha  # A rule reads the whole pruning path.
 
     @cached_property
@@ -109,7 +114,8 @@ def _grow(
 
 
 def _judge(block: Block, parcel: Parcel, schema: Schema, held: Draw, search: Search) -> Sums:
-    tree, rows = parcel.content, np.flatnonzero(held(block)[0])
+    tree = parcel.content
+    rows = np.flatnonzero(held(block)[0])
     return Sums(held_out_losses(tree, block.leaves(tree, schema)[rows], block.target.take(rows), search))
 
 

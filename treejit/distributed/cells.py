@@ -83,7 +83,8 @@ class Counting:
             yield tally, self.paths.rows_of(nodes, tally.grouping)
 
     def _start(self, block: Block) -> Tally:
-        (rows, target), edges = self.draw.rows(block), block.edges
+        rows, target = self.draw.rows(block)
+        edges = block.edges
         counted = replace(target, classes=None) if self.criterion == "squared_error" else target
         counter = Counter(
             criterion=criterion_maker(self.criterion, counted, is_whole=False)(),
@@ -96,7 +97,8 @@ class Counting:
 
     def empty_summaries(self, count: int) -> np.ndarray:
         summaries = np.zeros((count, 2 * (TOTAL + max(self.width, 4))))
-        summaries[:, LOWEST], summaries[:, HIGHEST] = np.inf, -np.inf
+        summaries[:, LOWEST] = np.inf
+        summaries[:, HIGHEST] = -np.inf
         return summaries
 
 
@@ -120,14 +122,20 @@ def count(counting: Counting, blocks: list[Any], counts: Sequence[Count]) -> Non
     for batch in batches([size * own.fills + BYTES_PER_SUMMARY for own in counts], BYTES_PER_PASS):
         asked = [Count(own.node, own.centre, own.column, own.fills) for own in counts[batch]]  # And nothing else.
         sums = total(each(_count, blocks, counting=counting, asked=asked))
-        (totals, filled), (least_y, lows), (greatest_y, highs) = sums.added, sums.least, sums.most
-        summaries, histograms = np.column_stack([least_y, greatest_y, totals]), iter(filled)
+        totals, filled = sums.added
+        least_y, lows = sums.least
+        greatest_y, highs = sums.most
+        summaries = np.column_stack([least_y, greatest_y, totals])
+        histograms = iter(filled)
         for own, summary, low, high in zip(counts[batch], summaries, lows, highs, strict=True):
-            own.summary, own.ends, own.histogram = summary, (low, high), next(histograms) if own.fills else None
+            own.summary = summary
+            own.ends = (low, high)
+            own.histogram = next(histograms) if own.fills else None
 
 
 def _count(block: Block, counting: Counting, asked: list[Count]) -> Sums:
-    summaries, ends = counting.empty_summaries(len(asked)), np.tile([LARGEST, MISSING], (len(asked), 1))
+    summaries = counting.empty_summaries(len(asked))
+    ends = np.tile([LARGEST, MISSING], (len(asked), 1))
     histograms = np.zeros((sum(own.fills for own in asked), counting.n_cells, counting.width))
     unused = iter(histograms)
     with counting.open(block, [own.node for own in asked]) as (tally, groups):
@@ -171,7 +179,8 @@ class Plan:
 def refine(counting: Counting, blocks: list[Any], questions: Sequence[Question]) -> list[Cells]:
     """Finer cells in place of each question's: none empty, and each from its least key to its greatest."""
     lists_all = sum(question.n_rows.sum() for question in questions) <= KEYS_PER_PASS
-    plans, answers = [_plan(question, lists_all) for question in questions], []
+    plans = [_plan(question, lists_all) for question in questions]
+    answers = []
     for batch in batches([8 * (counting.width + 2) * plan.n_items for plan in plans], BYTES_PER_PASS):
         asked = plans[batch]
         found = total(each(_refine, blocks, counting=counting, plans=asked))
@@ -185,26 +194,34 @@ def refine(counting: Counting, blocks: list[Any], questions: Sequence[Question])
 
 def _plan(question: Question, lists_all: bool) -> Plan:
     """A range gets a finer cell for about every four rows. Its keys are halved, since their span may overflow."""
-    cells, n_rows = question.cells, question.n_rows
+    cells = question.cells
+    n_rows = question.n_rows
     bits = np.frexp(n_rows // 4)[1].clip(LEAST_BITS, MOST_BITS)
     shift = (np.frexp((cells.high >> 1) - (cells.low >> 1))[1] + 1 - bits).clip(0).astype(np.int64)
-    sizes = ((cells.high >> shift) - (cells.low >> shift) + 1) * (n_rows > KEYS_PER_CELL) * (not lists_all)
+    is_divided = (n_rows > KEYS_PER_CELL) & (not lists_all)
+    sizes = np.where(is_divided, (cells.high >> shift) - (cells.low >> shift) + 1, 0)
     first = np.where(sizes, offsets(sizes)[:-1], ROW_BY_ROW)
     ranges = np.column_stack([cells.column, cells.bin, cells.low, cells.high, shift, first])
     return Plan(question.node, question.centre, ranges, sizes, np.where(sizes, sizes, n_rows).sum())
 
 
 def _refine(block: Block, counting: Counting, plans: list[Plan]) -> Sums:
-    n_cells, first_cell, first_range = sum(plan.sizes.sum() for plan in plans), 0, 0
-    cells, ends = np.zeros((n_cells, counting.width)), np.tile([LARGEST, MISSING], (n_cells, 1))
+    n_cells = sum(plan.sizes.sum() for plan in plans)
+    first_cell = 0
+    first_range = 0
+    cells = np.zeros((n_cells, counting.width))
+    ends = np.tile([LARGEST, MISSING], (n_cells, 1))
     with counting.open(block, [plan.node for plan in plans]) as (tally, groups):
-        counter, summary = tally.counter, counting.empty_summaries(1)
+        counter = tally.counter
+        summary = counting.empty_summaries(1)
         counter.found.resize(0)
         counter.found_cells.resize(0)
         for plan, rows in zip(plans, groups, strict=True):
-            own_cells, own_ends = cells[first_cell:], ends[first_cell:]
+            own_cells = cells[first_cell:]
+            own_ends = ends[first_cell:]
             count_ranges(counter, rows, plan.centre, plan.ranges, first_range, summary, own_cells, own_ends)
-            first_cell, first_range = first_cell + plan.sizes.sum(), first_range + len(plan.ranges)
+            first_cell = first_cell + plan.sizes.sum()
+            first_range = first_range + len(plan.ranges)
         ranges_and_keys = counter.found.span().reshape(-1, 2).copy()
         row_sums = counter.found_cells.span().reshape(-1, counting.width).copy()
     return Sums(added=[cells], least=[ends[:, 0]], most=[ends[:, 1]], listed=[ranges_and_keys, row_sums])
@@ -212,11 +229,14 @@ def _refine(block: Block, counting: Counting, plans: list[Plan]) -> Sums:
 
 def _fine_cells(found: Sums, sizes: np.ndarray) -> tuple[np.ndarray, ...]:
     """The range, the least and greatest key and the sums of every cell, in order. Rows of one key share a cell."""
-    is_used, (rows, row_sums) = found.least[0] <= found.most[0], found.listed
+    is_used = found.least[0] <= found.most[0]
+    (rows, row_sums) = found.listed
     origin = np.append(np.arange(len(sizes)).repeat(sizes)[is_used], rows[:, 0])
     low, high = (np.append(ends[0][is_used], rows[:, 1]) for ends in (found.least, found.most))
     order = np.lexsort((low, origin))
-    origin, low, high = origin[order], low[order], high[order]
+    origin = origin[order]
+    low = low[order]
+    high = high[order]
     starts = np.flatnonzero((origin != np.append(-1, origin[:-1])) | (low != np.roll(low, 1)))
     sums = np.add.reduceat(np.concatenate([found.added[0][is_used], row_sums])[order], starts)
     return origin[starts], low[starts], high[starts], sums

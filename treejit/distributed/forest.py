@@ -1,4 +1,4 @@
-"""A forest on a Dask table. Each tree grows level by level, and its small nodes are finished on the workers."""
+"""A forest on a Dask table. Each tree grows one depth at a time, and its small nodes are finished on the workers."""
 
 import threading
 from dataclasses import dataclass
@@ -48,7 +48,9 @@ class DrawnLearner(Learner):
 
     def __init__(self, features: Features, target: Target, recipe: Recipe, kind: type[ForestGrower]) -> None:
         super().__init__(features, target, recipe.edges.order, criterion_maker(recipe.criterion, target, False))
-        self.recipe, self.kind, self.bins = recipe, kind, recipe.edges.fill(self.columns, TILE)
+        self.recipe = recipe
+        self.kind = kind
+        self.bins = recipe.edges.fill(self.columns, TILE)
 
     def make_grower(self, **shared: Any) -> Grower:
         shared["criterion"].counts_rows = self.recipe.counts_rows
@@ -65,7 +67,8 @@ class ForestGrowth(Growth):
     def search(self, shoots: list[Shoot]) -> None:
         for shoot in shoots:
             self.load(shoot)
-            self.grower.summed, self.grower.offsets = shoot.histogram, self.edges.cell_offsets
+            self.grower.summed = shoot.histogram
+            self.grower.offsets = self.edges.cell_offsets
             if search_drawn(self.grower):
                 self.take_split(shoot, self.cells_of(shoot))
 

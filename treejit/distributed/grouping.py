@@ -35,7 +35,8 @@ class Paths:
         """Each node's rows, ascending. None of the nodes may have been passed through in an earlier call."""
         is_wanted = np.zeros(len(self.parent))
         is_wanted[nodes] = 1
-        below, group_of = is_wanted.copy(), np.zeros(len(self.parent), np.int64)
+        below = is_wanted.copy()
+        group_of = np.zeros(len(self.parent), np.int64)
         add_to_ancestors(self.parent, below)
         follow_splits(grouping, Walker(**self.fields), (below > is_wanted).view(np.uint8), group_of)
         groups: np.ndarray = np.asarray(grouping.groups.span())[group_of[nodes]]

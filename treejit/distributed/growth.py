@@ -1,5 +1,5 @@
-"""Grows one tree level by level. The client searches summed histograms; a node whose rows cost less to move than
-its histograms would is left as a *bud*, which one worker finishes."""
+"""Grows one tree one depth at a time. The client searches summed histograms; a node whose rows cost less to move
+than its histograms would is left as a *bud*, which one worker finishes."""
 
 import copy
 from dataclasses import dataclass, field, replace
@@ -56,12 +56,19 @@ class Growth:
     def __init__(
         self, table: SpreadTable, binned: Binned, counting: Counting, learner: Learner, limits: Limits, seed: int
     ) -> None:
-        self.table, self.counting, self.learner, self.limits = table, counting, learner, limits
-        (self.edges, self.blocks), self.most_gathered = binned, most_gathered(table)
-        self.layout, self.shoots, self.buds = empty_cells(self.edges), list[Shoot](), list[Shoot]()
+        self.table = table
+        self.counting = counting
+        self.learner = learner
+        self.limits = limits
+        self.edges, self.blocks = binned
+        self.most_gathered = most_gathered(table)
+        self.layout = empty_cells(self.edges)
+        self.shoots = list[Shoot]()
+        self.buds = list[Shoot]()
         self.set_grower(table.weight)
         frame = self.grower.frames.span().copy()
-        frame["seed"], frame["n_slots"] = seed, 0
+        frame["seed"] = seed
+        frame["n_slots"] = 0
         # A Poisson split must know a side with no events, and a sum of zeros is exact only if they are not centred.
         has_zeros = counting.criterion == "poisson" and table.y_low == 0
         self.add_shoot(frame, 0.0 if table.classes is not None or has_zeros else table.y_mean, NONE, table.n_rows)
@@ -84,17 +91,18 @@ class Growth:
         root.fills = self.needs_histogram(root)
         self.describe([root], [])
         self.set_grower(root.record["weight"][0])
-        level, leaf_price = [root], alpha * root.record["weight"][0] * SURELY_LESS
-        while level:
-            open_shoots = [shoot for shoot in level if self.may_split(shoot) and shoot.may_gain(leaf_price)]
+        frontier = [root]
+        leaf_price = alpha * root.record["weight"][0] * SURELY_LESS
+        while frontier:
+            open_shoots = [shoot for shoot in frontier if self.may_split(shoot) and shoot.may_gain(leaf_price)]
             self.buds += [shoot for shoot in open_shoots if shoot.histogram is None]
             self.search([shoot for shoot in open_shoots if shoot.histogram is not None])
-            families = [self.divide(shoot) for shoot in level if shoot.left is not None]
-            level = [child for _, *children in families for child in children]
-            level.sort(key=lambda shoot: shoot.node)
-            if level:
+            families = [self.divide(shoot) for shoot in frontier if shoot.left is not None]
+            frontier = [child for _, *children in families for child in children]
+            frontier.sort(key=lambda shoot: shoot.node)
+            if frontier:
                 self.counting = replace(self.counting, paths=self.paths())
-                self.describe(level, families)
+                self.describe(frontier, families)
         return self.finish(leaf_price)
 
     def may_split(self, shoot: Shoot) -> bool:
@@ -102,22 +110,27 @@ class Growth:
 
     def needs_histogram(self, shoot: Shoot) -> bool:
         """False for a leaf and for a bud."""
-        levels_left = min(self.grower.job.max_depth - int(shoot.frame["depth"][0]), 30)
-        histograms = 8 * self.counting.width * len(self.layout.bin) * len(self.blocks) * 2.0 ** (levels_left - 1)
+        depth_left = min(self.grower.job.max_depth - int(shoot.frame["depth"][0]), 30)
+        histograms = 8 * self.counting.width * len(self.layout.bin) * len(self.blocks) * 2.0 ** (depth_left - 1)
         return self.may_split(shoot) and shoot.n_rows * row_bytes(self.table) > min(histograms, self.most_gathered)
 
     def add_shoot(self, frame: np.ndarray, centre: float, column: int, n_rows: int) -> Shoot:
-        record, value = np.zeros(1, np.dtype(Node.layout)), np.zeros(self.grower.criterion.n_values)
+        record = np.zeros(1, np.dtype(Node.layout))
+        value = np.zeros(self.grower.criterion.n_values)
         for name in ("parent", "branch"):
             record[name] = frame[name]
-        record["column"], record["missing"], record["n_rows"], record["weight"] = NONE, NONE, n_rows, n_rows
+        record["column"] = NONE
+        record["missing"] = NONE
+        record["n_rows"] = n_rows
+        record["weight"] = n_rows
         self.shoots.append(Shoot(len(self.shoots), centre, column, False, frame=frame, record=record, value=value))
         return self.shoots[-1]
 
     def load(self, shoot: Shoot) -> bool:
         """Make it the grower's node in hand. Returns False if its centre is too far from its mean."""
         shoot.frame["centre"] = shoot.centre
-        self.grower.frames.resize(1)[:], self.grower.nodes.resize(1)[:] = shoot.frame, shoot.record
+        self.grower.frames.resize(1)[:] = shoot.frame
+        self.grower.nodes.resize(1)[:] = shoot.record
         return open_node(self.grower, shoot.summary)
 
     def describe(self, shoots: list[Shoot], families: list[tuple[Shoot, Shoot, Shoot]]) -> None:
@@ -146,10 +159,14 @@ class Growth:
             raise ValueError(CHANGED)
         if not shoot.summary[COUNT]:
             raise ValueError("No row was drawn for a tree. Raise max_samples, or fit this table in memory.")
-        is_centred, frame, criterion = self.load(shoot), shoot.frame, self.grower.criterion
+        is_centred = self.load(shoot)
+        frame = shoot.frame
+        criterion = self.grower.criterion
         if shoot.fills:
-            frame["magnitude"], frame["mass"] = criterion.magnitude, criterion.weight
-        shoot.record, shoot.value = self.grower.nodes.span().copy(), self.grower.values.span().copy()
+            frame["magnitude"] = criterion.magnitude
+            frame["mass"] = criterion.weight
+        shoot.record = self.grower.nodes.span().copy()
+        shoot.value = self.grower.values.span().copy()
         shoot.is_pure = criterion.pure
         is_small = criterion.scatter < FADED * frame["magnitude"][0] or criterion.weight < FADED * frame["mass"][0]
         return is_centred and not (is_small and shoot.histogram is not None and not criterion.pure)
@@ -160,8 +177,10 @@ class Growth:
     def take_split(self, shoot: Shoot, cells: Cells) -> None:
         """Keep the split that the grower has just found among these cells."""
         grower = self.grower
-        shoot.frame, shoot.record = grower.frames.span().copy(), grower.nodes.span().copy()
-        shoot.routes, record = grower.routes.span().copy(), shoot.record[0]
+        shoot.frame = grower.frames.span().copy()
+        shoot.record = grower.nodes.span().copy()
+        shoot.routes = grower.routes.span().copy()
+        record = shoot.record[0]
         cells = cells[cells.column == record["column"]]
         if record["n_levels"]:
             is_left = np.isin(cells.high, slot_of(shoot.routes)[payload_of(shoot.routes) == 0])  # type: ignore[index]
@@ -172,19 +191,26 @@ class Growth:
 
     def divide(self, parent: Shoot) -> tuple[Shoot, Shoot, Shoot]:
         self.load(parent)
-        criterion, column, frame = self.grower.criterion, int(parent.record["column"][0]), parent.frame[0]
-        n_left, children = round(criterion.rows_in(parent.left)), []
+        criterion = self.grower.criterion
+        column = int(parent.record["column"][0])
+        frame = parent.frame[0]
+        n_left = round(criterion.rows_in(parent.left))
+        children = []
         watched = column if self.cuts_between_keys and not parent.record["n_levels"][0] else NONE
         for branch, n_rows in enumerate((n_left, parent.n_rows - n_left)):
             own = copy.copy(parent.frame)
-            own["parent"], own["branch"], own["depth"] = parent.node, branch, frame["depth"] + 1
+            own["parent"] = parent.node
+            own["branch"] = branch
+            own["depth"] = frame["depth"] + 1
             own["seed"] = scrambled(int(frame["seed"]) + 1 + branch)
             children.append(self.add_shoot(own, parent.centre, watched, n_rows))
         if direction := self.grower.job.directions[column]:
             sides = parent.left, criterion.total.span()[: criterion.width] - parent.left
             middle = parent.centre + sum(side[SUM] / side[WEIGHT] for side in sides) / 2
             lower, higher = children[::direction]
-            lower.frame["upper"] = higher.frame["lower"] = np.clip(middle, frame["lower"], frame["upper"])
+            middle = np.clip(middle, frame["lower"], frame["upper"])
+            lower.frame["upper"] = middle
+            higher.frame["lower"] = middle
         small, large = sorted(children, key=lambda child: child.n_rows)
         small.fills = self.needs_histogram(large)
         return parent, small, large
@@ -194,14 +220,16 @@ class Growth:
         return Records(*map(np.concatenate, zip(*by_shoot, strict=True)))
 
     def paths(self) -> Paths:
-        schema, order = self.table.schema, self.learner.order
+        schema = self.table.schema
+        order = self.learner.order
         return Paths.of(tree_of(*self.records(), schema, order), schema, order)
 
     def finish(self, leaf_price: float) -> Tree:
         records = self.records()
         for shoot in self.shoots:
             if shoot.column != NONE:  # The keys on either side of its parent's cut.
-                (low, high), parent = shoot.ends, records.nodes[shoot.record["parent"][0]]
+                (low, high) = shoot.ends
+                parent = records.nodes[shoot.record["parent"][0]]
                 if shoot.record["branch"][0] == 0:
                     parent["low"] = high
                 else:

@@ -65,7 +65,8 @@ def _expects_text(column: Column) -> bool:
 
 def _lazily(model: Any, name: str, X: Any, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
     model._require_fit()
-    X, model = whole_rows(X), copy.copy(model)  # A later fit must not change the result.
+    X = whole_rows(X)
+    model = copy.copy(model)  # A later fit must not change the result.
     model.n_jobs = model.n_jobs or 1  # Dask's threads already take the cores.
     call = Call(model, name, args, options)
     # Dask is shown the result for no rows. So a wrong table fails here, and not later.

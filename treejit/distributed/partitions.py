@@ -36,7 +36,8 @@ def whole_rows(X: Any) -> Any:
 
 def paired_partitions(X: Any, y: Any, sample_weight: Any) -> list[Any]:
     """Lazily, a `Part` for each partition of X."""
-    X, vectors = whole_rows(X), {"y": y} if sample_weight is None else {"y": y, "sample_weight": sample_weight}
+    X = whole_rows(X)
+    vectors = {"y": y} if sample_weight is None else {"y": y, "sample_weight": sample_weight}
     for name, vector in vectors.items():
         if not _has_rows(vector):
             raise ValueError(f"X is a Dask collection, so {name} must be a Dask Series or array. {ONE_TABLE}")
@@ -87,7 +88,8 @@ def _divided_at(ends: np.ndarray, vector: Any, parts: list[Any], name: str) -> l
         )
     if np.array_equal(own, ends):
         return parts
-    pieces, skipped = [], []
+    pieces = []
+    skipped = []
     for start, stop in pairwise(ends):
         first = min(own.searchsorted(start, side="right"), len(parts)) - 1
         pieces.append(parts[first : max(own.searchsorted(stop), first + 1)])
@@ -99,7 +101,8 @@ def _cut(pieces: list[Any], n_skipped: int, n_rows: int) -> Any:
     taken = []
     for piece in pieces:
         taken.append(getattr(piece, "iloc", piece)[n_skipped : n_skipped + n_rows])
-        n_skipped, n_rows = 0, n_rows - len(taken[-1])
+        n_skipped = 0
+        n_rows = n_rows - len(taken[-1])
     taken = [piece for piece in taken if len(piece)] or taken[:1]  # An empty one may have another dtype.
     return pd.concat(taken) if hasattr(taken[0], "iloc") else np.concatenate(taken)
 

@@ -55,7 +55,8 @@ def quantile_bins(table: SpreadTable, max_bins: int) -> Bins:
         places = np.append(places, places_read(ends[:-1], ends[-1], max_bins))
         return np.append(places, np.flatnonzero(cells.sums[:, ROWS] > 2 * share))  # These may be one crowded value.
 
-    neighbours, columns = [], np.flatnonzero(table.sample.n_levels == 0).tolist()
+    neighbours = []
+    columns = np.flatnonzero(table.sample.n_levels == 0).tolist()
     for column, cells in zip(columns, distributions(table, columns, wanted), strict=True):
         ends = cells.sums[:, ROWS].cumsum()
         places = edge_places(ends[:-1], ends[-1] if len(ends) else 0, max_bins, values_of(column, cells))

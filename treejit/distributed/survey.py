@@ -75,7 +75,9 @@ def _class_totals(target: Target, weights: np.ndarray | None) -> Target:
 def survey_part(part: Part, reading: Reading) -> Survey:
     table, _, whole = reading.rows(part)
     check_table(table)
-    declared, columns, n_bytes = declared_positions(reading.categorical_features, table.names), [], 0
+    declared = declared_positions(reading.categorical_features, table.names)
+    columns = []
+    n_bytes = 0
     for position, name in enumerate(table.names):
         array = table.column(position)
         columns.append(summaries.summarise(name, read_values(array, name), position in declared))

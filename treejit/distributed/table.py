@@ -68,7 +68,9 @@ def _encode(
 
 def _sample(block: Block, share: float, with_census: bool) -> Sums:
     """The keys of a share of the rows, the totals of the target and the weights, and the ends of y and each column."""
-    n_drawn, weights, y = min(block.n_rows, int(share * block.n_rows) + 1), block.target.weights, block.target.values
+    n_drawn = min(block.n_rows, int(share * block.n_rows) + 1)
+    weights = block.target.weights
+    y = block.target.values
     places = np.arange(n_drawn)
     rows = (places * block.n_rows + places * SCATTER % block.n_rows) // n_drawn
     low, high = np.array([[LARGEST], [MISSING]]).repeat(len(block.stored), axis=1)
@@ -104,9 +106,12 @@ class SpreadTable:
     Once it is encoded, each row of its blocks is one observation."""
 
     def __init__(self, X: Any, y: Any, sample_weight: Any, reading: Reading) -> None:
-        self.reading, self.parts = reading, paired_partitions(X, y, sample_weight)
-        self.survey = survey = total(each(survey_part, self.parts, reading=reading))
-        self.n_rows, self.workers = sum(survey.sizes), cluster_workers()
+        self.reading = reading
+        self.parts = paired_partitions(X, y, sample_weight)
+        survey = total(each(survey_part, self.parts, reading=reading))
+        self.survey = survey
+        self.n_rows = sum(survey.sizes)
+        self.workers = cluster_workers()
         self.memory = memory_for_rows(self.workers)
         self.n_threads = sum(worker.n_threads for worker in self.workers) or thread_count(None)
         if not self.n_rows:
@@ -146,7 +151,9 @@ class SpreadTable:
     def _read(self, schema: Schema) -> tuple[list[Any], np.ndarray]:
         sizes = np.array(self.survey.sizes)
         filled = np.flatnonzero(sizes)
-        parts, firsts, sizes = [self.parts[i] for i in filled], offsets(sizes)[filled], sizes[filled]
+        parts = [self.parts[i] for i in filled]
+        firsts = offsets(sizes)[filled]
+        sizes = sizes[filled]
         common = {"reading": self.reading, "schema": schema, "classes": self.classes, "by_class": self.by_class}
         return each(_encode, parts, firsts.tolist(), sizes.tolist(), **common), sizes
 
@@ -168,8 +175,10 @@ class SpreadTable:
     def _outline(self, sums: Sums, found: Rewritten) -> None:
         """The sample includes each column's least and greatest key, so its columns win ties as the table's do."""
         self.weight, y_sum, rows_by_class = sums.added
-        (low, self.y_low), (high, self.y_high) = sums.least, sums.most
-        self.y_mean, mean_weight = y_sum / self.weight, self.weight / self.n_rows
+        (low, self.y_low) = sums.least
+        (high, self.y_high) = sums.most
+        self.y_mean = y_sum / self.weight
+        mean_weight = self.weight / self.n_rows
         keys = np.vstack([sums.listed[0], np.where(high == MISSING, MISSING, low), high])
         sample = Features(self.schema, [(column, KEY) for column in keys.T], len(keys))
         target = Target(np.zeros(1, np.int32), np.array([mean_weight]) if self.is_weighted else None, self.classes)
@@ -197,7 +206,8 @@ class SpreadTable:
         edges = Edges.of(bins, self.sample, tile)
         blocks = each(with_bins, self.blocks, edges=edges)
         if self._fits_in_memory:  # They replace the plain ones, whose arrays Dask would count twice, and spill.
-            self.blocks = blocks = persist(blocks)
+            blocks = persist(blocks)
+            self.blocks = blocks
         return Binned(edges, blocks)
 
     def on_its_worker(self, function: Callable[..., Any], **common: Any) -> Any:

@@ -36,9 +36,11 @@ def shared(value: Any) -> Any:
 
 def each(function: Callable[..., Any], /, *by_partition: Iterable[Any], **common: Any) -> list[Any]:
     """Lazily, `function(*own, **common)` for each partition's own arguments."""
-    calls, job = list(zip(*by_partition, strict=True)), partial(function, **common)
+    calls = list(zip(*by_partition, strict=True))
+    job = partial(function, **common)
     parcel = Parcel(job) if len(calls) <= FEW_TASKS or not common else shared(job)
-    task, name = dask_module().delayed(_call, name="treejit", pure=False), function.__name__.strip("_")
+    task = dask_module().delayed(_call, name="treejit", pure=False)
+    name = function.__name__.strip("_")
     return [task(parcel, *own, dask_key_name=f"{name}-{uuid.uuid4().hex}") for own in calls]
 
 
@@ -120,11 +122,13 @@ def memory_for_rows(workers: list[Worker]) -> float:
 
 def batches(costs: Sequence[float], most: float) -> Iterator[slice]:
     """Consecutive items that cost at most `most` together, or one that costs more."""
-    start, spent = 0, 0.0
+    start = 0
+    spent = 0.0
     for place, cost in enumerate(costs):
         if spent + cost > most and place > start:
             yield slice(start, place)
-            start, spent = place, 0.0
+            start = place
+            spent = 0.0
         spent += cost
     if len(costs):
         yield slice(start, len(costs))

@@ -26,17 +26,23 @@ Converter = Callable[[np.ndarray], np.ndarray]  # Row by row.
 
 
 def make_plan(ensemble: Ensemble, schema: Schema) -> plans.Plan:
-    nodes, features = ensemble.nodes, ensemble.nodes.features_used
+    nodes = ensemble.nodes
+    features = ensemble.nodes.features_used
     if nodes.tree_sizes.max() >= plans.MOST_NODES:
         raise ValueError(f"A tree has over {plans.MOST_NODES:,} nodes, which is the limit. Raise min_samples_leaf.")
     used = [schema.columns[feature] for feature in features.tolist()]
     n_levels = np.array([c.n_codes if isinstance(c, CategoryColumn) else 0 for c in used], np.int64)
     coding = np.select([n_levels == 0, n_levels <= MOST_LEVELS], [plans.CUTS, plans.LEVELS], plans.MANY_LEVELS)
     coding[plans.MOST_COLUMNS :] = plans.UNCODED
-    slots, bins = np.full(len(schema.columns) + 1, -1, np.int32), empty_bins(len(features))
-    slots[features], bins.n_bins[: len(features)] = np.arange(len(features)), 2
+    slots = np.full(len(schema.columns) + 1, -1, np.int32)
+    bins = empty_bins(len(features))
+    slots[features] = np.arange(len(features))
+    bins.n_bins[: len(features)] = 2
     long_run = min(max(1, LONG_RUN_BYTES // (BLOCK * max(len(features), len(ensemble.base)))), 32)
-    block = BLOCK * (1 if nodes.node_count <= CACHED_NODES else long_run)
+    block = BLOCK
+    if nodes.node_count > CACHED_NODES:
+        block *= long_run
+    n_sole_classes = nodes.node_count if nodes.value.shape[1] > 2 else 0
     plan = plans.Plan(
         walker=Walker(**walker_fields(nodes, schema, features)),
         bins=bins,
@@ -48,11 +54,11 @@ def make_plan(ensemble: Ensemble, schema: Schema) -> plans.Plan:
         steps=np.empty(nodes.node_count, np.int64),
         hops=np.empty(2 * nodes.node_count, np.int32),
         block=block,
-        stride=block + 64,  # An odd number of cache lines spreads the columns over the cache's sets.
+        stride=block + 64,  # An odd number of cache lines puts the columns in different sets of the cache.
         values=nodes.value,
         width=nodes.value.shape[1],
         n_outputs=len(ensemble.base),
-        sole_class=np.empty(nodes.node_count * (nodes.value.shape[1] > 2), np.int32),
+        sole_class=np.empty(n_sole_classes, np.int32),
     )
     plans.make_plan(plan, nodes.roots, int(n_levels.max(initial=0)))
     finish_bins(bins)
@@ -61,10 +67,15 @@ def make_plan(ensemble: Ensemble, schema: Schema) -> plans.Plan:
 
 class EnsemblePredictor:
     def __init__(self, ensemble: Ensemble, schema: Schema, classes: np.ndarray | None, owner: str) -> None:
-        self.ensemble, self.schema, self.classes, self.owner = ensemble, schema, classes, owner
-        self.features, self.plan = ensemble.nodes.features_used.tolist(), make_plan(ensemble, schema)
+        self.ensemble = ensemble
+        self.schema = schema
+        self.classes = classes
+        self.owner = owner
+        self.features = ensemble.nodes.features_used.tolist()
+        self.plan = make_plan(ensemble, schema)
         self.is_float = [isinstance(schema.columns[feature], NumberColumn) for feature in self.features]
-        self.pack_row, self.per_thread = row_packer(self.is_float), threading.local()
+        self.pack_row = row_packer(self.is_float)
+        self.per_thread = threading.local()
 
     def sums(self, columns: Columns, n_threads: int, skipped: np.ndarray = NONE_SKIPPED) -> np.ndarray:
         return self._from_sums(lambda sums: sums, columns, n_threads, skipped)
@@ -83,7 +94,8 @@ class EnsemblePredictor:
         return self._from_sums(lambda sums: convert(self._finish(sums)), columns, n_threads, NONE_SKIPPED)
 
     def _from_sums(self, convert: Converter, columns: Columns, n_threads: int, skipped: np.ndarray) -> np.ndarray:
-        n_outputs, block = len(self.ensemble.base), self.plan.block
+        n_outputs = len(self.ensemble.base)
+        block = self.plan.block
         stride = block * max(1, SUMS_AT_ONCE // (block * n_outputs))
 
         def results(sweeper: sweep.Sweeper, start: int, stop: int) -> np.ndarray:
@@ -96,21 +108,22 @@ class EnsemblePredictor:
             for first in range(start, stop, stride):
                 out[first : min(first + stride, stop)] = results(sweeper, first, min(first + stride, stop))
 
-        is_little = columns.n_rows <= sweep.STEP_BLOCK
-        first = results(sweep.Sweeper(plan=self.plan), 0, columns.n_rows * is_little)
-        if is_little:
-            return first
-        out = np.empty((columns.n_rows, *first.shape[1:]), first.dtype)
-        run_ranges(fill, len(out), columns.n_columns + len(self.ensemble) * (1 if block == BLOCK else 4), n_threads)
+        if columns.n_rows <= sweep.STEP_BLOCK:
+            return results(sweep.Sweeper(plan=self.plan), 0, columns.n_rows)
+        empty = results(sweep.Sweeper(plan=self.plan), 0, 0)  # Shows the results' shape and type.
+        out = np.empty((columns.n_rows, *empty.shape[1:]), empty.dtype)
+        tree_cost = 1 if block == BLOCK else 4  # Large trees do not stay in cache.
+        run_ranges(fill, len(out), columns.n_columns + len(self.ensemble) * tree_cost, n_threads)
         return out
 
     def prediction_of(self, row: Mapping[Any, Any]) -> Any:
         if not hasattr(self.per_thread, "row"):
-            cells = np.empty(len(self.features) + 1, np.int64)
-            columns = Columns.of([(cells[i:], FLOAT64 if flag else KEY) for i, flag in enumerate(self.is_float)], 1)
-            self.per_thread.row = cells, columns, sweep.Sweeper(plan=self.plan)
-        (cells, columns, sweeper), out = self.per_thread.row, np.zeros((1, len(self.ensemble.base)))
-        self.pack_row(cells, 0, *self.schema.encode_row(row, self.features))
+            words = np.empty(len(self.features) + 1, np.int64)
+            columns = Columns.of([(words[i:], FLOAT64 if flag else KEY) for i, flag in enumerate(self.is_float)], 1)
+            self.per_thread.row = words, columns, sweep.Sweeper(plan=self.plan)
+        words, columns, sweeper = self.per_thread.row
+        out = np.zeros((1, len(self.ensemble.base)))
+        self.pack_row(words, 0, *self.schema.encode_row(row, self.features))
         sweep.add_trees(sweeper, columns, 0, 1, NONE_SKIPPED, out)
         return self._decide(self._finish(out))[0]
 
@@ -124,4 +137,6 @@ class EnsemblePredictor:
     def _decide(self, raw: np.ndarray) -> np.ndarray:
         if self.classes is None:
             return self.ensemble.result(raw)[:, 0]
-        return self.classes.take(raw[:, 0] > 0 if self.ensemble.link == "logistic" else most_likely(raw))
+        if self.ensemble.link == "logistic":
+            return self.classes.take(raw[:, 0] > 0)
+        return self.classes.take(most_likely(raw))

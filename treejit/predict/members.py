@@ -10,7 +10,7 @@ from treejit.predict.ensemble import EnsemblePredictor
 from treejit.primitives.keys import Columns
 from treejit.tree.ensemble import Ensemble
 
-CELLS_AT_A_TIME = 2**21  # Rows times trees.
+VALUES_AT_A_TIME = 2**21  # Rows times trees.
 
 
 def leaf_finder(ensemble: Ensemble, schema: Schema, owner: str) -> EnsemblePredictor:
@@ -25,7 +25,7 @@ def stages(ensemble: Ensemble, schema: Schema, columns: Columns, n_threads: int)
     """Boosting's raw prediction after each round. `columns` holds the features that the ensemble uses."""
     n_outputs = len(ensemble.base)
     total = np.zeros((columns.n_rows, n_outputs))
-    n_trees = n_outputs * max(1, CELLS_AT_A_TIME // max(total.size, 1))
+    n_trees = n_outputs * max(1, VALUES_AT_A_TIME // max(total.size, 1))
     for start in range(0, len(ensemble), n_trees):
         steps = _values(ensemble, range(len(ensemble))[start : start + n_trees], schema, columns, n_threads)
         for first in range(0, steps.shape[1], n_outputs):

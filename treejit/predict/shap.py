@@ -17,7 +17,7 @@ from treejit.tree.ensemble import Ensemble
 from treejit.tree.flat import Tree, offsets
 
 BLOCK_LANES = 128
-LANES_PER_CELL = 3  # This many lanes pass a split in about the time that other kernels take for a cell.
+LANES_PER_VALUE = 3  # This many lanes pass a split in about the time that other kernels take for a value of a table.
 SCRATCH_WORDS = 2**18  # Very deep trees, and those with many columns or classes, take fewer lanes to stay within this.
 PLAN_VALUES = 2**17  # A plan takes trees up to about this many node values: it stays in cache, and its calls are short.
 
@@ -25,8 +25,11 @@ PLAN_VALUES = 2**17  # A plan takes trees up to about this many node values: it 
 class Explainer:
     def __init__(self, ensemble: Ensemble, schema: Schema, stops: bool = False, blends: bool = False) -> None:
         """`stops` and `blends` are the ways of `MultiwayPredictor`."""
-        self.schema, self.stops, self.blends = schema, stops, blends
-        self.features, self.n_outputs = ensemble.nodes.features_used, len(ensemble.base)
+        self.schema = schema
+        self.stops = stops
+        self.blends = blends
+        self.features = ensemble.nodes.features_used
+        self.n_outputs = len(ensemble.base)
         value = ensemble.nodes.value
         # What raises one of two probabilities lowers the other as much, so only the second is worked out.
         self.mirrored = value.shape[1] == 2 and bool(np.abs(value.sum(axis=1) - 1).max() < 1e-14)
@@ -43,19 +46,21 @@ class Explainer:
     def values(self, columns: Columns, n_threads: int) -> np.ndarray:
         """(rows, features, outputs). `columns` holds `features`. Rows sum to the raw prediction less `expected`."""
         out = np.zeros((columns.n_rows, len(self.schema.columns), self.n_outputs))
-        for plan in self.plans if columns.n_rows else ():
+        if not columns.n_rows:
+            return out
+        for plan in self.plans:
             steps = len(plan.splits) * plan.width + columns.n_columns * plan.n_outputs
-            cells = 1 + steps * len(plan.points) // LANES_PER_CELL
-            run_ranges(partial(self._add_rows, plan, columns, out), columns.n_rows, cells, n_threads)
+            cost = 1 + steps * len(plan.points) // LANES_PER_VALUE
+            run_ranges(partial(self._add_rows, plan, columns, out), columns.n_rows, cost, n_threads)
         if self.mirrored:
             flat = out.reshape(-1)
             np.subtract(0.0, flat[1::2], out=flat[::2])
         return out
 
     def _add_rows(self, plan: ShapPlan, columns: Columns, out: np.ndarray, start: int, stop: int) -> None:
-        per_lane = columns.n_columns * (1 + plan.n_outputs) + plan.n_levels * (SUMS + 2 * plan.width)
+        per_lane = columns.n_columns * (1 + plan.n_outputs) + plan.n_frames * (SUMS + 2 * plan.width)
         block = min(BLOCK_LANES, max(1, SCRATCH_WORDS // per_lane // LANES) * LANES)
-        scratch = np.empty(per_lane * block + plan.n_levels + LANES, np.int64)
+        scratch = np.empty(per_lane * block + plan.n_frames + LANES, np.int64)
         aligned = scratch[-scratch.ctypes.data // 8 % LANES :]  # So that no vector straddles two cache lines.
         attribute(plan, columns, start, stop, block, aligned, np.zeros(self.n_codes + 1, np.int64), out)
 
@@ -68,13 +73,16 @@ class Explainer:
         nodes = Nodes(**{name: joined.pop(name) for name in Nodes.fields})
         walker = Walker(level_start=offsets(joined.pop("n_levels")), **joined)
         plan = ShapPlan(walker=walker, width=width, n_outputs=self.n_outputs - self.mirrored, places=self.places)
-        latest, n_levels = np.zeros(len(self.features), np.int64), max(tree.max_depth for tree in trees) + 1
-        path, reach = np.empty(2 * n_levels, np.int64), np.empty(n_levels)
+        latest = np.zeros(len(self.features), np.int64)
+        n_depths = max(tree.max_depth for tree in trees) + 1
+        path = np.empty(2 * n_depths, np.int64)
+        reach = np.empty(n_depths)
         for member in members:
             root = ensemble.starts[member] - ensemble.starts[members.start]
             add_tree(plan, nodes, root, member * width % plan.n_outputs, latest, path, reach, means)
         points, weights = quadrature(plan.most_columns)
-        plan.points, plan.weights = points, ensemble.scale * weights / (points * (1 - points))
+        plan.points = points
+        plan.weights = ensemble.scale * weights / (points * (1 - points))
         return plan
 
     def _node_arrays(self, tree: Tree) -> dict[str, np.ndarray]:

@@ -10,7 +10,18 @@ import numpy as np
 
 from treejit.data.columns import CategoryColumn, NumberColumn
 from treejit.data.schema import Schema
-from treejit.predict.kernels.walk import BY_LEVEL, MISSING_RIGHT, MultiwayWalker, RoutedWalker, Walker, walk, walk_one
+from treejit.predict.kernels.walk import (
+    BY_LEVEL,
+    CHILD_SHIFT,
+    FIRST_ROUTE,
+    FLAG_BITS,
+    MISSING_RIGHT,
+    MultiwayWalker,
+    RoutedWalker,
+    Walker,
+    walk,
+    walk_one,
+)
 from treejit.primitives.keys import LARGEST, Columns
 from treejit.runtime.threads import run_ranges
 from treejit.tree.flat import Tree, offsets, spans
@@ -31,11 +42,9 @@ def walker_fields(tree: Tree, schema: Schema, features: np.ndarray) -> dict[str,
     is_split = tree.n_children > 0
     steps = np.empty((tree.node_count, 2), np.int64)
     steps[:, 0] = np.where(is_split, tree.cut, LARGEST)
-    steps[:, 1] = (
-        np.where(is_split, tree.first_child, np.arange(tree.node_count)) << 32
-        | slots[tree.feature] << 2
-        | np.where(by_level[tree.feature], BY_LEVEL, tree.missing_branch * MISSING_RIGHT)
-    )
+    first_child = np.where(is_split, tree.first_child, np.arange(tree.node_count))
+    flags = np.where(by_level[tree.feature], BY_LEVEL, tree.missing_branch * MISSING_RIGHT)
+    steps[:, 1] = first_child << CHILD_SHIFT | slots[tree.feature] << FLAG_BITS | flags
     depths = {}
     if len(tree.roots) == 1:  # An ensemble asks only for branches.
         reach = np.add.reduceat(tree.weight, tree.depth_starts[:-1])
@@ -51,16 +60,19 @@ def walker_fields(tree: Tree, schema: Schema, features: np.ndarray) -> dict[str,
 
 
 def fastest_walker(tree: Tree, schema: Schema, fields: dict[str, Any]) -> Walker:
-    n_codes = [len(c.levels) + c.has_other + 2 if isinstance(c, CategoryColumn) else 0 for c in schema.columns]
+    n_codes = [
+        len(c.levels) + c.has_other + FIRST_ROUTE if isinstance(c, CategoryColumn) else 0 for c in schema.columns
+    ]
     sizes = np.array([*n_codes, 0])[tree.feature]
     if not 0 < sizes.sum() <= MOST_ROUTES or tree.n_children.max() > 256:
         return Walker(**fields)
     starts = np.where(sizes > 0, 1 + offsets(sizes)[:-1], 0)
     routes = np.append(np.uint8(0), tree.default.astype(np.uint8).repeat(sizes))
     routes[starts] = tree.missing_branch * (sizes > 0)
-    routes[starts.repeat(tree.n_levels) + 2 + tree.level_code] = tree.level_branch
+    routes[starts.repeat(tree.n_levels) + FIRST_ROUTE + tree.level_code] = tree.level_branch
     ordered = (sizes > 0) & (tree.n_levels == 0)
-    first, count = starts[ordered] + 2, sizes[ordered] - 2
+    first = starts[ordered] + FIRST_ROUTE
+    count = sizes[ordered] - FIRST_ROUTE
     places = spans(first, count)
     routes[places] = places - first.repeat(count) > tree.cut[ordered].repeat(count)
     return RoutedWalker(**fields, route_start=starts, routes=routes)
@@ -70,7 +82,8 @@ def look_up(walker_for_thread: Callable[[], Walker], columns: Columns, table: np
     """The row of `table` at each row's leaf."""
     if table.itemsize != 8 or table.dtype.kind not in "if":
         return table.take(look_up(walker_for_thread, columns, np.arange(len(table)), n_threads), axis=0)
-    n_rows, n_columns = columns.n_rows, columns.n_columns
+    n_rows = columns.n_rows
+    n_columns = columns.n_columns
     out = np.empty((n_rows, *table.shape[1:]), table.dtype)
     block = min(BLOCK_ROWS, max(n_rows, 1))
 
@@ -89,7 +102,7 @@ def leaves_of(tree: Tree, schema: Schema, features: np.ndarray, columns: Columns
 
 
 def row_packer(is_float: Iterable[Any]) -> Callable[..., None]:
-    """Writes one row's floats and keys to an array of 8-byte cells."""
+    """Writes one row's floats and keys to an array of 8-byte words."""
     return struct.Struct("".join("d" if flag else "q" for flag in is_float)).pack_into
 
 
@@ -122,7 +135,10 @@ class Predictor:
 
     def __init__(self, tree: Tree, schema: Schema, classes: np.ndarray | None, owner: str) -> None:
         """`owner` names the estimator in messages."""
-        self.tree, self.schema, self.classes, self.owner = tree, schema, classes, owner
+        self.tree = tree
+        self.schema = schema
+        self.classes = classes
+        self.owner = owner
         self.outputs = tree.value[:, 0].copy() if classes is None else classes[most_likely(tree.value)]
         is_sound = classes is None or 0 <= tree.value.min() <= tree.value.max() <= 1
         self.table = tree.value if is_sound else within_one(tree.value.copy())
@@ -149,13 +165,14 @@ class Predictor:
         return look_up(lambda: self.walker, self.encode(X, n_threads), self.outputs, n_threads)
 
     def walk_row(self, walker: Walker, row: list[float | int], table: np.ndarray) -> tuple[int, np.ndarray]:
-        """The node that one encoded row reaches, and its cells as `walk_one` leaves them."""
-        cells = np.empty(len(row) + 2 + table.shape[1], np.int64)
-        self.pack_row(cells, 0, *row)
-        return walk_one(walker, self.is_float, cells, table), cells
+        """The node that one encoded row reaches, and its words as `walk_one` leaves them."""
+        words = np.empty(len(row) + 2 + table.shape[1], np.int64)
+        self.pack_row(words, 0, *row)
+        return walk_one(walker, self.is_float, words, table), words
 
     def prediction_of(self, row: Mapping[Any, Any]) -> Any:
-        return self.outputs[self.walk_row(self.walker, self.schema.encode_row(row, self.features), NO_TABLE)[0]]
+        node, _ = self.walk_row(self.walker, self.schema.encode_row(row, self.features), NO_TABLE)
+        return self.outputs[node]
 
 
 NO_TABLE = np.empty((0, 0), np.int64)
@@ -200,8 +217,8 @@ class MultiwayPredictor(Predictor):
 
     def value_of(self, row: list[float | int]) -> np.ndarray:
         """Of one encoded row."""
-        cells = self.walk_row(self.own_walker(), row, self.table.view(np.int64))[1]
-        return cells[len(self.features) + 2 :].view(np.float64)
+        words = self.walk_row(self.own_walker(), row, self.table.view(np.int64))[1]
+        return words[len(self.features) + 2 :].view(np.float64)
 
     def prediction_of(self, row: Mapping[Any, Any]) -> Any:
         assert self.classes is not None

@@ -34,18 +34,27 @@ def draw_uniform(seed: int, first: int, out: Floats) -> None:
 def draw_counts(seed: int, first: int, rates: Floats) -> None:
     """Replace each rate by a Poisson draw, which depends on the row's place in the table alone."""
     for i in range(len(rates)):
-        left, total, own = rates[i], 0, scramble(seed + first + i)
+        left = rates[i]
+        total = 0
+        own = scramble(seed + first + i)
         while left > 0:
-            rate, count = lesser(left, LARGEST_RATE), 0
-            chance, share = math.exp(-rate), uniform(own, 0)
+            rate = lesser(left, LARGEST_RATE)
+            count = 0
+            chance = math.exp(-rate)
+            share = uniform(own, 0)
             while share > chance > 0:
-                share, count = share - chance, count + 1
+                share -= chance
+                count += 1
                 chance *= rate / count
-            left, total, own = left - rate, total + count, scramble(own)
+            left -= rate
+            total += count
+            own = scramble(own)
         rates[i] = total
 
 
 class Counter(Struct):
+    """Sums one block's rows into cells."""
+
     criterion: CellCriterion
     columns: Columns
     bins: Bins
@@ -62,6 +71,7 @@ class Counter(Struct):
 
     @kernel
     def load(self, members: Ints, centre: float, summary: Floats) -> None:
+        """Turn row numbers into entries, in place, hand the rows to the criterion, and fill `summary`."""
         for slot in range(len(members)):
             members[slot] = pack(slot, payload_of(members[slot]))
         self.criterion.load_weights(members, len(members))
@@ -74,34 +84,65 @@ class Counter(Struct):
         return keys
 
     @inline
+    def fill(self, members: Ints, histogram: Floats) -> None:
+        """Sum the loaded members into the histogram of all columns."""
+        criterion = self.criterion
+        offsets = self.offsets
+        width = self.criterion.width
+        for first in range(0, len(self.n_levels), GROUP):
+            criterion.fill(histogram, offsets[first:], self.bins.column_words(first), members)
+        for column in range(len(self.n_levels)):
+            if self.n_levels[column] > MOST_LEVELS:  # Too many for bins, so the codes are read.
+                cells = clear(histogram[offsets[column] * width : offsets[column + 1] * width])
+                keys = self.keys_of(column, members)
+                for slot in range(len(keys)):
+                    cell = greater(keys[slot], -1) + 1
+                    criterion.add_row(cells[cell * width :], slot)
+
+    @inline
     def index_ranges(self, ranges: Ints, start: int) -> int:
         """Set `firsts` and `stops` for the column of range `start`. Returns the first range of the next column."""
-        firsts, stops, place = self.firsts.resize(MAX_BINS), self.stops.resize(MAX_BINS), start
+        firsts = self.firsts.resize(MAX_BINS)
+        stops = self.stops.resize(MAX_BINS)
+        place = start
         for b in range(MAX_BINS):
             stops[b] = 0
         column = ranges[start * RANGE_FIELDS + COLUMN]
         while place * RANGE_FIELDS < len(ranges) and ranges[place * RANGE_FIELDS + COLUMN] == column:
             b = ranges[place * RANGE_FIELDS + BIN]
-            firsts[b], stops[b] = firsts[b] if stops[b] else place, place + 1
+            if stops[b] == 0:
+                firsts[b] = place
+            stops[b] = place + 1
             place += 1
         return place
 
     @inline
     def pick(self, column: int, members: Ints, ranges: Ints) -> Ints:
         """The members that are in one of the column's ranges. Leaves their `keys` and `places`."""
-        firsts, stops, words = self.firsts.span(), self.stops.span(), self.bins.column_words(column)
-        picked, places, n_in_bins = self.picked.resize(len(members)), self.places.resize(len(members)), 0
+        firsts = self.firsts.span()
+        stops = self.stops.span()
+        words = self.bins.column_words(column)
+        picked = self.picked.resize(len(members))
+        places = self.places.resize(len(members))
+        n_in_bins = 0
         for i in range(len(members)):
             b = bin_of(read_ahead(words, members, i), column)
-            picked[n_in_bins], places[n_in_bins] = members[i], b
+            picked[n_in_bins] = members[i]
+            places[n_in_bins] = b
             n_in_bins += stops[b] > 0
-        keys, n_picked = self.keys_of(column, picked[:n_in_bins]), 0
+        keys = self.keys_of(column, picked[:n_in_bins])
+        n_picked = 0
         for i in range(n_in_bins):
-            key, place, length = keys[i], firsts[places[i]], stops[places[i]] - firsts[places[i]]
+            key = keys[i]
+            place = firsts[places[i]]
+            length = stops[places[i]] - firsts[places[i]]
             while length > 1:
                 half = length >> 1
-                place, length = place + half * (ranges[(place + half) * RANGE_FIELDS + LOW] <= key), length - half
-            picked[n_picked], places[n_picked], keys[n_picked] = picked[i], place, key
+                place += half * (ranges[(place + half) * RANGE_FIELDS + LOW] <= key)
+                length -= half
+            picked[n_picked] = picked[i]
+            places[n_picked] = place
+            keys[n_picked] = key
             n_picked += (ranges[place * RANGE_FIELDS + LOW] <= key) & (key <= ranges[place * RANGE_FIELDS + HIGH])
         return picked[:n_picked]
 
@@ -112,22 +153,20 @@ def count_node(
 ) -> None:
     """The rows' least and greatest key in `column` unless it is negative, their histogram unless it is empty, and
     two summaries: the second with squared weights, for the criterion's `noise`."""
-    criterion, offsets, width = counter.criterion, counter.offsets, counter.criterion.width
+    criterion = counter.criterion
     counter.load(members, centre, summary)
     if column >= 0:
-        keys, low, high = counter.keys_of(column, members), LARGEST, MISSING
+        keys = counter.keys_of(column, members)
+        low = LARGEST
+        high = MISSING
         for i in range(len(keys)):
-            low, high = lesser(low, LARGEST if keys[i] == MISSING else keys[i]), greater(high, keys[i])
-        ends[0], ends[1] = low, high
-    n_filled = len(counter.n_levels) if len(histogram) else 0
-    for first in range(0, n_filled, GROUP):
-        criterion.fill(histogram, offsets[first:], counter.bins.column_words(first), members)
-    for wide in range(n_filled):
-        if counter.n_levels[wide] > MOST_LEVELS:
-            cells = clear(histogram[offsets[wide] * width : offsets[wide + 1] * width])
-            keys = counter.keys_of(wide, members)
-            for slot in range(len(keys)):
-                criterion.add_row(cells[(greater(keys[slot], -1) + 1) * width :], slot)
+            known = LARGEST if keys[i] == MISSING else keys[i]
+            low = lesser(low, known)
+            high = greater(high, keys[i])
+        ends[0] = low
+        ends[1] = high
+    if len(histogram):
+        counter.fill(members, histogram)
     if criterion.weighted:
         weights = criterion.weights.span()
         for slot in range(len(members)):
@@ -143,7 +182,9 @@ def count_ranges(
 ) -> None:
     """Sum the rows in each range's cells, and note each cell's least and greatest key. Ranges are in order,
     and numbered from `base`."""
-    criterion, width, start = counter.criterion, counter.criterion.width, 0
+    criterion = counter.criterion
+    width = counter.criterion.width
+    start = 0
     while start * RANGE_FIELDS < len(ranges):
         column = ranges[start * RANGE_FIELDS + COLUMN]
         start = counter.index_ranges(ranges, start)
@@ -152,12 +193,15 @@ def count_ranges(
             if not len(picked):
                 continue
             counter.load(picked, centre, summary)
-            keys, places = counter.keys.span(), counter.places.span()
+            keys = counter.keys.span()
+            places = counter.places.span()
             for slot in range(len(picked)):
-                key, asked = keys[slot], ranges[places[slot] * RANGE_FIELDS :]
+                key = keys[slot]
+                asked = ranges[places[slot] * RANGE_FIELDS :]
                 if asked[FIRST] == ROW_BY_ROW:
                     found = counter.found.extend(2)
-                    found[0], found[1] = base + places[slot], key
+                    found[0] = base + places[slot]
+                    found[1] = key
                     criterion.add_row(clear(counter.found_cells.extend(width)), slot)
                 else:
                     cell = asked[FIRST] + ((key >> asked[SHIFT]) - (asked[LOW] >> asked[SHIFT]))

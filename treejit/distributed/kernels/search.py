@@ -16,16 +16,21 @@ NO_SPLIT, SPLIT, UNSURE = range(3)
 @entry
 def open_node(grower: CartGrower, summary: Floats) -> bool:
     """Describe the frame's node, and record it as a leaf. Returns False if the frame's centre was too far off."""
-    criterion, frame, node = grower.criterion, grower.frames.span()[0], grower.nodes.span()[0]
+    criterion = grower.criterion
+    frame = grower.frames.span()[0]
+    node = grower.nodes.span()[0]
     grower.left.resize(criterion.width)
-    criterion.lower, criterion.upper = frame.lower, frame.upper
+    criterion.lower = frame.lower
+    criterion.upper = frame.upper
     is_centred = criterion.restore(summary, frame.centre)
     if criterion.weighted and not (criterion.counts_rows or criterion.pure):
         plain = criterion.squared_residuals(summary[TOTAL:]) / criterion.weight
         squared = criterion.squared_residuals(summary[(len(summary) >> 1) + TOTAL :]) / criterion.weight
         criterion.raise_noise(plain, squared / criterion.weight)
     criterion.write_value(grower.values.resize(criterion.n_values))
-    node.n_rows, node.weight, node.impurity = criterion.n_rows, criterion.weight, criterion.impurity / criterion.weight
+    node.n_rows = criterion.n_rows
+    node.weight = criterion.weight
+    node.impurity = criterion.impurity / criterion.weight
     grower.routes.resize(0)
     return is_centred
 
@@ -36,14 +41,23 @@ def search_cells(
 ) -> int:
     """Some columns' cells, each run from its start. Writes the rows of every cell that may hide a better cut to
     `live`; if there is none, the node gets its split, with the cut in `low`."""
-    job, criterion, width = grower.job, grower.criterion, grower.criterion.width
-    frame, node, bounds = grower.frames.span()[0], grower.nodes.span()[0], grower.bounds.resize(len(lows))
+    job = grower.job
+    criterion = grower.criterion
+    width = grower.criterion.width
+    frame = grower.frames.span()[0]
+    node = grower.nodes.span()[0]
+    bounds = grower.bounds.resize(len(lows))
     if not grower.start_search(frame):
         return NO_SPLIT
     for b in range(len(lows)):
-        bounds[b] = OPEN if lows[b] < highs[b] else CLOSED
+        if lows[b] < highs[b]:
+            bounds[b] = OPEN
+        else:
+            bounds[b] = CLOSED
     for i in range(len(columns)):
-        column, start, stop = columns[i], starts[i], starts[i + 1]
+        column = columns[i]
+        start = starts[i]
+        stop = starts[i + 1]
         if job.n_levels[column]:
             grower.levels.read_histogram(criterion, cells[start * width :], stop - start)
             grower.offer_subset(column)
@@ -53,16 +67,19 @@ def search_cells(
     for i in range(len(columns)):
         for b in range(starts[i], starts[i + 1]):
             if bounds[b] > grower.need(columns[i]):
-                live[b], is_sure = int(criterion.rows_in(cells[b * width :])), False
+                live[b] = int(criterion.rows_in(cells[b * width :]))
+                is_sure = False
     if not is_sure:
         return UNSURE
     node.low = grower.cut
-    return SPLIT if grower.finish_search(frame, node) else NO_SPLIT
+    if grower.finish_search(frame, node):
+        return SPLIT
+    return NO_SPLIT
 
 
 class SummedForestGrower(ForestGrower):
-    summed: Floats
-    offsets: Ints
+    summed: Floats  # The node's histogram, over all partitions.
+    offsets: Ints  # Where each column starts in it, in cells.
 
     @inline
     def summed_cells(self, column: int) -> Floats:
@@ -75,9 +92,11 @@ class SummedForestGrower(ForestGrower):
 
     @inline
     def mark_edge(self, frame: Frame, node: Node) -> None:
-        cells, next_bin = self.summed_cells(self.column), MAX_BINS
+        cells = self.summed_cells(self.column)
+        next_bin = MAX_BINS
         for b in range(self.bins.n_bins[self.column] - 1, self.cut, -1):
-            next_bin = b if self.criterion.rows_in(cells[b * self.criterion.width :]) > 0 else next_bin
+            if self.criterion.rows_in(cells[b * self.criterion.width :]) > 0:
+                next_bin = b
         self.place_edge(node, next_bin)
 
 

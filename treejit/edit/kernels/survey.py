@@ -7,7 +7,7 @@ from treejit.grow.kernels.binned import BinnedCartGrower
 from treejit.grow.kernels.grower import LEFT
 from treejit.grow.kernels.records import NONE, Frame, Node
 from treejit.primitives.binning import GROUP
-from treejit.primitives.keys import BLOCK, LARGEST, MISSING
+from treejit.primitives.keys import BLOCK, LARGEST, MISSING, PLACE_FIELDS, STRIDE
 from treejit.runtime import inline, kernel
 from treejit.runtime.intrinsics import greater, lesser
 
@@ -27,8 +27,10 @@ class SurveyGrower(BinnedCartGrower):
 
     @inline
     def split(self, frame: Frame, node: Node) -> bool:
+        """Record each column's best split under the root. Returns False, so that nothing grows further."""
         self.bounds.resize(self.bins.offsets[self.job.columns.n_columns])
-        self.first_read = self.second_read = NONE
+        self.first_read = NONE
+        self.second_read = NONE
         node.n_children = self.stop_column - self.first_column
         for column in range(self.first_column, self.stop_column):
             position = len(self.nodes)
@@ -58,7 +60,8 @@ class SurveyGrower(BinnedCartGrower):
         if self.column != column:
             return
         is_whole = frame.size == self.job.columns.n_rows and self.root_in_place
-        if is_whole and self.job.columns.places[3 * column + 1] <= 8 and not self.criterion.weighted:
+        is_contiguous = self.job.columns.places[PLACE_FIELDS * column + STRIDE] <= 8
+        if is_whole and is_contiguous and not self.criterion.weighted:
             self.measure_cut(frame, node)
         else:
             self.mark_bins(frame, node)
@@ -66,22 +69,35 @@ class SurveyGrower(BinnedCartGrower):
     @inline
     def measure_cut(self, frame: Frame, node: Node) -> None:
         """What `mark_bins` finds, without marking the rows. For a whole, contiguous column it is vectorised."""
-        cut, low, high, n_above, n_missing = self.cut, MISSING, LARGEST, 0, 0
+        cut = self.cut
+        low = MISSING
+        high = LARGEST
+        n_above = 0
+        n_missing = 0
         for first in range(0, frame.size, BLOCK):
             keys = self.sorter.keys.resize(lesser(BLOCK, frame.size - first))
             self.job.columns.load(self.column, first, keys)
             for i in range(len(keys)):
                 above = keys[i] > cut
-                low, high = greater(low, MISSING if above else keys[i]), lesser(high, keys[i] if above else LARGEST)
-                n_above, n_missing = n_above + above, n_missing + (keys[i] == MISSING)
-        node.low, node.high = low, high if n_above else MISSING
-        self.n_left = frame.size - n_above - n_missing * (self.missing == 1)
+                key_below = MISSING if above else keys[i]
+                key_above = keys[i] if above else LARGEST
+                low = greater(low, key_below)
+                high = lesser(high, key_above)
+                n_above += above
+                n_missing += keys[i] == MISSING
+        node.low = low
+        node.high = high if n_above else MISSING
+        self.n_left = frame.size - n_above
+        if self.missing == 1:
+            self.n_left -= n_missing
 
     @inline
     def left_weight(self, frame: Frame) -> float:
         if not self.criterion.weighted:
             return 1.0 * self.n_left
-        weights, sides, left = self.criterion.weights.span(), self.sides.span(), 0.0
+        weights = self.criterion.weights.span()
+        sides = self.sides.span()
+        left = 0.0
         for slot in range(frame.size):
             left += weights[slot] * (sides[slot] & LEFT)
         return left

@@ -1,10 +1,11 @@
 """Compiles an ensemble's trees into steps on small codes: a numeric column's place among the cuts that the trees
 make in it, or a level's code plus one. Missing values have code 0.
 
-    step = first child << 38 | set << 14 | column
+    step = first child << CHILD_SHIFT | set << SET_SHIFT | column
 
-A *set* is where, in `sets`, the bits of the codes that go right start. Cuts share 512 sets of four words, at
-4 * (missing goes right << 8 | last code on the left). Children count from the tree's root, and a leaf is its own.
+A *set* is where, in `sets`, the bits of the codes that go right start. All cuts share 512 sets of four words, at
+CUT_WORDS * (missing goes right << CODE_BITS | last code on the left). Children count from the tree's root, and a leaf
+is its own child.
 """
 
 from treejit.predict.kernels.walk import Walker
@@ -15,23 +16,34 @@ from treejit.runtime.intrinsics import greater, lesser, shift_right
 
 CUTS, LEVELS, MANY_LEVELS, UNCODED = range(4)  # Many levels need more than a byte.
 
-CUT_SETS = 4 * 512  # The words that they take. The empty set of the leaves follows.
-BY_KEY = 2**24 - 1  # In place of a set, where the fields of a step have no room: the split reads the row's key.
-MOST_COLUMNS, MOST_NODES = 2**14, 2**26
+SET_SHIFT = 14
+CHILD_SHIFT = 38
+MOST_COLUMNS = 2**SET_SHIFT
+MOST_NODES = 2 ** (64 - CHILD_SHIFT)
+SET_MASK = 2 ** (CHILD_SHIFT - SET_SHIFT) - 1
+BY_KEY = SET_MASK  # In place of a set that does not fit in a step: the split reads the row's key.
+
+CODE_BITS = 8
+LAST_CODE = 2**CODE_BITS - 1
+CUT_WORDS = 2**CODE_BITS // 64  # Of one cut's set.
+CUT_SETS = CUT_WORDS * 2 * 2**CODE_BITS  # The words that they all take. The empty set of the leaves follows.
+MOST_HOP_NODES = 2 ** (31 - CODE_BITS)
+
 # The time for a block of rows, where sweeping one cut takes 1.
-HOP_COST, STEP_COST = 60, 120  # One level of a stepped tree: of cuts alone, and of any splits.
+HOP_COST = 60  # Stepping down once in a tree of cuts alone,
+STEP_COST = 120  # and in any other.
 LEVELS_PER_COST = 16  # Sweeping a split on levels takes 2, and 1 more for so many levels.
 LOOK_UP_COST = 12  # With too many levels for a byte, it takes this, and a step for the rows that are at the node.
 
 
 @inline
 def child_of(step: int) -> int:
-    return shift_right(step, 38)
+    return shift_right(step, CHILD_SHIFT)
 
 
 @inline
 def set_in(step: int) -> int:
-    return (step >> 14) & BY_KEY
+    return (step >> SET_SHIFT) & SET_MASK
 
 
 @inline
@@ -39,19 +51,41 @@ def column_of(step: int) -> int:
     return step & (MOST_COLUMNS - 1)
 
 
+@inline
+def question_of(step: int) -> int:
+    """The column and the set together."""
+    return step & ((1 << CHILD_SHIFT) - 1)
+
+
+@inline
+def cut_set(missing_right: int, last_left: int) -> int:
+    return CUT_WORDS * ((missing_right << CODE_BITS) | last_left)
+
+
+@inline
+def cut_in(step: int) -> tuple[int, int]:
+    """The two arguments of `cut_set`."""
+    cut = set_in(step) // CUT_WORDS
+    return cut >> CODE_BITS, cut & LAST_CODE
+
+
 class Member(Struct):
+    """One tree, and the ways in which it can be evaluated."""
+
     root: int
     size: int
     depth: int
     is_symmetric: bool
-    swept_depth: int  # The levels at the top that are swept,
-    swept_size: int  # and their nodes.
-    hops: bool
-    needs_long_codes: bool
-    needs_keys: bool
+    swept_depth: int  # The depth down to which it is swept,
+    swept_size: int  # and the nodes above that depth.
+    hops: bool  # It has only cuts, so `Plan.hops` can stand for its steps.
+    needs_long_codes: bool  # It tests a column of MANY_LEVELS.
+    needs_keys: bool  # It has a step BY_KEY.
 
 
 class Plan(Struct):
+    """All trees' nodes end to end, and how each column is coded."""
+
     walker: Walker
     bins: Bins
     coding: Ints  # By column.
@@ -59,12 +93,12 @@ class Plan(Struct):
     has_long_codes: bool
     column: Ints32  # By node, or -1.
     first_child: Ints
-    steps: Ints
-    # The same for cuts where nothing is missing: first child << 8 | 255 - last bin on the left, so that adding
-    # the code carries into the child; and the place of the column's codes.
+    steps: Ints  # By node.
+    # Two shorter words for each node, for cuts where nothing is missing. The first is first child << CODE_BITS |
+    # LAST_CODE - last code on the left, so that adding a code carries into the child. The second is column * stride.
     hops: Ints32
     block: int  # Rows coded at a time.
-    stride: int
+    stride: int  # From one column's codes to the next.
     sets: Buffer[Ints]
     members: Buffer[Records[Member]]
     values: Floats
@@ -75,14 +109,17 @@ class Plan(Struct):
     @inline
     def place_of(self, column: int, cut: int) -> int:
         """The first of the column's edges that is not below the cut."""
-        edges, place = self.bins.edges[column * MAX_BINS :], 0
-        for bits in range(7, -1, -1):
+        edges = self.bins.edges[column * MAX_BINS :]
+        place = 0
+        for bits in range(CODE_BITS - 1, -1, -1):
             place += (edges[place + (1 << bits) - 1] < cut) << bits
         return place
 
     @inline
     def note_cut(self, column: int, cut: int) -> None:
-        edges, place = self.bins.edges[column * MAX_BINS :], self.place_of(column, cut)
+        """Insert the cut among the column's edges. A column with too many cuts for a byte becomes UNCODED."""
+        edges = self.bins.edges[column * MAX_BINS :]
+        place = self.place_of(column, cut)
         if edges[place] == cut:
             return
         if self.bins.n_bins[column] == MAX_BINS:
@@ -95,84 +132,147 @@ class Plan(Struct):
 
     @inline
     def set_of(self, node: int, column: int) -> int:
+        """The set for a split's step. A split on levels gets a new one."""
         walker = self.walker
         if self.coding[column] == CUTS:
-            return 4 * ((walker.missing[node] << 8) | self.place_of(column, walker.steps[2 * node]))
-        place, n_words = len(self.sets), ((self.n_levels[column] + 1) >> 6) + 1
+            return cut_set(walker.missing[node], self.place_of(column, walker.steps[2 * node]))
+        place = len(self.sets)
+        n_words = ((self.n_levels[column] + 1) >> 6) + 1
         if self.coding[column] == UNCODED or place >= BY_KEY:
             return BY_KEY
-        bits, first, stop = self.sets.extend(n_words), walker.level_start[node], walker.level_start[node + 1]
+        bits = self.sets.extend(n_words)
+        first = walker.level_start[node]
+        stop = walker.level_start[node + 1]
         for word in range(n_words):
             bits[word] = -walker.default[node]
         put_bit(bits, 0, walker.missing[node])
         for i in range(first, stop):
             put_bit(bits, walker.level_code[i] + 1, walker.level_branch[i])
-        for code in range(self.n_levels[column] if first == stop else 0):  # An ordered category.
-            put_bit(bits, code + 1, code > walker.steps[2 * node])
+        if first == stop:  # An ordered category.
+            for code in range(self.n_levels[column]):
+                put_bit(bits, code + 1, code > walker.steps[2 * node])
         return place
 
     @inline
+    def write_split(self, node: int, root: int) -> None:
+        column = self.column[node]
+        child = self.first_child[node] - root
+        step = (child << CHILD_SHIFT) | (self.set_of(node, column) << SET_SHIFT) | (column % MOST_COLUMNS)
+        _, last_left = cut_in(step)
+        self.steps[node] = step
+        self.hops[2 * node] = (child << CODE_BITS) | (LAST_CODE - last_left)
+        self.hops[2 * node + 1] = column * self.stride
+
+    @inline
+    def write_leaf(self, node: int, root: int) -> None:
+        """A step that leads every code of column 0 back to the leaf."""
+        self.steps[node] = ((node - root) << CHILD_SHIFT) | (CUT_SETS << SET_SHIFT)
+        self.hops[2 * node] = (node - root) << CODE_BITS
+        self.hops[2 * node + 1] = 0
+        if len(self.sole_class):
+            self.sole_class[node] = only_one(self.values[node * self.width : (node + 1) * self.width])
+
+    @inline
     def describe(self, member: Member) -> None:
-        steps, start, stop = self.steps[member.root :], 0, 1
-        only_cuts, alike, member.depth = True, True, -1
-        member.needs_long_codes = member.needs_keys = False
+        """Fill in the member from its steps. The nodes from `start` to `stop` are those of one depth."""
+        steps = self.steps[member.root :]
+        columns = self.column[member.root :]
+        start = 0
+        stop = 1
+        only_cuts = True
+        alike = True
+        member.depth = -1
+        member.needs_long_codes = False
+        member.needs_keys = False
         while start < stop:
             n_splits = 0
             for node in range(start, stop):
-                is_split = self.column[member.root + node] >= 0
-                n_splits += is_split
+                is_split = columns[node] >= 0
+                if is_split:
+                    n_splits += 1
+                    member.needs_long_codes |= self.coding[columns[node]] == MANY_LEVELS
                 only_cuts &= set_in(steps[node]) <= CUT_SETS
                 member.needs_keys |= set_in(steps[node]) == BY_KEY
-                member.needs_long_codes |= is_split and self.coding[self.column[member.root + node]] == MANY_LEVELS
-                alike &= (steps[node] ^ steps[start]) << 26 == 0 and is_split == (self.column[member.root + start] >= 0)
-            start, stop, member.depth = stop, stop + 2 * n_splits, member.depth + 1
-        member.hops, member.is_symmetric = only_cuts and member.size < 2**23, only_cuts and alike and member.depth <= 8
+                alike &= question_of(steps[node]) == question_of(steps[start])
+                alike &= is_split == (columns[start] >= 0)
+            start = stop
+            stop += 2 * n_splits
+            member.depth += 1
+        member.hops = only_cuts and member.size < MOST_HOP_NODES
+        member.is_symmetric = only_cuts and alike and member.depth <= CODE_BITS
         self.choose_top(member)
 
     @inline
     def choose_top(self, member: Member) -> None:
-        """Sweep as many levels as saves the most time. The nodes that they lead to must be numbered in a byte."""
-        member.swept_depth, member.swept_size, start, stop, saved, most_saved = 0, 0, 0, 1, 0.0, 0.0
-        for depth in range(0 if member.needs_keys else member.depth):
-            n_splits, saved = 0, saved + (HOP_COST if member.hops else STEP_COST)
+        """Sweep to the depth that saves the most time. The nodes at that depth must be numbered in a byte."""
+        member.swept_depth = 0
+        member.swept_size = 0
+        if member.needs_keys:
+            return
+        step_cost = HOP_COST if member.hops else STEP_COST
+        start = 0
+        stop = 1
+        saved = 0.0
+        most_saved = 0.0
+        for depth in range(member.depth):
+            n_splits = 0
+            saved += step_cost
             for node in range(member.root + start, member.root + stop):
                 if self.column[node] >= 0:
-                    n_splits, saved = n_splits + 1, saved - self.sweep_cost(self.column[node], depth)
-            start, stop = stop, stop + 2 * n_splits
+                    n_splits += 1
+                    saved -= self.sweep_cost(self.column[node], depth)
+            start = stop
+            stop += 2 * n_splits
             if stop > MAX_BINS:
                 return
             if saved > most_saved:
-                member.swept_depth, member.swept_size, most_saved = depth + 1, start, saved
+                member.swept_depth = depth + 1
+                member.swept_size = start
+                most_saved = saved
 
     @inline
     def sweep_cost(self, column: int, depth: int) -> float:
         if self.coding[column] == MANY_LEVELS:
             return LOOK_UP_COST + STEP_COST / (1 << lesser(depth, 20))
-        return 1.0 if self.coding[column] == CUTS else 2 + self.n_levels[column] / LEVELS_PER_COST
+        if self.coding[column] == CUTS:
+            return 1.0
+        return 2 + self.n_levels[column] / LEVELS_PER_COST
 
 
 @inline
 def put_bit(bits: Ints, place: int, value: int) -> None:
-    bits[place >> 6] = (bits[place >> 6] & ~(1 << (place & 63))) | (int(value) << (place & 63))
+    word = place >> 6
+    bit = place & 63
+    bits[word] = (bits[word] & ~(1 << bit)) | (int(value) << bit)
 
 
 @inline
 def only_one(values: Floats) -> int:
     """The place of a 1 among zeros, or -1."""
-    place, n_set = 0, 0
+    place = 0
+    n_set = 0
     for i in range(len(values)):
-        place, n_set = place + i * (values[i] != 0), n_set + (values[i] != 0)
-    return place if n_set == 1 and values[place] == 1 else -1
+        is_set = values[i] != 0
+        place += i * is_set
+        n_set += is_set
+    if n_set == 1 and values[place] == 1:
+        return place
+    return -1
 
 
 @entry
 def make_plan(plan: Plan, roots: Ints, most_levels: int) -> None:
-    sets, n_nodes = plan.sets.resize(CUT_SETS + greater(4, (most_levels >> 6) + 2)), len(plan.steps)
+    """Fill in the plan's edges, sets, steps and members. `most_levels` is the most that any column has."""
+    n_nodes = len(plan.steps)
+    sets = plan.sets.resize(CUT_SETS + greater(CUT_WORDS, (most_levels >> 6) + 2))
     for word in range(len(sets)):
         sets[word] = 0
-    for which in range(CUT_SETS // 4):
-        for code in range(MAX_BINS):
-            put_bit(sets[4 * which :], code, code > (which & 255) if code else which >> 8)
+    for missing_right in range(2):
+        for last_left in range(MAX_BINS):
+            bits = sets[cut_set(missing_right, last_left) :]
+            put_bit(bits, 0, missing_right)
+            for code in range(last_left + 1, MAX_BINS):
+                put_bit(bits, code, 1)
     for node in range(n_nodes):
         if plan.column[node] >= 0 and plan.coding[plan.column[node]] == CUTS:
             cut = plan.walker.steps[2 * node]
@@ -183,13 +283,12 @@ def make_plan(plan: Plan, roots: Ints, most_levels: int) -> None:
     members = plan.members.resize(len(roots))
     for tree in range(len(roots)):
         member = members[tree]
-        member.root, member.size = roots[tree], (roots[tree + 1] if tree + 1 < len(roots) else n_nodes) - roots[tree]
-        for node in range(member.root, member.root + member.size):
-            column = plan.column[node]
-            child, which = (plan.first_child[node], plan.set_of(node, column)) if column >= 0 else (node, CUT_SETS)
-            plan.steps[node] = ((child - member.root) << 38) | (which << 14) | (greater(column, 0) % MOST_COLUMNS)
-            plan.hops[2 * node] = ((child - member.root) << 8) | (255 - ((which >> 2) & 255) if column >= 0 else 0)
-            plan.hops[2 * node + 1] = greater(column, 0) * plan.stride
-            if len(plan.sole_class) and column < 0:
-                plan.sole_class[node] = only_one(plan.values[node * plan.width : (node + 1) * plan.width])
+        stop = roots[tree + 1] if tree + 1 < len(roots) else n_nodes
+        member.root = roots[tree]
+        member.size = stop - member.root
+        for node in range(member.root, stop):
+            if plan.column[node] >= 0:
+                plan.write_split(node, member.root)
+            else:
+                plan.write_leaf(node, member.root)
         plan.describe(member)

@@ -2,7 +2,7 @@
 
 Let each feature be known with probability t. A feature's Shapley value is the integral, over t from 0 to 1, of what
 knowing it adds to the expected prediction. That is a polynomial in t, so a few Gauss-Legendre points give it exactly.
-For one row and one point, which make a *lane*, a single pass over the tree finds it for every feature. A split has
+For one row and one point, a single pass over the tree finds it for every feature. A split has
 
     reach      the probability of getting to it
     known      the probability that its feature is known, given that we got here: t, unless the path has tested it
@@ -10,7 +10,8 @@ For one row and one point, which make a *lane*, a single pass over the tree find
     if_hidden  the same, when each branch is taken by its share of the training weight
 
 and adds `reach * known * (1 - known) * (if_known - if_hidden) / (t * (1 - t))` to its feature. All of these are
-probabilities or averages, so depth costs no accuracy. Lanes are independent and take the same steps, in vectors.
+probabilities or averages, so depth costs no accuracy. All pairs of a row and a point take the same steps, so
+each pair gets a lane of a vector.
 """
 
 from treejit.predict.kernels.walk import BY_LEVEL, Walker, column_in, first_child_in
@@ -25,8 +26,8 @@ from treejit.runtime.vectors import LANES, load, splat, store, where
 BLEND = -1  # The row takes every branch, by its share.
 STOP = -2  # The row takes the split's own value.
 
-# A level of the path is a run of lanes for each of these, and then two for each value: if_known and if_hidden.
-# TAKEN is the part of the row that goes from the level above to this one when that level's feature is known.
+# The *stack* has a frame for each depth of the path. A frame has a run of lanes for each of these, and then two for
+# each value: if_known and if_hidden. TAKEN is the part of the row that comes here if the parent's feature is known.
 BRANCH, TAKEN, REACH, KNOWN, SUMS = range(5)
 
 LEVELS_PER_LANE = 8  # A split with more than this finds each row's level by binary search.
@@ -50,8 +51,8 @@ class Split(Struct):
     n_children: int
     table: int  # Where its part of `ShapPlan.tables` starts.
     output: int  # The first that its tree adds to.
-    level: int  # 1 for a root. Level 0 stands for a split above it that sends everything its way.
-    earlier: int  # The level of the nearest split above it on the same column, or 0.
+    depth: int  # 1 for a root. Depth 0 stands for a split above it that sends everything its way.
+    earlier: int  # The depth of the nearest split above it on the same column, or 0.
     branch: float  # Which of its parent's it is.
     share: float
 
@@ -66,7 +67,7 @@ class ShapPlan(Struct):
     splits: Buffer[Records[Split]]
     # For each split and value: what a row gets, from the split's own leaves, for STOP, BLEND and each branch.
     tables: Buffer[Floats]
-    n_levels: int
+    n_frames: int  # That the stack needs.
     most_columns: int  # Different ones on any path.
     points: Floats
     weights: Floats  # Of the points, times the ensemble's scale and over t * (1 - t).
@@ -74,10 +75,17 @@ class ShapPlan(Struct):
 
 @kernel
 def add_split(plan: ShapPlan, nodes: Nodes, node: int, first_child: int) -> Split:
-    split, step = plan.splits.extend(1)[0], plan.walker.steps[2 * node : 2 * node + 2]
-    split.node, split.column, split.cut, split.by_level = node, column_in(step[1]), step[0], step[1] & BY_LEVEL
-    split.missing, split.share = plan.walker.missing[node], nodes.shares[node]
-    split.n_children, split.table = nodes.n_children[node], len(plan.tables)
+    """Append the node's split to the plan, with its tables."""
+    split = plan.splits.extend(1)[0]
+    step = plan.walker.steps[2 * node : 2 * node + 2]
+    split.node = node
+    split.column = column_in(step[1])
+    split.cut = step[0]
+    split.by_level = step[1] & BY_LEVEL
+    split.missing = plan.walker.missing[node]
+    split.share = nodes.shares[node]
+    split.n_children = nodes.n_children[node]
+    split.table = len(plan.tables)
     for field in range(plan.width):
         table = clear(plan.tables.extend(split.n_children - STOP))
         table[0] = nodes.values[node * plan.width + field]
@@ -93,52 +101,71 @@ def add_split(plan: ShapPlan, nodes: Nodes, node: int, first_child: int) -> Spli
 def add_tree(
     plan: ShapPlan, nodes: Nodes, root: int, output: int, latest: Ints, path: Ints, reach: Floats, means: Floats
 ) -> None:
-    """List a tree's splits, and add its mean to `means`. `latest` has a zero for each column. For each level, `path`
-    has room for two words, its split and the next branch, and `reach` for one."""
+    """List a tree's splits, and add its mean to `means`. `latest` has a zero for each column. For each depth, `path`
+    holds two words, its split and the next branch, and `reach` holds one."""
     steps = plan.walker.steps
-    node, branch, level, n_columns, reach[0] = root, 0, 0, 0, 1.0
+    node = root
+    branch = 0
+    depth = 0
+    n_columns = 0
+    reach[0] = 1.0
     while True:
         if nodes.n_children[node]:
-            level += 1
-            path[2 * level], path[2 * level + 1] = len(plan.splits), 0
-            reach[level] = reach[level - 1] * nodes.shares[node]
+            depth += 1
+            path[2 * depth] = len(plan.splits)
+            path[2 * depth + 1] = 0
+            reach[depth] = reach[depth - 1] * nodes.shares[node]
             split = add_split(plan, nodes, node, root + first_child_in(steps[2 * node + 1]))
-            split.output, split.level, split.branch = output, level, branch
-            split.earlier, latest[split.column] = latest[split.column], level
+            split.output = output
+            split.depth = depth
+            split.branch = branch
+            split.earlier = latest[split.column]
+            latest[split.column] = depth
             n_columns += split.earlier == 0
-            plan.n_levels, plan.most_columns = greater(plan.n_levels, level + 1), greater(plan.most_columns, n_columns)
+            plan.n_frames = greater(plan.n_frames, depth + 1)
+            plan.most_columns = greater(plan.most_columns, n_columns)
         else:
             for field in range(plan.width):
-                means[output + field] += reach[level] * nodes.shares[node] * nodes.values[node * plan.width + field]
-        while level:
-            split, branch = plan.splits.span()[path[2 * level]], path[2 * level + 1]
+                means[output + field] += reach[depth] * nodes.shares[node] * nodes.values[node * plan.width + field]
+        while depth:
+            split = plan.splits.span()[path[2 * depth]]
+            branch = path[2 * depth + 1]
             if branch < split.n_children:
-                node, path[2 * level + 1] = root + first_child_in(steps[2 * split.node + 1]) + branch, branch + 1
+                node = root + first_child_in(steps[2 * split.node + 1]) + branch
+                path[2 * depth + 1] = branch + 1
                 break
             latest[split.column] = split.earlier
             n_columns -= split.earlier == 0
-            level -= 1
-        if level == 0:
+            depth -= 1
+        if depth == 0:
             return
 
 
 @kernel
 def route_levels(walker: Walker, split: Split, keys: Ints, by_code: Ints, branches: Floats) -> None:
-    """Where there are enough lanes to repay it, the split's levels are spread out by code, each with its branch and
+    """Where there are enough lanes to repay it, the split's levels are laid out by code, each with its branch and
     a mark of the split. The last item of `by_code` belongs to no level."""
-    node, missing = split.node, split.missing
-    start, stop = walker.level_start[node], walker.level_start[node + 1]
-    codes, listed_branches = walker.level_code[start:stop], walker.level_branch[start:stop]
+    node = split.node
+    missing = split.missing
+    start = walker.level_start[node]
+    stop = walker.level_start[node + 1]
+    codes = walker.level_code[start:stop]
+    listed_branches = walker.level_branch[start:stop]
     if 0 < len(codes) <= LEVELS_PER_LANE * len(branches):
-        mark, default, last = node + 1, walker.default[node], len(by_code) - 1
+        mark = node + 1
+        default = walker.default[node]
+        last = len(by_code) - 1
         for i in range(len(codes)):
             by_code[codes[i]] = pack(mark, listed_branches[i])
         for lane in range(len(branches)):
-            found = by_code[lesser(keys[lane], last) if keys[lane] >= 0 else last]
-            branch = 1.0 * (default + (slot_of(found) == mark) * (payload_of(found) - default))
+            code = lesser(keys[lane], last) if keys[lane] >= 0 else last
+            found = by_code[code]
+            is_listed = slot_of(found) == mark
+            branch = 1.0 * (default + is_listed * (payload_of(found) - default))  # A jump could not be predicted.
             branches[lane] = missing if keys[lane] == MISSING else branch
         return
-    key, branch = MISSING, missing
+    key = MISSING
+    branch = missing
     for lane in range(len(branches)):
         if keys[lane] != key:  # A row's lanes are adjacent.
             key = keys[lane]
@@ -147,73 +174,93 @@ def route_levels(walker: Walker, split: Split, keys: Ints, by_code: Ints, branch
 
 
 @inline
-def arrive(split: Split, earlier_share: float, keys: Ints, levels: Floats, size: int, n: int) -> None:
-    """Set the probabilities in the split's level, of `size` words and `n` lanes, and the branches of a cut."""
-    branch, share, cut, missing = split.branch, split.share, split.cut, split.missing
-    here, above = levels[split.level * size :], levels[(split.level - 1) * size :]
-    earlier = levels[split.earlier * size :]
-    for vector in range(n // LANES):
+def arrive(split: Split, earlier_share: float, keys: Ints, stack: Floats, size: int, n_lanes: int) -> None:
+    """Set the probabilities in the split's frame, of `size` words and `n_lanes` lanes, and the branches of a cut."""
+    branch = split.branch
+    share = split.share
+    cut = split.cut
+    missing = split.missing
+    here = stack[split.depth * size :]
+    above = stack[(split.depth - 1) * size :]
+    earlier = stack[split.earlier * size :]
+    for vector in range(n_lanes // LANES):
         i = vector * LANES
-        key, chosen, known = load(keys, i), load(above, BRANCH * n + i), load(above, KNOWN * n + i)
+        key = load(keys, i)
+        chosen = load(above, BRANCH * n_lanes + i)
+        known = load(above, KNOWN * n_lanes + i)
         taken = where(chosen == branch, 1.0, where(chosen == 1.0 * BLEND, share, 0.0))
-        store(here, BRANCH * n + i, where(key == MISSING, missing, where(key > cut, 1.0, 0.0)))
-        store(here, TAKEN * n + i, taken)
-        store(here, REACH * n + i, load(above, REACH * n + i) * (known * taken + (1.0 - known) * share))
-        known = load(earlier, KNOWN * n + i)  # Bayes' rule, on the branch that the path took there.
-        by_row = known * load(earlier, size + TAKEN * n + i)
-        store(here, KNOWN * n + i, by_row / (by_row + ((1.0 - known) * earlier_share + TINY)))
+        store(here, BRANCH * n_lanes + i, where(key == MISSING, missing, where(key > cut, 1.0, 0.0)))
+        store(here, TAKEN * n_lanes + i, taken)
+        store(here, REACH * n_lanes + i, load(above, REACH * n_lanes + i) * (known * taken + (1.0 - known) * share))
+        known = load(earlier, KNOWN * n_lanes + i)  # Bayes' rule, on the branch that the path took there.
+        by_row = known * load(earlier, size + TAKEN * n_lanes + i)
+        store(here, KNOWN * n_lanes + i, by_row / (by_row + ((1.0 - known) * earlier_share + TINY)))
 
 
 @inline
-def start_sums(table: Floats, branches: Floats, sums: Floats, n: int) -> None:
+def start_sums(table: Floats, branches: Floats, sums: Floats, n_lanes: int) -> None:
     """Set a split's two sums to what its leaves give."""
-    own, blend, first, second = table[0], table[1], table[2], table[3]
-    for vector in range(n // LANES):
+    own = table[0]
+    blend = table[1]
+    first = table[2]
+    second = table[3]
+    for vector in range(n_lanes // LANES):
         i = vector * LANES
         chosen = load(branches, i)
         no_branch = where(chosen == 1.0 * BLEND, blend, own)
         store(sums, i, where(chosen == 0.0, first, where(chosen == 1.0, second, no_branch)))
-        store(sums, n + i, splat(blend))
-    if len(table) > 4:
-        for lane in range(n):
+        store(sums, n_lanes + i, splat(blend))
+    if len(table) > 2 - STOP:  # More than two branches.
+        for lane in range(n_lanes):
             sums[lane] = table[int(branches[lane]) - STOP]
 
 
 @inline
-def leave(split: Split, here: Floats, sums: Floats, above: Floats, gain: Floats, n: int) -> None:
+def leave(split: Split, here: Floats, sums: Floats, above: Floats, gain: Floats, n_lanes: int) -> None:
     """Credit a split whose sums are complete to its column's `gain`, and add its expected value to the sums above."""
     share = split.share
-    for vector in range(n // LANES):
+    for vector in range(n_lanes // LANES):
         i = vector * LANES
-        known, if_hidden = load(here, KNOWN * n + i), load(sums, n + i)
+        known = load(here, KNOWN * n_lanes + i)
+        if_hidden = load(sums, n_lanes + i)
         added = known * (load(sums, i) - if_hidden)
-        store(gain, i, load(gain, i) + load(here, REACH * n + i) * (1.0 - known) * added)
-        store(above, i, load(above, i) + load(here, TAKEN * n + i) * (if_hidden + added))
-        store(above, n + i, load(above, n + i) + share * (if_hidden + added))
+        store(gain, i, load(gain, i) + load(here, REACH * n_lanes + i) * (1.0 - known) * added)
+        store(above, i, load(above, i) + load(here, TAKEN * n_lanes + i) * (if_hidden + added))
+        store(above, n_lanes + i, load(above, n_lanes + i) + share * (if_hidden + added))
 
 
 @inline
 def sweep(
-    plan: ShapPlan, keys: Ints, levels: Floats, gains: Floats, path: Ints, by_code: Ints, width: int, n: int
+    plan: ShapPlan, keys: Ints, stack: Floats, gains: Floats, path: Ints, by_code: Ints, width: int, n_lanes: int
 ) -> None:
-    """Add every split's part to `gains`, which has `n` lanes for each column and output."""
-    splits, tables, n_outputs = plan.splits.span(), plan.tables.span(), plan.n_outputs
-    size, level = (SUMS + 2 * width) * n, 0
+    """Add every split's part to `gains`, which has `n_lanes` lanes for each column and output."""
+    splits = plan.splits.span()
+    tables = plan.tables.span()
+    n_outputs = plan.n_outputs
+    size = (SUMS + 2 * width) * n_lanes
+    depth = 0
     for position in range(len(splits)):
-        split, level = splits[position], level + 1
-        path[level], here, length = position, levels[level * size :], split.n_children - STOP
-        arrive(split, splits[path[split.earlier + 1]].share, keys[split.column * n :], levels, size, n)
+        split = splits[position]
+        depth += 1
+        path[depth] = position
+        here = stack[depth * size :]
+        length = split.n_children - STOP
+        arrive(split, splits[path[split.earlier + 1]].share, keys[split.column * n_lanes :], stack, size, n_lanes)
         if split.by_level:
-            route_levels(plan.walker, split, keys[split.column * n :], by_code, here[:n])
+            route_levels(plan.walker, split, keys[split.column * n_lanes :], by_code, here[:n_lanes])
         for field in range(width):
-            start_sums(tables[split.table + field * length :][:length], here, here[(SUMS + 2 * field) * n :], n)
-        following = splits[position + 1].level if position + 1 < len(splits) else 1
-        while level >= following:
-            split, here, above = splits[path[level]], levels[level * size :], levels[(level - 1) * size :]
+            table = tables[split.table + field * length :][:length]
+            start_sums(table, here, here[(SUMS + 2 * field) * n_lanes :], n_lanes)
+        next_depth = splits[position + 1].depth if position + 1 < len(splits) else 1
+        while depth >= next_depth:
+            split = splits[path[depth]]
+            here = stack[depth * size :]
+            above = stack[(depth - 1) * size :]
             for field in range(width):
-                sums, gain = (SUMS + 2 * field) * n, (split.column * n_outputs + split.output + field) * n
-                leave(split, here, here[sums:], above[sums:], gains[gain:], n)
-            level -= 1
+                sums = (SUMS + 2 * field) * n_lanes
+                gain = (split.column * n_outputs + split.output + field) * n_lanes
+                leave(split, here, here[sums:], above[sums:], gains[gain:], n_lanes)
+            depth -= 1
 
 
 @entry
@@ -222,27 +269,36 @@ def attribute(
 ) -> None:
     """Add the values of these rows to `out`, `block` lanes at a time. `by_code` starts as zeros.
     A row's points are summed in order, so the result does not depend on the blocks."""
-    n_points, n_columns, n_outputs = len(plan.points), columns.n_columns, plan.n_outputs
-    row_size, path = len(out) // columns.n_rows, scratch[len(scratch) - plan.n_levels :]
+    n_points = len(plan.points)
+    n_columns = columns.n_columns
+    n_outputs = plan.n_outputs
+    row_size = len(out) // columns.n_rows
+    path = scratch[len(scratch) - plan.n_frames :]
     for first in range(start * n_points, stop * n_points, block):
         n_used = lesser(block, stop * n_points - first)
-        n = (n_used + LANES - 1) // LANES * LANES
-        keys, floats = scratch[: n_columns * n], as_floats(scratch[n_columns * n :])
-        gains, levels = clear(floats[: n_columns * n_outputs * n]), floats[n_columns * n_outputs * n :]
-        clear(levels[: (SUMS + 2 * plan.width) * n])
-        for lane in range(n):
+        n_lanes = (n_used + LANES - 1) // LANES * LANES
+        keys = scratch[: n_columns * n_lanes]
+        floats = as_floats(scratch[n_columns * n_lanes :])
+        gains = clear(floats[: n_columns * n_outputs * n_lanes])
+        stack = floats[n_columns * n_outputs * n_lanes :]
+        clear(stack[: (SUMS + 2 * plan.width) * n_lanes])
+        for lane in range(n_lanes):
             row, point = divmod(first + lesser(lane, n_used - 1), n_points)  # Spare lanes repeat the last.
-            levels[REACH * n + lane], levels[KNOWN * n + lane] = 1.0, plan.points[point]
+            stack[REACH * n_lanes + lane] = 1.0
+            stack[KNOWN * n_lanes + lane] = plan.points[point]
             for column in range(n_columns):
-                place = column * n + lane
-                keys[place] = keys[place - 1] if point and lane else columns.key(column, row)
-        if n == LANES and plan.width == 1:  # A row or two. With constants, the short loops are compiled away.
-            sweep(plan, keys, levels, gains, path, by_code, 1, LANES)
+                place = column * n_lanes + lane
+                if point and lane:  # The same row as in the lane before.
+                    keys[place] = keys[place - 1]
+                else:
+                    keys[place] = columns.key(column, row)
+        if n_lanes == LANES and plan.width == 1:  # A row or two. With constants, the short loops are compiled away.
+            sweep(plan, keys, stack, gains, path, by_code, 1, LANES)
         else:
-            sweep(plan, keys, levels, gains, path, by_code, plan.width, n)
+            sweep(plan, keys, stack, gains, path, by_code, plan.width, n_lanes)
         for lane in range(n_used):
             row, point = divmod(first + lane, n_points)
             for output in range(n_outputs):
                 for column in range(n_columns):
-                    gain = gains[(column * n_outputs + output) * n + lane]
+                    gain = gains[(column * n_outputs + output) * n_lanes + lane]
                     out[row * row_size + plan.places[column] + output] += plan.weights[point] * gain

@@ -1,6 +1,6 @@
 """Prediction for an ensemble. A block of rows is coded to bytes once, and then each tree takes its fastest way:
 
-symmetric   A level has one test, so the leaf is built bit by bit, in vector lanes.
+symmetric   Each depth has one test, so the leaf is built bit by bit, in vector lanes.
 swept       A small tree, or a large one's top: each split is applied to all rows, as a compare-and-select.
 stepped     The rest: rows advance in lockstep, and each looks its code up in the node's set of bits.
 """
@@ -8,6 +8,7 @@ stepped     The rest: rows advance in lockstep, and each looks its code up in th
 from typing import Any
 
 from treejit.predict.kernels.plan import (
+    CODE_BITS,
     CUTS,
     LEVELS,
     MANY_LEVELS,
@@ -15,6 +16,7 @@ from treejit.predict.kernels.plan import (
     Plan,
     child_of,
     column_of,
+    cut_in,
     set_in,
 )
 from treejit.primitives.binning import code_block, code_levels
@@ -25,8 +27,8 @@ from treejit.runtime.vectors import BYTE_LANES, bits_of, load, splat, store, whe
 
 FEWEST_SWEPT = 32  # Fewer rows do not fill the vectors.
 HELD = 4  # Trees whose values are added in one pass over the sums.
-STEP_BLOCK = 256
-STEPS_PER_PASS = 4
+STEP_BLOCK = 256  # Rows that are stepped together.
+STEPS_PER_PASS = 4  # Between two looks for rows that have reached a leaf.
 
 
 class Sweeper(Struct):
@@ -34,14 +36,14 @@ class Sweeper(Struct):
 
     plan: Plan
     memory: Buffer[Bytes]  # Holds the next two, from the start of a cache line.
-    codes: Bytes
+    codes: Bytes  # Of the block in hand: `codes[column * plan.stride + row]`.
     places: Bytes  # The leaves of up to HELD swept trees.
     held: Buffer[Ints]  # Where each of those trees' values start.
     long_codes: Buffer[Ints32]  # All columns again, if one has too many levels for a byte.
-    has_missing: bool
+    has_missing: bool  # In a column of cuts, in this block.
     scratch: Buffer[Ints]
-    nodes: Buffer[Ints32]
-    active: Buffer[Ints32]
+    nodes: Buffer[Ints32]  # By stepped row.
+    active: Buffer[Ints32]  # The stepped rows that still move, and from STEP_BLOCK on, their nodes.
 
     @inline
     def column_codes(self, step: int, first: int) -> Bytes:
@@ -49,20 +51,24 @@ class Sweeper(Struct):
 
     @kernel
     def sweep(self, member: Member, first: int, size: int, places: Bytes) -> None:
-        """Set `places` to where the swept levels lead. Whole vectors are written; the codes have room for that."""
-        plan, steps = self.plan, self.plan.steps[member.root :]
+        """Set `places` to each row's node at the swept depth. Whole vectors are written, so the codes are padded."""
+        plan = self.plan
+        steps = self.plan.steps[member.root :]
         for i in range(0, size, BYTE_LANES):
             store(places, i, splat(0))
         for node in range(member.swept_size):
             step = steps[node]
             if child_of(step) == node:
                 continue
-            codes, child, coding = self.column_codes(step, first), child_of(step), plan.coding[column_of(step)]
+            codes = self.column_codes(step, first)
+            child = child_of(step)
+            coding = plan.coding[column_of(step)]
             if coding == CUTS:
                 for i in range(0, size, BYTE_LANES):
                     move(places, i, node, child, goes_right(load(codes, i), step))
             elif coding == LEVELS:
-                bits, n_bytes = as_bytes(plan.sets.span()[set_in(step) :]), (plan.n_levels[column_of(step)] + 9) >> 3
+                bits = as_bytes(plan.sets.span()[set_in(step) :])
+                n_bytes = (plan.n_levels[column_of(step)] + 9) >> 3
                 for i in range(0, size, BYTE_LANES):
                     move(places, i, node, child, is_in(load(codes, i), bits, n_bytes))
             else:
@@ -71,19 +77,24 @@ class Sweeper(Struct):
     @inline
     def look_up(self, step: int, node: int, first: int, size: int, places: Bytes) -> None:
         """Move the rows that are at the node, one by one."""
-        long_codes, sets, stride = self.long_codes.span()[first:], self.plan.sets.span(), self.plan.stride
+        long_codes = self.long_codes.span()[first:]
+        sets = self.plan.sets.span()
+        stride = self.plan.stride
         for start in range(0, size, BYTE_LANES):
-            here = bits_of(load(places, start) == node) & shift_right(-1, greater(start + BYTE_LANES - size, 0))
+            n_past_end = greater(start + BYTE_LANES - size, 0)
+            here = bits_of(load(places, start) == node) & shift_right(-1, n_past_end)
             while here:
-                i = start + trailing_zeros(here)
-                places[i], here = follow(step, sets, long_codes[i:], stride), here ^ (1 << (i - start))
+                lane = trailing_zeros(here)
+                places[start + lane] = follow(step, sets, long_codes[start + lane :], stride)
+                here ^= 1 << lane
 
     @kernel
-    def sweep_levels(self, member: Member, first: int, size: int, places: Bytes) -> None:
+    def sweep_symmetric(self, member: Member, first: int, size: int, places: Bytes) -> None:
+        """Set `places` to each row's leaf, counted from the first leaf."""
         for i in range(0, size, BYTE_LANES):
             store(places, i, splat(0))
-        for level in range(member.depth):
-            step = self.plan.steps[member.root + (1 << level) - 1]
+        for depth in range(member.depth):
+            step = self.plan.steps[member.root + (1 << depth) - 1]
             codes = self.column_codes(step, first)
             for i in range(0, size, BYTE_LANES):
                 left = load(places, i) + load(places, i)
@@ -95,15 +106,25 @@ class Sweeper(Struct):
 
         Each step is a loop of its own, since rows that do not wait for each other overlap best. Those that have
         arrived drop out after a few."""
-        plan, steps, sets, stride = self.plan, self.plan.steps[member.root :], self.plan.sets.span(), self.plan.stride
-        hops, long_codes = plan.hops[2 * member.root :], self.long_codes.span()[first * plan.has_long_codes :]
-        codes, rows, at = self.codes[first:], self.active.span()[: len(nodes)], self.active.span()[STEP_BLOCK:]
+        plan = self.plan
+        steps = self.plan.steps[member.root :]
+        sets = self.plan.sets.span()
+        stride = self.plan.stride
+        hops = plan.hops[2 * member.root :]
+        use_hops = member.hops and not self.has_missing
+        long_codes = self.long_codes.span()
+        if plan.has_long_codes:
+            long_codes = long_codes[first:]
+        codes = self.codes[first:]
+        rows = self.active.span()[: len(nodes)]
+        at = self.active.span()[STEP_BLOCK:]
         for i in range(len(nodes)):
-            rows[i], at[i] = i, nodes[i]
+            rows[i] = i
+            at[i] = nodes[i]
         for depth in range(start_depth + 1, member.depth + 1):
-            if member.hops and not self.has_missing:
+            if use_hops:
                 for j in range(len(rows)):
-                    at[j] = (hops[2 * at[j]] + codes[hops[2 * at[j] + 1] + rows[j]]) >> 8
+                    at[j] = (hops[2 * at[j]] + codes[hops[2 * at[j] + 1] + rows[j]]) >> CODE_BITS
             elif member.needs_keys:
                 for j in range(len(rows)):
                     node = member.root + at[j]
@@ -117,46 +138,62 @@ class Sweeper(Struct):
                 for j in range(len(rows)):
                     at[j] = follow(steps[at[j]], sets, codes[rows[j] :], stride)
             if depth == member.depth or (depth >= 2 * STEPS_PER_PASS and depth % STEPS_PER_PASS == 0):
-                n_left, use_hops = 0, member.hops and not self.has_missing
+                n_active = 0
                 for j in range(len(rows)):
-                    i, node = rows[j], at[j]
-                    nodes[i], rows[n_left], at[n_left] = node, i, node
-                    n_left += (hops[2 * node] >> 8 if use_hops else child_of(steps[node])) != node
-                rows = rows[:n_left]
-                if n_left == 0:
+                    i = rows[j]
+                    node = at[j]
+                    nodes[i] = node
+                    rows[n_active] = i
+                    at[n_active] = node
+                    child = hops[2 * node] >> CODE_BITS if use_hops else child_of(steps[node])
+                    n_active += child != node
+                rows = rows[:n_active]
+                if n_active == 0:
                     return
 
     @inline
     def code_rows(self, columns: Columns, row: int, size: int) -> None:
-        plan, scratch, self.has_missing = self.plan, self.scratch.span(), False
+        """Fill `codes`, and `long_codes` if the plan needs them, for `size` rows from `row` on."""
+        plan = self.plan
+        scratch = self.scratch.span()
+        self.has_missing = False
         for column in range(columns.n_columns):
-            codes, blank = self.codes[column * plan.stride : column * plan.stride + size], False
-            if plan.coding[column] <= LEVELS:
+            coding = plan.coding[column]
+            start = column * plan.stride
+            codes = self.codes[start : start + size]
+            if coding <= LEVELS:
                 code_block(plan.bins, columns, column, plan.n_levels[column], row, scratch, codes)
-            for i in range(size if plan.coding[column] > LEVELS else 0):  # A leaf may read them.
-                codes[i] = 0
-            for i in range(size if plan.coding[column] == CUTS else 0):
-                blank |= codes[i] == 0
-            self.has_missing |= blank
+            else:
+                for i in range(size):  # A leaf may read them.
+                    codes[i] = 0
+            if coding == CUTS:
+                has_missing = False
+                for i in range(size):
+                    has_missing |= codes[i] == 0
+                self.has_missing |= has_missing
             if plan.has_long_codes:
-                long_codes = self.long_codes.span()[column * plan.stride : column * plan.stride + size]
-                if plan.coding[column] == MANY_LEVELS:
+                long_codes = self.long_codes.span()[start : start + size]
+                if coding == MANY_LEVELS:
                     code_levels(columns, column, plan.n_levels[column], row, scratch, long_codes)
-                for i in range(size if plan.coding[column] != MANY_LEVELS else 0):
-                    long_codes[i] = codes[i]
+                else:
+                    for i in range(size):
+                        long_codes[i] = codes[i]
 
     @inline
     def add_tree(
         self, tree: int, columns: Columns, row: int, first: int, size: int, skipped: Bytes, out: Floats
     ) -> None:
-        """`out` starts at `row`."""
-        plan, member = self.plan, self.plan.members.span()[tree]
+        """Add one tree's values for `size` rows to `out`. They start at `row` in the table, at `first` in the block,
+        and at 0 in `out`."""
+        plan = self.plan
+        member = self.plan.members.span()[tree]
         sums = out[(tree * plan.width) % plan.n_outputs :]
         is_swept = size >= FEWEST_SWEPT
         if is_swept and not len(skipped) and (member.is_symmetric or member.swept_depth == member.depth):
-            places, root = self.places[len(self.held) * BLOCK :], member.root
+            places = self.places[len(self.held) * BLOCK :]
+            root = member.root
             if member.is_symmetric:
-                self.sweep_levels(member, first, size, places)
+                self.sweep_symmetric(member, first, size, places)
                 root += (1 << member.depth) - 1
             else:
                 self.sweep(member, first, size, places)
@@ -168,27 +205,36 @@ class Sweeper(Struct):
                 self.add_held(size, sums)
             return
         self.add_held(size, sums)
+        start_depth = 0
         if is_swept:
+            start_depth = member.swept_depth
             self.sweep(member, first, size, self.places)
-        width, values, places = plan.width, plan.values[member.root * plan.width :], self.places
+        width = plan.width
+        values = plan.values[member.root * plan.width :]
+        places = self.places
         for start in range(0, size, STEP_BLOCK):
             nodes = self.nodes.span()[: lesser(STEP_BLOCK, size - start)]
             for i in range(len(nodes)):
-                nodes[i] = places[start + i] * is_swept
-            self.descend(member, columns, row + start, first + start, nodes, member.swept_depth * is_swept)
+                nodes[i] = places[start + i] if is_swept else 0
+            self.descend(member, columns, row + start, first + start, nodes, start_depth)
             if not len(skipped):
                 add_values(plan, member.root, nodes, sums[start * plan.n_outputs :])
                 continue
             bits = skipped[tree * ((columns.n_rows + 7) >> 3) :]
             for i in range(len(nodes)):
                 place = row + start + i
-                for field in range(0 if (bits[place >> 3] >> (place & 7)) & 1 else width):
+                is_skipped = (bits[place >> 3] >> (place & 7)) & 1
+                if is_skipped:
+                    continue
+                for field in range(width):
                     sums[(start + i) * plan.n_outputs + field] += values[nodes[i] * width + field]
 
     @kernel
     def add_held(self, size: int, sums: Floats) -> None:
-        """Each row's sum still takes the trees one after another."""
-        held, places, values = self.held.span(), self.places, self.plan.values
+        """Add the values of the trees that are held back. Each row's sum still takes them one after another."""
+        held = self.held.span()
+        places = self.places
+        values = self.plan.values
         if len(held) == HELD:
             tables = values[held[0] :], values[held[1] :], values[held[2] :], values[held[3] :]
             for i in range(size):
@@ -204,13 +250,17 @@ class Sweeper(Struct):
 
 @inline
 def goes_right(codes: Any, step: int) -> Any:
-    """For a cut. Taking one off makes the missing code the highest."""
-    return codes - (step >> 24) > (step >> 16) - (step >> 24)
+    """A mask of the codes that go right at a cut."""
+    missing_right, last_left = cut_in(step)
+    # Bytes wrap, so taking one off both sides makes the missing code, 0, the highest.
+    return codes - missing_right > last_left - missing_right
 
 
 @inline
 def is_in(codes: Any, bits: Bytes, n_bytes: int) -> Any:
-    found, wanted = splat(bits[0]), codes >> 3
+    """A mask of the codes whose bit is set."""
+    found = splat(bits[0])
+    wanted = codes >> 3
     for byte in range(1, n_bytes):
         found = where(wanted == byte, bits[byte], found)
     return (found >> (codes & 7)) & 1 == 1
@@ -225,13 +275,18 @@ def move(places: Bytes, start: int, node: int, child: int, is_right: Any) -> Non
 
 @inline
 def follow(step: int, sets: Ints, codes: Bytes | Ints32, stride: int) -> int:
+    """The child for one row, whose code in a column is `codes[column * stride]`."""
     code = codes[column_of(step) * stride]
-    return child_of(step) + ((sets[set_in(step) + (code >> 6)] >> (code & 63)) & 1)
+    word = sets[set_in(step) + (code >> 6)]
+    return child_of(step) + ((word >> (code & 63)) & 1)
 
 
 @inline
 def add_values(plan: Plan, root: int, leaves: Bytes | Ints32, sums: Floats) -> None:
-    width, n_outputs, values = plan.width, plan.n_outputs, plan.values[root * plan.width :]
+    """Add the values of each row's leaf, which is counted from `root`, to the row's `n_outputs` sums."""
+    width = plan.width
+    n_outputs = plan.n_outputs
+    values = plan.values[root * plan.width :]
     if width <= 2:
         for field in range(width):
             for i in range(len(leaves)):
@@ -250,16 +305,19 @@ def add_values(plan: Plan, root: int, leaves: Bytes | Ints32, sums: Floats) -> N
 def add_trees(sweeper: Sweeper, columns: Columns, start: int, stop: int, skipped: Bytes, out: Floats) -> None:
     """Add every tree's values to `out`, which holds these rows alone. A row whose bit is set in a tree's part of
     `skipped` gets none from that tree."""
-    plan, n_codes = sweeper.plan, greater(columns.n_columns, 1) * sweeper.plan.stride
+    plan = sweeper.plan
+    n_codes = greater(columns.n_columns, 1) * sweeper.plan.stride
     memory = sweeper.memory.resize(HELD * BLOCK + n_codes + BYTE_LANES)
     sweeper.places = memory[-address_of(memory) % BYTE_LANES :]
     sweeper.codes = sweeper.places[HELD * BLOCK :]
-    sweeper.long_codes.resize(n_codes * plan.has_long_codes)
+    if plan.has_long_codes:
+        sweeper.long_codes.resize(n_codes)
     sweeper.scratch.resize(2 * BLOCK)
     sweeper.nodes.resize(STEP_BLOCK)
     sweeper.active.resize(2 * STEP_BLOCK)
     for row in range(start, stop, plan.block):
-        size, sums = lesser(plan.block, stop - row), out[(row - start) * plan.n_outputs :]
+        size = lesser(plan.block, stop - row)
+        sums = out[(row - start) * plan.n_outputs :]
         sweeper.code_rows(columns, row, size)
         for tree in range(len(plan.members)):
             for first in range(0, size, BLOCK):

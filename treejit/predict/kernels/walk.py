@@ -1,6 +1,6 @@
 """Sends rows down a flat tree.
 
-A block of rows is converted to keys, and then all of its rows advance one level at a time. The steps do not
+A block of rows is converted to keys, and then all of its rows go down one step at a time. The steps do not
 depend on each other and a numeric one has no branch, so the processor overlaps many of them.
 """
 
@@ -9,23 +9,36 @@ from treejit.primitives.keys import MISSING, UNSEEN, Columns, float_key
 from treejit.runtime import Buffer, Bytes, Floats, Ints, Ints32, Struct, entry, inline, kernel
 from treejit.runtime.intrinsics import as_floats, bits_float, float_bits, lesser
 
-# A step is two words: the cut, and first child << 32 | column << 2 | flags. A leaf is its own first child.
+# A step is two words: the cut, and first child << CHILD_SHIFT | column << FLAG_BITS | flags. A leaf is its own child.
+CHILD_SHIFT = 32
+FLAG_BITS = 2
 MISSING_RIGHT = 1
 BY_LEVEL = 2  # Take `Walker.branch`.
+
+FIRST_ROUTE = 2  # In a split's routes, the codes come after the missing value and the unseen level.
+CODE_MASK = 2**31 - 1  # Leaves a code as it is, and makes MISSING 0 and UNSEEN 1.
 
 
 @inline
 def first_child_in(step: int) -> int:
-    return step >> 32
+    return step >> CHILD_SHIFT
 
 
 @inline
 def column_in(step: int) -> int:
-    return (step & 0xFFFFFFFF) >> 2
+    return (step & ((1 << CHILD_SHIFT) - 1)) >> FLAG_BITS
+
+
+@inline
+def branch_at_cut(key: int, cut: int, step: int) -> int:
+    """1 for right and 0 for left, with no jump. MISSING is below every cut."""
+    return (key > cut) | ((key == MISSING) & step & MISSING_RIGHT)
 
 
 class Walker(Struct):
-    steps: Ints
+    """A tree in the form that rows walk through."""
+
+    steps: Ints  # Two words for each node.
     depth: int  # No leaf is deeper.
     sure_depth: int  # Most rows go at least this deep.
     missing: Ints32  # By node: the branch for a missing value.
@@ -37,13 +50,19 @@ class Walker(Struct):
     @kernel
     def listed_branch(self, node: int, key: int) -> int:
         """The branch for a key that is not missing, or -1 for a level that training did not bring here."""
-        place, length = self.level_start[node], self.level_start[node + 1] - self.level_start[node]
+        place = self.level_start[node]
+        length = self.level_start[node + 1] - self.level_start[node]
         if length == 0:
-            return -1 if key == UNSEEN else int(key > self.steps[2 * node])
+            if key == UNSEEN:
+                return -1
+            return int(key > self.steps[2 * node])
         while length > 1:
             half = length >> 1
-            place, length = place + half * (self.level_code[place + half] <= key), length - half
-        return self.level_branch[place] if self.level_code[place] == key else -1
+            place += half * (self.level_code[place + half] <= key)
+            length -= half
+        if self.level_code[place] == key:
+            return self.level_branch[place]
+        return -1
 
     @inline
     def branch(self, node: int, key: int) -> int:
@@ -52,7 +71,9 @@ class Walker(Struct):
 
     @inline
     def advance(self, steps: Ints, node: int, keys: Ints, stride: int) -> int:
-        return self.follow(steps, node, keys[column_in(steps[2 * node + 1]) * stride])
+        """The next node of one row, whose key in a column is `keys[column * stride]`."""
+        column = column_in(steps[2 * node + 1])
+        return self.follow(steps, node, keys[column * stride])
 
     @inline
     def follow(self, steps: Ints, node: int, key: int) -> int:
@@ -60,14 +81,16 @@ class Walker(Struct):
         step = steps[2 * node + 1]
         if step & BY_LEVEL:
             return first_child_in(step) + self.branch(node, key)
-        return first_child_in(step) + ((key > steps[2 * node]) | ((key == MISSING) & step))
+        return first_child_in(step) + branch_at_cut(key, steps[2 * node], step)
 
     @kernel
     def descend(self, keys: Ints, stride: int, nodes: Ints, active: Ints) -> None:
-        """Set `nodes` to the leaves of rows whose keys are `keys[column * stride + row]`."""
-        steps, n_active = self.steps, len(nodes)
+        """Set `nodes` to the leaves of rows whose keys are `keys[column * stride + row]`. `active` is scratch."""
+        steps = self.steps
+        n_active = len(nodes)
         for row in range(len(nodes)):
-            nodes[row], active[row] = 0, row
+            nodes[row] = 0
+            active[row] = row
         for _ in range(self.sure_depth):
             for row in range(len(nodes)):
                 nodes[row] = self.advance(steps, nodes[row], keys[row:], stride)
@@ -76,7 +99,8 @@ class Walker(Struct):
             for i in range(n_active):
                 row = active[i]
                 node = self.advance(steps, nodes[row], keys[row:], stride)
-                nodes[row], active[n_moved] = node, row
+                nodes[row] = node
+                active[n_moved] = row
                 n_moved += first_child_in(steps[2 * node + 1]) != node
             n_active = n_moved
             if n_active == 0:
@@ -84,6 +108,7 @@ class Walker(Struct):
 
     @inline
     def write(self, keys: Ints, stride: int, nodes: Ints, table: Ints, out: Ints) -> None:
+        """Copy the row of `table` for each of `nodes` to `out`."""
         width = len(table) // len(self.missing)
         for field in range(width):
             for row in range(len(nodes)):
@@ -99,9 +124,11 @@ class RoutedWalker(Walker):
     @inline
     def advance(self, steps: Ints, node: int, keys: Ints, stride: int) -> int:
         step = steps[2 * node + 1]
-        key, by_level = keys[column_in(step) * stride], (step >> 1) & 1
-        place = ((key & 0x7FFFFFFF) + 2 * (key >= 0)) & -by_level
-        by_cut = ((key > steps[2 * node]) | ((key == MISSING) & step)) & (by_level - 1)
+        key = keys[column_in(step) * stride]
+        # Both answers are worked out, and masks make the one that does not apply 0. So is `routes[0]`.
+        level_mask = -((step & BY_LEVEL) // BY_LEVEL)
+        place = ((key & CODE_MASK) + FIRST_ROUTE * (key >= 0)) & level_mask
+        by_cut = branch_at_cut(key, steps[2 * node], step) & ~level_mask
         return first_child_in(step) + by_cut + self.routes[self.route_start[node] + place]
 
 
@@ -118,25 +145,34 @@ class MultiwayWalker(Walker):
         key = keys[column_in(step) * stride]
         if step & BY_LEVEL or key == MISSING:
             branch = self.missing[node] if key == MISSING else self.listed_branch(node, key)
-            return first_child_in(step) + branch if branch >= 0 else node
+            if branch < 0:
+                return node
+            return first_child_in(step) + branch
         return first_child_in(step) + (key > steps[2 * node])
 
     @kernel
     def write(self, keys: Ints, stride: int, nodes: Ints, table: Ints, out: Ints) -> None:
-        width, steps, values = len(table) // len(self.missing), self.steps, as_floats(table)
+        """Blend the values of all nodes that a row ends in. `pending` is a stack of nodes and their shares."""
+        width = len(table) // len(self.missing)
+        steps = self.steps
+        values = as_floats(table)
         pending = self.pending.resize(2 * len(self.missing))
         for row in range(len(nodes)):
             blend = clear(as_floats(out)[row * width : (row + 1) * width])
-            pending[0], pending[1], top = nodes[row], float_bits(1.0), 2
+            pending[0] = nodes[row]
+            pending[1] = float_bits(1.0)
+            top = 2
             while top:
                 top -= 2
-                node, share = pending[top], bits_float(pending[top + 1])
+                node = pending[top]
+                share = bits_float(pending[top + 1])
                 while self.n_children[node] and self.advance(steps, node, keys[row:], stride) != node:
                     node = self.advance(steps, node, keys[row:], stride)
                 step = steps[2 * node + 1]
                 if self.n_children[node] and keys[column_in(step) * stride + row] == MISSING:
                     for child in range(first_child_in(step), first_child_in(step) + self.n_children[node]):
-                        pending[top], pending[top + 1] = child, float_bits(share * self.shares[child])
+                        pending[top] = child
+                        pending[top + 1] = float_bits(share * self.shares[child])
                         top += 2
                 else:
                     accumulate(blend, values[node * width :], share)
@@ -147,7 +183,8 @@ def walk(
     walker: Walker, columns: Columns, start: int, stop: int, block: int, scratch: Ints, table: Ints, out: Ints
 ) -> None:
     """Copy the row of `table` that belongs to each row's leaf to `out`. Any 8-byte values will do."""
-    width, stride = len(table) // len(walker.missing), len(scratch) // (columns.n_columns + 3)
+    width = len(table) // len(walker.missing)
+    stride = len(scratch) // (columns.n_columns + 3)
     keys = scratch[2 * stride :]
     for first in range(start, stop, block):
         length = lesser(block, stop - first)
@@ -159,14 +196,14 @@ def walk(
 
 
 @entry
-def walk_one(walker: Walker, is_float: Bytes, cells: Ints, table: Ints) -> int:
-    """The node that one row reaches. Its cells hold keys, or floats that are turned into keys here. After them
-    come two spare words, and room for the row's part of `table`."""
+def walk_one(walker: Walker, is_float: Bytes, words: Ints, table: Ints) -> int:
+    """The node that one row reaches. `words` holds a key for each column, or a float that is turned into one here.
+    After them come two spare words, and space for the row's part of `table`."""
     n_columns = len(is_float)
     for column in range(n_columns):
         if is_float[column]:
-            cells[column] = float_key(bits_float(cells[column]))
-    nodes = cells[n_columns : n_columns + 1]
-    walker.descend(cells, 1, nodes, cells[n_columns + 1 :])
-    walker.write(cells, 1, nodes, table, cells[n_columns + 2 :])
+            words[column] = float_key(bits_float(words[column]))
+    nodes = words[n_columns : n_columns + 1]
+    walker.descend(words, 1, nodes, words[n_columns + 1 :])
+    walker.write(words, 1, nodes, table, words[n_columns + 2 :])
     return nodes[0]

@@ -13,7 +13,8 @@ def bin_at_edges(columns: Columns, edges: list[Ints], n_threads: int) -> Bins:
     """Each column has at most MAX_BINS edges, which ascend from MISSING to LARGEST."""
     bins = empty_bins(len(edges))
     for column, own in enumerate(edges):
-        bins.edges[column, : len(own)], bins.n_bins[column] = own, len(own)
+        bins.edges[column, : len(own)] = own
+        bins.n_bins[column] = len(own)
     finish_bins(bins)
     fill_words(bins, columns, 1, n_threads)
     return bins

@@ -16,7 +16,9 @@ from treejit.primitives.sorting import Sorter
 from treejit.runtime import Buffer, Floats, Ints, Struct, entry, inline, kernel
 from treejit.runtime.intrinsics import greater
 
-RISING, FREE, FALLING = 1, 0, -1
+RISING = 1
+FREE = 0
+FALLING = -1
 # IVs closer than this, times one plus their size, are equal. The fewest bins and the earliest cuts win.
 IV_TIE = 1e-12
 RISK_STEPS = 2.0**30  # For each unit of WOE, in the integers that are sorted.
@@ -72,6 +74,7 @@ class Merger(Struct):
 
     @inline
     def states(self, run: int, track: int) -> Floats:
+        """By k: `best[run, track, k]`."""
         first = (run * len(self.directions) + track) * self.max_bins
         return self.best.span()[first : first + self.max_bins]
 
@@ -83,7 +86,9 @@ class Merger(Struct):
     @kernel
     def stands_out(self, good: float, bad: float, neighbour: int, step: int) -> bool:
         """Whether these observations differ overwhelmingly from the nearest `min_rows` rows on one side, if any."""
-        rows = near_good = near_bad = 0.0
+        rows = 0.0
+        near_good = 0.0
+        near_bad = 0.0
         while 0 <= neighbour < len(self.rows) and rows < self.min_rows:
             rows += self.rows[neighbour]
             near_good += self.good_seen[neighbour]
@@ -94,11 +99,20 @@ class Merger(Struct):
 
     @kernel
     def measure_runs(self, start: int) -> None:
-        n, good, bad = len(self.good), 0.0, 0.0
-        rows = good_seen = bad_seen = 0.0
-        iv, risk, purity = self.iv.span(), self.risk.span(), self.purity.span()
+        """Set the IV, risk and purity of every run from `start`, and its first states."""
+        n = len(self.good)
+        good = 0.0
+        bad = 0.0
+        rows = 0.0
+        good_seen = 0.0
+        bad_seen = 0.0
+        iv = self.iv.span()
+        risk = self.risk.span()
+        purity = self.purity.span()
         for stop in range(start + 1, n + 1):
-            good, bad, run = good + self.good[stop - 1], bad + self.bad[stop - 1], run_of(start, stop)
+            run = run_of(start, stop)
+            good += self.good[stop - 1]
+            bad += self.bad[stop - 1]
             iv[run] = -math.inf
             rows += self.rows[stop - 1]
             good_seen += self.good_seen[stop - 1]
@@ -109,7 +123,8 @@ class Merger(Struct):
             if (is_allowed and rows > 0) or stop - start == n:
                 woe = weight_of_evidence(good, bad, self.all_good, self.all_bad, self.good_unit, self.bad_unit)
                 iv[run] = (good / self.all_good - bad / self.all_bad) * woe
-                risk[run], purity[run] = -woe * RISK_STEPS, (1 if bad > 0 else 0) - (1 if good > 0 else 0)
+                risk[run] = -woe * RISK_STEPS
+                purity[run] = int(bad > 0) - int(good > 0)
                 for track in range(len(self.directions)):
                     states = self.states(run, track)
                     for k in range(len(states)):
@@ -120,12 +135,15 @@ class Merger(Struct):
     @kernel
     def list_runs(self, boundary: int) -> Ints:
         """The runs that meet at a boundary: those that stop there, then those that start there; or by risk."""
-        n, count = len(self.good), 0
-        keys, runs = self.sorter.keys.resize(n), self.sorter.items.resize(n)
+        n = len(self.good)
+        count = 0
+        keys = self.sorter.keys.resize(n)
+        runs = self.sorter.items.resize(n)
         for other in range(n + 1):
             run = run_of(other, boundary) if other < boundary else run_of(boundary, other)
             if other != boundary and self.iv.span()[run] > -math.inf:
-                keys[count], runs[count] = self.risk.span()[run], run
+                keys[count] = self.risk.span()[run]
+                runs[count] = run
                 count += 1
         if self.directions[0] != FREE:
             self.sorter.sort(count)
@@ -133,13 +151,18 @@ class Merger(Struct):
 
     @kernel
     def sweep(self, runs: Ints, boundary: int, track: int) -> None:
-        direction, running = self.directions[track], self.running.resize(self.max_bins - 1)
+        """Give each run that starts at the boundary the best states of the runs that may come before it."""
+        direction = self.directions[track]
+        running = self.running.resize(self.max_bins - 1)
         for k in range(len(running)):
             running[k] = -math.inf
         for i in range(len(runs)):
-            run = runs[len(runs) - 1 - i if direction == FALLING else i]
-            states, push = self.states(run, track), self.purity.span()[run] * direction
-            if run < run_of(0, boundary + 1):
+            place = len(runs) - 1 - i if direction == FALLING else i
+            run = runs[place]
+            states = self.states(run, track)
+            push = self.purity.span()[run] * direction
+            stops_here = run < run_of(0, boundary + 1)
+            if stops_here:
                 if push <= 0:
                     before_turn = self.states(run, self.origins[track])
                     for k in range(len(running)):
@@ -151,17 +174,21 @@ class Merger(Struct):
 
     @inline
     def may_follow(self, run: int, later: int, direction: int) -> bool:
-        risk, purity = self.risk.span(), self.purity.span()
-        return (risk[later] - risk[run]) * direction >= 0 and purity[run] * direction <= 0 <= purity[later] * direction
+        risk = self.risk.span()
+        purity = self.purity.span()
+        follows_trend = (risk[later] - risk[run]) * direction >= 0
+        return follows_trend and purity[run] * direction <= 0 <= purity[later] * direction
 
 
 @inline
 def run_of(start: int, stop: int) -> int:
+    """A run's number. Runs are ordered by their stop, and then by their start."""
     return ((stop * (stop - 1)) >> 1) + start
 
 
 @entry
 def fill_states(merger: Merger) -> None:
+    """Fill `best`, one boundary after another."""
     n = len(merger.good)
     n_runs = run_of(0, n + 1)
     merger.iv.resize(n_runs)
@@ -179,12 +206,17 @@ def fill_states(merger: Merger) -> None:
 @entry
 def trace_back(merger: Merger, track: int, opens: Ints) -> float:
     """Set `opens` to 1 at each pre-bin that starts a bin of the best merging that ends on `track`. Returns its IV."""
-    iv, stop, top = merger.iv.span(), len(merger.good), 0.0
+    iv = merger.iv.span()
+    stop = len(merger.good)
+    top = 0.0
     for start in range(stop):
         if iv[run_of(start, stop)] > -math.inf:
             for k in range(merger.max_bins):
                 top = greater(top, merger.value(run_of(start, stop), track, k))
-    slack, later, k, start = IV_TIE * (1 + top), -1, 0, 0
+    slack = IV_TIE * (1 + top)
+    later = -1
+    k = 0
+    start = 0
     need = top - slack
     # The last bin may be any number k; each earlier one is the number before.
     while stop and 0 <= k < merger.max_bins:
@@ -193,10 +225,17 @@ def trace_back(merger: Merger, track: int, opens: Ints) -> float:
         if fits and merger.value(run, track, k) >= need:
             if merger.states(run, track)[k] < need:
                 track = merger.origins[track]
-            opens[start], need = 1, merger.states(run, track)[k] - iv[run] - slack
-            later, stop, start, k = run, start, 0, k - 1
+            opens[start] = 1
+            need = merger.states(run, track)[k] - iv[run] - slack
+            later = run
+            stop = start
+            start = 0
+            k -= 1
         elif start + 1 < stop:
             start += 1
+        elif later < 0:  # No last bin fits with this k.
+            start = 0
+            k += 1
         else:
-            start, k = 0, k + 1 if later < 0 else -1
+            break
     return top
