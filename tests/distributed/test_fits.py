@@ -69,7 +69,7 @@ def test_targets_far_from_their_parents_mean_are_centred_again():
     assert_same_fit(CARTRegressor(max_depth=5), cut_at(table, 3_000), "number", table=table)
 
 
-def test_a_level_is_refined_a_few_nodes_at_a_time(monkeypatch):
+def test_a_depth_is_refined_a_few_nodes_at_a_time(monkeypatch):
     sizes = []
 
     def refine(counting, blocks, questions):

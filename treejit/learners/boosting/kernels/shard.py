@@ -6,6 +6,7 @@ from treejit.learners.boosting.kernels.records import BLOCK, Leaf, Problem
 from treejit.primitives.binning import GROUP
 from treejit.primitives.cells import add_to_bins, group_cells
 from treejit.primitives.entries import LOOK_AHEAD
+from treejit.primitives.partitioning import join_sides, place_row
 from treejit.primitives.random import uniform
 from treejit.runtime import Buffer, Bytes, Floats, Ints, Ints32, Struct, inline, kernel
 from treejit.runtime.intrinsics import add_vector, call_entry, float_bits, greater, lesser, prefetch
@@ -269,12 +270,5 @@ def divide(rows: Ints32, codes: Ints32 | Bytes, sides: Bytes, spare: Ints32) -> 
     n_right = 0
     for i in range(len(rows)):
         prefetch(codes, rows[lesser(i + LOOK_AHEAD, len(rows) - 1)])
-        row = rows[i]
-        goes_right = sides[codes[row]] & 1
-        rows[i - n_right] = row
-        spare[n_right] = row
-        n_right += goes_right
-    moved = rows[len(rows) - n_right :]
-    for i in range(n_right):
-        moved[i] = spare[i]
-    return len(rows) - n_right
+        n_right = place_row(rows, spare, i, n_right, sides[codes[rows[i]]] & 1)
+    return join_sides(rows, spare, n_right)
