@@ -7,10 +7,10 @@ import numpy as np
 
 from treejit.data.features import Features
 from treejit.data.targets import Target
-from treejit.learners.forest.kernels.importance import ROWS_ABREAST, SplitScorer, score_splits
+from treejit.learners.forest.kernels.importance import ROWS_ABREAST, SplitScorer, score_trees
 from treejit.predict.kernels.walk import Walker
 from treejit.predict.single import walker_fields
-from treejit.tree.flat import Tree
+from treejit.tree.flat import Tree, offsets
 
 FEWEST_SCORED = 10  # Trees.
 ROWS_SCORED = 100_000  # Over all trees. More would hardly change the shares.
@@ -45,9 +45,8 @@ def held_out_gains(
     )
     gains = np.zeros((len(held), len(everything)))
     scratch = np.empty(2 * ROWS_ABREAST, np.int64)
-    for rows, root, size, own in zip(held, trees.roots.tolist(), trees.tree_sizes.tolist(), gains, strict=False):
-        scorer.gains = own
-        score_splits(scorer, root, root + size, rows, scratch)
+    row_starts = offsets(np.array([len(rows) for rows in held]))
+    score_trees(scorer, offsets(trees.tree_sizes), row_starts, np.concatenate(held), gains, scratch)
     return gains
 
 

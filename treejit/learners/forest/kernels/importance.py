@@ -21,7 +21,6 @@ class SplitScorer(Struct):
     values: Floats  # By node and class, as in the tree.
     feature: Ints32  # By node.
     sums: Floats  # By node: the weight of the scored rows in it, and their weighted targets by class. Starts as 0.
-    gains: Floats  # By feature.
 
     @inline
     def find_leaves(self, root: int, rows: Ints, nodes: Ints, active: Ints) -> None:
@@ -55,8 +54,8 @@ class SplitScorer(Struct):
             sums[1 + int(self.targets[row])] += weight
 
     @inline
-    def score_split(self, node: int) -> None:
-        """Sums the children into the node, and credits its feature."""
+    def score_split(self, node: int, gains: Floats) -> None:
+        """Sums the children into the node, and credits its feature in `gains`."""
         width = self.width
         child = first_child_in(self.walker.steps[2 * node + 1])
         own = self.sums[node * (1 + width) :]
@@ -69,17 +68,29 @@ class SplitScorer(Struct):
         for field in range(width):
             step = self.values[child * width + field] - self.values[(child + 1) * width + field]
             contrast = left[1 + field] * right[0] - right[1 + field] * left[0]
-            self.gains[self.feature[node]] += step * contrast / own[0]
+            gains[self.feature[node]] += step * contrast / own[0]
+
+    @inline
+    def score_tree(self, root: int, stop: int, rows: Ints, gains: Floats, scratch: Ints) -> None:
+        """Add to `gains`, by feature, what the tree whose nodes run from `root` to `stop` earns on these rows."""
+        for first in range(0, len(rows), ROWS_ABREAST):
+            abreast = rows[first : lesser(first + ROWS_ABREAST, len(rows))]
+            self.find_leaves(root, abreast, scratch, scratch[ROWS_ABREAST:])
+            for i in range(len(abreast)):
+                self.add_row(abreast[i], scratch[i])
+        for node in range(stop - 1, root - 1, -1):
+            if self.feature[node] >= 0:
+                self.score_split(node, gains)
 
 
 @entry
-def score_splits(scorer: SplitScorer, root: int, stop: int, rows: Ints, scratch: Ints) -> None:
-    """Add what the tree whose nodes run from `root` to `stop` earns on these rows. `scratch` has 2 * ROWS_ABREAST."""
-    for first in range(0, len(rows), ROWS_ABREAST):
-        abreast = rows[first : lesser(first + ROWS_ABREAST, len(rows))]
-        scorer.find_leaves(root, abreast, scratch, scratch[ROWS_ABREAST:])
-        for i in range(len(abreast)):
-            scorer.add_row(abreast[i], scratch[i])
-    for node in range(stop - 1, root - 1, -1):
-        if scorer.feature[node] >= 0:
-            scorer.score_split(node)
+def score_trees(
+    scorer: SplitScorer, node_starts: Ints, row_starts: Ints, rows: Ints, gains: Floats, scratch: Ints
+) -> None:
+    """Score each tree on its own run of `rows`. Both lists of starts are by tree, and close with an end.
+
+    `gains` is by tree and feature, and `scratch` has 2 * ROWS_ABREAST places."""
+    for tree in range(len(row_starts) - 1):
+        own_rows = rows[row_starts[tree] : row_starts[tree + 1]]
+        own_gains = gains[tree * scorer.columns.n_columns :]
+        scorer.score_tree(node_starts[tree], node_starts[tree + 1], own_rows, own_gains, scratch)
