@@ -16,6 +16,7 @@ from treejit.distributed.table import CHANGED, Binned, SpreadTable
 from treejit.grow.assembly import tree_of
 from treejit.grow.growth import Learner, Limits
 from treejit.grow.kernels.binned import FADED
+from treejit.grow.kernels.bounds import narrow_bounds
 from treejit.grow.kernels.criteria.base import COUNT
 from treejit.grow.kernels.criteria.mean import SUM, WEIGHT
 from treejit.grow.kernels.grower import plant
@@ -206,11 +207,13 @@ class Growth:
             children.append(self.add_shoot(own, parent.centre, watched, n_rows))
         if direction := self.grower.job.directions[column]:
             sides = parent.left, criterion.total.span()[: criterion.width] - parent.left
-            middle = parent.centre + sum(side[SUM] / side[WEIGHT] for side in sides) / 2
-            lower, higher = children[::direction]
-            middle = np.clip(middle, frame["lower"], frame["upper"])
-            lower.frame["upper"] = middle
-            higher.frame["lower"] = middle
+            values = np.array([parent.centre + side[SUM] / side[WEIGHT] for side in sides])
+            lower = np.full(2, frame["lower"])
+            upper = np.full(2, frame["upper"])
+            narrow_bounds(np.array([direction]), values, lower, upper)
+            for branch, child in enumerate(children):
+                child.frame["lower"] = lower[branch]
+                child.frame["upper"] = upper[branch]
         small, large = sorted(children, key=lambda child: child.n_rows)
         small.fills = self.needs_histogram(large)
         return parent, small, large

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from treejit.grow.kernels.bounds import narrow_bounds
 from treejit.tree.flat import Tree
 
 
@@ -21,15 +22,16 @@ def value_bounds(tree: Tree, directions: tuple[int, ...]) -> np.ndarray:
     for start, stop in zip(tree.depth_starts[:-2], tree.depth_starts[1:-1], strict=True):
         splits = start + np.flatnonzero(tree.n_children[start:stop])
         left = tree.first_child[splits]
-        right = left + 1
-        bounds[left] = bounds[right] = bounds[splits]
-        direction = by_node[splits] * (tree.weight[left] > 0) * (tree.weight[right] > 0)
-        lower, upper = bounds[splits].T
-        own, of_left, of_right = (value[nodes].clip(lower, upper) for nodes in (splits, left, right))
-        middle = np.where((of_right - of_left) * direction >= 0, (of_left + of_right) / 2, own)
-        constrained = direction != 0
-        bounds[np.where(direction > 0, left, right)[constrained], 1] = middle[constrained]
-        bounds[np.where(direction > 0, right, left)[constrained], 0] = middle[constrained]
+        sides = np.column_stack([left, left + 1])
+        direction = by_node[splits] * (tree.weight[sides] > 0).all(axis=1)
+        lower = bounds[splits, :1].repeat(2, axis=1)
+        upper = bounds[splits, 1:].repeat(2, axis=1)
+        of_sides = value[sides].clip(lower, upper)
+        is_reversed = (of_sides[:, 1] - of_sides[:, 0]) * direction < 0
+        of_sides[is_reversed] = value[splits[is_reversed], None]
+        narrow_bounds(direction.astype(np.int64), of_sides.ravel(), lower.ravel(), upper.ravel())
+        bounds[sides, 0] = lower
+        bounds[sides, 1] = upper
     return bounds
 
 

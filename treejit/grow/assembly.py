@@ -37,7 +37,10 @@ def tree_of(
     shapes = {"value": (len(nodes), len(values) // len(nodes))} | dict.fromkeys(LEVEL_FIELDS, (len(routes),))
     arrays = {name: np.empty(shapes.get(name, len(nodes)), dtype) for name, dtype in FLAT_DTYPES.items()}
     lay_out(nodes, values, routes, firsts, np.append(LEAF, order), np.empty(5 * len(nodes), np.int64), Flat(**arrays))
-    feature, cut, threshold, high = arrays["feature"], arrays["cut"], arrays["threshold"], arrays.pop("high")
+    feature = arrays["feature"]
+    cut = arrays["cut"]
+    threshold = arrays["threshold"]
+    high = arrays.pop("high")
     if place_cuts or not all(isinstance(column, NumberColumn) or column.n_levels for column in schema.columns):
         for column, chosen in by_kind(schema, feature, high != MISSING):
             if place_cuts:

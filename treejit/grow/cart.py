@@ -36,7 +36,8 @@ class CartLearner(Learner):
             return RowwiseGrower(first_list=1, **shared)
         if self.bins is None:
             return CartGrower(first_list=1, **shared)
-        n_bins, width = int(self.bins.offsets[-1]), shared["criterion"].width
+        n_bins = int(self.bins.offsets[-1])
+        width = shared["criterion"].width
         return BinnedCartGrower(
             first_list=1,
             bins=self.bins,

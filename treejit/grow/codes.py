@@ -29,7 +29,8 @@ def code_places(starts: np.ndarray, n_keys: int, max_bins: int, values_at: Value
 
 def places_read(starts: np.ndarray, n_keys: int, max_bins: int) -> np.ndarray:
     """The places on which `code_places` depends. Elsewhere, several values may stand in as one."""
-    repeated, outer = _repeated(starts, n_keys, max_bins), _outer(starts, max_bins // BINS_PER_CODE + 1)
+    repeated = _repeated(starts, n_keys, max_bins)
+    outer = _outer(starts, max_bins // BINS_PER_CODE + 1)
     return np.concatenate([repeated - 1, repeated, repeated + 1, outer, outer + 1, _deciles(starts, n_keys)])
 
 

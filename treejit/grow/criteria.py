@@ -22,14 +22,20 @@ def criterion_maker(name: str, target: Target, is_whole: bool = True) -> Criteri
     n_classes = 0 if target.classes is None else len(target.classes)
     if n_classes not in (0, 2):
         return class_criterion_maker(name, target, target.weights is not None)
-    y, weighted = target.values.astype(np.int32 if n_classes else np.float64, copy=False), target.weights is not None
+    weighted = target.weights is not None
     fields: dict[str, Any] = {"kind": MEAN_KINDS[name], "n_values": n_classes or 1, "weighted": weighted}
-    fields["labels" if n_classes else "target"] = y
+    if n_classes:
+        y = target.values.astype(np.int32, copy=False)
+        fields["labels"] = y
+    else:
+        y = target.values.astype(np.float64, copy=False)
+        fields["target"] = y
     if name == "poisson":
         if is_whole:
             check_counts(y, "criterion")
         fields["target_logs"] = xlogy(y, y)
-    return partial(mean.MeanCriterion, width=2 if n_classes and not weighted else 4, **fields, **_weights(target))
+    width = mean.SHORT_WIDTH if n_classes and not weighted else mean.FULL_WIDTH
+    return partial(mean.MeanCriterion, width=width, **fields, **_weights(target))
 
 
 def is_poisson(make_criterion: CriterionMaker) -> bool:
@@ -56,7 +62,8 @@ def _whole_logs() -> np.ndarray:
 
 
 def check_counts(y: np.ndarray, parameter: str) -> None:
-    if (n_negative := np.count_nonzero(y < 0)) or not y.any():
+    n_negative = np.count_nonzero(y < 0)
+    if n_negative or not y.any():
         raise ValueError(
             f"{parameter}='poisson' needs a y that is never negative and has a positive sum, but y has "
             f"{n_negative:,} negative value(s) and sums to {y.sum():g}. Use {parameter}='squared_error'."

@@ -21,13 +21,15 @@ def quantile_bins(layout: Layout, max_bins: int, n_threads: int) -> Bins:
     def neighbours(column: int) -> tuple[np.ndarray, np.ndarray]:
         if not hasattr(per_thread, "memory"):  # New memory for each column would cost as much as sorting it.
             per_thread.memory = np.empty((2, n_rows), np.int64)
-        (array, storage), (room, starts) = layout.columns.stored[column], per_thread.memory
-        values = room.view(array.dtype)[:n_rows]
+        array, storage = layout.columns.stored[column]
+        words, starts = per_thread.memory
+        values = words.view(array.dtype)[:n_rows]
         values[:] = array
         values.sort()
         in_order = Columns.of([(values, storage)], n_rows)
         first, n_known, n_starts = find_runs(in_order, np.empty(BLOCK, np.int64), starts)
-        ranks, as_floats = starts[:n_starts], layout.features.schema.columns[layout.order[column]].as_floats
+        ranks = starts[:n_starts]
+        as_floats = layout.features.schema.columns[layout.order[column]].as_floats
 
         def values_at(places: np.ndarray) -> np.ndarray:
             return as_floats(keys_at(in_order, 0, first + np.where(places > 0, ranks[places - 1], 0)))
@@ -70,7 +72,8 @@ def _quantile_edges(starts: np.ndarray, n_keys: int, max_bins: int) -> np.ndarra
 
 def bins_between(layout: Layout, found: list[tuple[np.ndarray, np.ndarray]]) -> Bins:
     """Bins without rows. `found` has, for each ordered column, the keys on either side of each edge."""
-    ordered, bins = np.flatnonzero(layout.n_levels == 0), level_bins(layout.n_levels)
+    ordered = np.flatnonzero(layout.n_levels == 0)
+    bins = level_bins(layout.n_levels)
     if found:
         counts = np.array([len(low) for low, _ in found])
         low, high = (np.concatenate(side) for side in zip(*found, strict=True))
@@ -86,8 +89,12 @@ def bins_between(layout: Layout, found: list[tuple[np.ndarray, np.ndarray]]) -> 
 def _without_crowds(starts: np.ndarray, n_rows: int, max_bins: int) -> tuple[np.ndarray, float]:
     """The rows below each start and the rows in a bin, where no value counts for more than two bins.
     Otherwise a column that is mostly 0 would have only a few bins left for all its other values."""
-    share, n_crowds = n_rows / max_bins, 0
+    share = n_rows / max_bins
+    n_crowds = 0
     counts = np.diff(starts, prepend=0, append=n_rows)
-    while len(crowds := counts[counts > 2 * share]) > n_crowds:
-        n_crowds, share = len(crowds), (n_rows - crowds.sum()) / (max_bins - 2 * len(crowds))
+    crowds = counts[counts > 2 * share]
+    while len(crowds) > n_crowds:
+        n_crowds = len(crowds)
+        share = (n_rows - crowds.sum()) / (max_bins - 2 * n_crowds)
+        crowds = counts[counts > 2 * share]
     return np.minimum(counts[:-1], 2 * share).cumsum(), share

@@ -24,7 +24,8 @@ def ordinary_range(values: np.ndarray) -> tuple[float, float] | None:
     low, high = _bulk(values)
     if low == high and (values != low).any():  # Nearly all are one value, so the others give the scale.
         others = _bulk(values[values != low])
-        low, high = min(low, others[0]), max(high, others[1])
+        low = min(low, others[0])
+        high = max(high, others[1])
     is_wild = (values < low - FENCE * (high - low)) | (values > high + FENCE * (high - low))
     if not is_wild.any():
         return None

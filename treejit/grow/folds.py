@@ -20,9 +20,12 @@ EVENTS_FOR_ONE_FOLD = 500
 
 def fold_counts(n_rows: int, n_folds: int | None, share_of_events: float = 1.0) -> tuple[int, int]:
     """The parts that the rows are divided into, and how many of them are held out in turn."""
-    n_parts = min(n_rows, n_folds or (10 if n_rows < TEN_FOLDS_BELOW else 5))
+    usual = 10 if n_rows < TEN_FOLDS_BELOW else 5
+    n_parts = min(n_rows, n_folds or usual)
     one_is_enough = n_rows >= ONE_FOLD_FROM and n_rows * share_of_events >= EVENTS_FOR_ONE_FOLD
-    return n_parts, 1 if n_folds is None and one_is_enough else n_parts
+    if n_folds is None and one_is_enough:
+        return n_parts, 1
+    return n_parts, n_parts
 
 
 def random_folds(layout: Layout, n_folds: int | None, random_state: Any) -> list[Fold]:
@@ -43,10 +46,15 @@ def shuffled_by_class(layout: Layout, random_state: Any) -> np.ndarray:
 
 def content_order(layout: Layout) -> np.ndarray:
     """The rows, sorted by all that they hold. Random draws go by this order, and so not by the caller's."""
-    features, target = layout.features, layout.target
+    features = layout.features
+    target = layout.target
     stored = [(target.values, FLOAT64 if target.classes is None else CODE), *layout.columns.stored]
-    columns = Columns.of(stored + ([] if target.weights is None else [(target.weights, FLOAT64)]), features.n_rows)
-    order, is_first, sorter = np.arange(features.n_rows), np.zeros(features.n_rows, np.uint8), Sorter()
+    if target.weights is not None:
+        stored.append((target.weights, FLOAT64))
+    columns = Columns.of(stored, features.n_rows)
+    order = np.arange(features.n_rows)
+    is_first = np.zeros(features.n_rows, np.uint8)
+    sorter = Sorter()
     for column in range(columns.n_columns):
         if not break_ties(sorter, columns, column, order, is_first):
             break

@@ -41,7 +41,8 @@ class Layout:
     """Encoded data, as the kernels see it."""
 
     def __init__(self, features: Features, target: Target, order: np.ndarray) -> None:
-        self.features, self.target = features, target
+        self.features = features
+        self.target = target
         self.order = order  # The feature of each of the kernels' columns. An earlier one wins a tie.
         self.columns = features.columns(order)
         self.n_levels = np.array([features.schema.columns[feature].n_levels for feature in order.tolist()], np.int64)
@@ -65,14 +66,23 @@ class Learner(Layout):
 
     def grow(self, limits: Limits, n_threads: int, rows: np.ndarray | None = None) -> Tree:
         """Grow a tree on all rows, or on the given ones, which should ascend."""
-        n_rows, weights = self.features.n_rows if rows is None else len(rows), self.target.weights
-        weight = n_rows if weights is None else weights.sum() if rows is None else weights[rows].sum()
-        cells = n_rows * len(self.order)
-        growers = self.make_growers(limits, n_rows, weight, max(1, min(n_threads, cells // VALUES_PER_GROWER)))
-        plant(growers[0], np.empty(0, np.int64) if rows is None else np.ascontiguousarray(rows, np.int64), n_rows)
+        weights = self.target.weights
+        if rows is None:
+            n_rows = self.features.n_rows
+            listed = np.empty(0, np.int64)
+        else:
+            n_rows = len(rows)
+            listed = np.ascontiguousarray(rows, np.int64)
+            if weights is not None:
+                weights = weights[rows]
+        weight = n_rows if weights is None else weights.sum()
+        n_values = n_rows * len(self.order)
+        n_workers = max(1, min(n_threads, n_values // VALUES_PER_GROWER))
+        growers = self.make_growers(limits, n_rows, weight, n_workers)
+        plant(growers[0], listed, n_rows)
         root: Any = growers[0].frames.span()
         root["lower"], root["upper"] = limits.bounds
-        Crew(growers[0].job, growers).run(interruptible=cells > VALUES_UNINTERRUPTED)
+        Crew(growers[0].job, growers).run(interruptible=n_values > VALUES_UNINTERRUPTED)
         return self.finished(assemble(growers, self.features.schema, self.order, self.place_cuts), limits)
 
     def finished(self, tree: Tree, limits: Limits) -> Tree:
@@ -83,14 +93,19 @@ class Learner(Layout):
 
     def make_growers(self, limits: Limits, n_rows: int, weight: float, n_workers: int) -> list[Grower]:
         deepest = min(n_rows, limits.max_leaf_nodes or n_rows)
+        if limits.max_depth is not None:
+            deepest = min(deepest, limits.max_depth)
+        max_splits = 0
+        if self.binary and limits.max_leaf_nodes:
+            max_splits = min(limits.max_leaf_nodes, n_rows) - 1
         job = Job(
             columns=self.columns,
             n_levels=self.n_levels,
             n_ordered=len(self.order) - np.count_nonzero(self.n_levels),
             directions=self.in_order(limits.directions),
-            max_depth=deepest if limits.max_depth is None else min(limits.max_depth, deepest),
+            max_depth=deepest,
             min_split=min(max(limits.min_samples_split, 2 * limits.min_samples_leaf), n_rows + 1),
-            max_splits=min(limits.max_leaf_nodes or 1, n_rows) - 1 if self.binary else 0,
+            max_splits=max_splits,
             min_gain=limits.min_gain * weight,
             level_penalty=limits.level_penalty,
             grows_fully=limits.grows_fully,
@@ -114,13 +129,16 @@ class Learner(Layout):
 
 def best_first(tree: Tree, max_leaves: int) -> Tree:
     """What growth would have left had it always split the leaf with the highest gain."""
-    becomes_leaf, n_leaves, frontier = np.ones(tree.node_count, bool), 1, [(0.0, 0)]
+    becomes_leaf = np.ones(tree.node_count, bool)
+    n_leaves = 1
+    frontier = [(0.0, 0)]
     gains = (-tree.gain / (tree.gain.max() or 1)).astype(np.float32).tolist()  # Rounded, so that noise breaks no tie.
     while frontier and n_leaves < max_leaves:
         node = heapq.heappop(frontier)[1]
         children = tree.children_of(node)
         if children and n_leaves + len(children) - 1 <= max_leaves:
-            becomes_leaf[node], n_leaves = False, n_leaves + len(children) - 1
+            becomes_leaf[node] = False
+            n_leaves = n_leaves + len(children) - 1
             for child in children:
                 heapq.heappush(frontier, (gains[child], child))
     return tree.collapsed(becomes_leaf)

@@ -15,7 +15,10 @@ class Progress:
     """Shows itself once a fit has run for QUIET_SECONDS, and only in a terminal or in Jupyter."""
 
     def __init__(self, total: int, unit: str) -> None:
-        self.total, self.unit, self.done, self.started = total, unit, 0, time.monotonic()
+        self.total = total
+        self.unit = unit
+        self.done = 0
+        self.started = time.monotonic()
         self.bar: Any = None
 
     def advance(self, steps: int = 1) -> None:

@@ -21,7 +21,8 @@ LEAST_RATE = 1e-9  # As a share of the largest count.
 
 def split_alphas(tree: Tree, falls: np.ndarray) -> np.ndarray:
     """`falls` is what each split saves."""
-    alpha, added = np.empty(tree.node_count), np.maximum(tree.n_children - 1.0, 0)
+    alpha = np.empty(tree.node_count)
+    added = np.maximum(tree.n_children - 1.0, 0)
     weakest_links(tree.parent, falls.astype(np.float64), added, alpha, np.full(3 * tree.node_count, -1))
     return alpha
 
@@ -30,7 +31,8 @@ class Path:
     """A tree's nested subtrees, from the root alone to the whole."""
 
     def __init__(self, tree: Tree) -> None:
-        self.tree, self.alpha = tree, split_alphas(tree, tree.gain / (tree.weight[0] or 1))
+        self.tree = tree
+        self.alpha = split_alphas(tree, tree.gain / (tree.weight[0] or 1))
         splits = np.flatnonzero(tree.n_children)
         self.splits = splits[np.argsort(-self.alpha[splits], kind="stable")]  # The last to be pruned come first.
         self.falling = self.alpha[self.splits]
@@ -78,8 +80,8 @@ class Path:
         tree = self.tree
         head = np.arange(tree.node_count)  # The split whose pruning takes this one along.
         head[1:] = np.where(self.alpha[1:] * SAME_ALPHA >= self.alpha[tree.parent[1:]], tree.parent[1:], head[1:])
-        while not np.array_equal(head, further := head[head]):
-            head = further
+        while not np.array_equal(head, head[head]):
+            head = head[head]
         heads = self.splits[head[self.splits] == self.splits][::-1]
         rises = np.bincount(head, tree.gain, tree.node_count)[heads]
         leaves = (tree.weight * tree.impurity)[tree.n_children == 0].sum()
@@ -88,7 +90,9 @@ class Path:
 
 def squared_losses(tree: Tree, classify: bool) -> np.ndarray:
     """Each node's loss on its own training rows: the Brier score for classes, else the impurity."""
-    return tree.weight * (1 - np.square(tree.observed).sum(axis=1) if classify else tree.impurity)
+    if classify:
+        return tree.weight * (1 - np.square(tree.observed).sum(axis=1))
+    return tree.weight * tree.impurity
 
 
 def log_losses(tree: Tree) -> np.ndarray:
@@ -106,18 +110,25 @@ def _surprises(tree: Tree) -> np.ndarray:
 def node_losses(tree: Tree, leaves: np.ndarray, target: Target, loss: str, passing: bool = True) -> np.ndarray:
     """(nodes, 2): the summed loss, and squared loss, of the rows that pass each node, were it their leaf.
     Without `passing`, of the rows that stop there."""
-    value, parent = tree.value, tree.parent if passing else np.full(tree.node_count, -1)
+    value = tree.value
+    parent = tree.parent if passing else np.full(tree.node_count, -1)
     if loss == "poisson":  # A fold with no events predicts 0, which would cost infinitely much.
-        kind, table = losses.DEVIANCE, np.where(value > 0, value, LEAST_RATE * target.values.max(initial=0))
+        kind = losses.DEVIANCE
+        table = np.where(value > 0, value, LEAST_RATE * target.values.max(initial=0))
     elif target.classes is None:
-        kind, table = losses.SQUARED, value
+        kind = losses.SQUARED
+        table = value
     elif loss == "errors":
-        kind, table = losses.BY_CLASS, 1.0 * (np.arange(len(target.classes)) != most_likely(value)[:, None])
+        kind = losses.BY_CLASS
+        table = 1.0 * (np.arange(len(target.classes)) != most_likely(value)[:, None])
     elif loss == "log_loss":
-        kind, table = losses.BY_CLASS, _surprises(tree)
+        kind = losses.BY_CLASS
+        table = _surprises(tree)
     else:
-        kind, table = losses.BY_CLASS, 1 - 2 * value + np.square(value).sum(axis=1, keepdims=True)
-    sums, weights = np.zeros((tree.node_count, 2)), np.ones(len(leaves)) if target.weights is None else target.weights
+        kind = losses.BY_CLASS
+        table = 1 - 2 * value + np.square(value).sum(axis=1, keepdims=True)
+    sums = np.zeros((tree.node_count, 2))
+    weights = np.ones(len(leaves)) if target.weights is None else target.weights
     losses.add_losses(parent, leaves, target.values.astype(np.float64, copy=False), weights, kind, table, sums)
     return sums
 
@@ -132,7 +143,9 @@ def shrunk(tree: Tree, strength: float) -> Tree:
     """Hierarchical shrinkage: the step from a node to a child is divided by 1 + strength / the node's weight."""
     observed = tree.observed
     if strength == 0:
-        return replace(tree, value=observed, unshrunk=np.empty((tree.node_count, 0))) if tree.unshrunk.size else tree
+        if not tree.unshrunk.size:
+            return tree
+        return replace(tree, value=observed, unshrunk=np.empty((tree.node_count, 0)))
     value = (observed - observed[tree.parent]) / (1 + strength / tree.weight[tree.parent, None])
     value[0] = observed[0]
     add_to_descendants(tree.parent, value)

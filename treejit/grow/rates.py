@@ -13,7 +13,8 @@ MOST_SHARE = 0.5  # Of the parent's rate. A monotonic constraint's bound between
 
 def with_positive_rates(tree: Tree) -> Tree:
     """A group with no events gets the rate of a fraction of one. The tree may be several, end to end."""
-    rate, parent = tree.value[:, 0], tree.parent
+    rate = tree.value[:, 0]
+    parent = tree.parent
     groups = np.flatnonzero((rate == 0) & (parent >= 0) & (rate[parent] > 0))
     if not len(groups):
         return tree

@@ -80,13 +80,16 @@ class Trial:
     def __init__(
         self, learner: Learner, limits: Limits, folds: Iterable[Fold], search: Search, n_threads: int, judge: Judge
     ) -> None:
-        self.limits, self.weight, self.n_rows = limits, 0.0, 0
+        self.limits = limits
+        self.weight = 0.0
+        self.n_rows = 0
         self.curves: list[tuple[np.ndarray, np.ndarray]] = []  # Falling alphas; (strength, moment, splits kept).
         for grow, held in folds:
             path = Path(learner.grow(limits, n_threads, grow))
             sums, weight, n_rows = judge(learner, path.tree, held, search, n_threads)
             self.curves.append((path.falling, np.array([[path.totals(moment) for moment in s.T] for s in sums])))
-            self.weight, self.n_rows = self.weight + weight, self.n_rows + n_rows
+            self.weight += weight
+            self.n_rows += n_rows
 
     def errors(self, alphas: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The mean loss and its standard error, by strength and alpha."""
@@ -100,7 +103,8 @@ def cross_validate(
 ) -> Choice:
     with Progress(len(search.limits) * len(folds), "fold") as progress:
         trials = [Trial(learner, limits, progress.over(folds), search, n_threads, judge) for limits in search.limits]
-    least_alpha, rule = search.least_alpha, search.rule
+    least_alpha = search.least_alpha
+    rule = search.rule
     scale = max(falling[0] if len(falling) else 0.0 for trial in trials for falling, _ in trial.curves)
     if search.ordinary:  # The splits that set wild values apart dwarf all others.
         scale = min(scale, trials[0].errors(np.array([np.inf]))[0].max())
@@ -116,14 +120,15 @@ def cross_validate(
     # A step stands for the alphas from its own to the next larger one, so the folds are pruned between the two.
     alphas = path.step_alphas
     between = np.append(np.inf, np.sqrt(alphas[1:]) * np.sqrt(alphas[:-1]))
-    error, spread = (figure[strength] for figure in trial.errors(between))
+    error, standard_error = (figure[strength] for figure in trial.errors(between))
     allowed = np.count_nonzero(path.steps <= path.n_kept(least_alpha))
     step = _first_least(error[:allowed])
     if rule == "1se":
-        step = int(np.argmax(error <= error[step] * (1 + ROUNDING) + spread[step]))
-    choice.tree, choice.alpha = path.keeping(path.steps[step]), max(float(alphas[step]), least_alpha)
+        step = int(np.argmax(error <= error[step] * (1 + ROUNDING) + standard_error[step]))
+    choice.tree = path.keeping(path.steps[step])
+    choice.alpha = max(float(alphas[step]), least_alpha)
     table = pruning_table(path, learner.target.classes is not None, search.loss)
-    choice.table = table | {"cv_error": error, "cv_se": spread}
+    choice.table = table | {"cv_error": error, "cv_se": standard_error}
     return choice
 
 

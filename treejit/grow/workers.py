@@ -18,10 +18,13 @@ def hand_over(giver: Grower, taker: Grower) -> None:
     """Move the frame at the bottom of one's stack to the other's empty stack."""
     place = giver.bottom
     frame: np.ndarray = np.array(giver.frames.span()[place : place + 1])
-    start, n_words = frame["start"][0], frame["size"][0] * frame["n_lists"][0]
-    histogram = giver.histograms.span()[place * giver.histogram_size :]
-    histogram = histogram[: giver.histogram_size * frame["has_histogram"][0]]
-    giver.bottom, taker.bottom, frame["start"] = place + 1, 0, 0
+    start = frame["start"][0]
+    n_words = frame["size"][0] * frame["n_lists"][0]
+    n_floats = giver.histogram_size if frame["has_histogram"][0] else 0
+    histogram = giver.histograms.span()[place * giver.histogram_size :][:n_floats]
+    giver.bottom = place + 1
+    taker.bottom = 0
+    frame["start"] = 0
     taker.frames.resize(1)[:] = frame
     taker.arena.resize(n_words)[:] = giver.arena.span()[start : start + n_words]
     taker.histograms.resize(len(histogram))[:] = histogram
@@ -31,7 +34,9 @@ class Crew:
     """The first grower starts with the root."""
 
     def __init__(self, job: Job, growers: list[Grower]) -> None:
-        self.job, self.growers, self.idle = job, growers, growers[1:]
+        self.job = job
+        self.growers = growers
+        self.idle = growers[1:]
         self.changed = threading.Condition()
         job.idle = len(self.idle)
 
@@ -59,7 +64,10 @@ class Crew:
         return self.job.stop or len(self.idle) == len(self.growers)
 
     def finish_stack(self, grower: Grower) -> None:
-        while not self.job.stop and (status := grow(grower, CELLS_PER_TASK)) != DONE:
+        while not self.job.stop:
+            status = grow(grower, CELLS_PER_TASK)
+            if status == DONE:
+                break
             if status == NEEDS_HISTOGRAM:
                 assert isinstance(grower, BinnedCartGrower)
                 self.fill_together(grower)
@@ -76,6 +84,7 @@ class Crew:
                 self.changed.notify_all()
 
     def fill_together(self, grower: BinnedCartGrower) -> None:
-        n_groups, cells = len(grower.bins.n_bins) // GROUP, grower.criterion.n_rows * GROUP
-        run_ranges(lambda start, stop: fill_histogram(grower, start, stop), n_groups, cells, self.job.idle + 1)
+        n_groups = len(grower.bins.n_bins) // GROUP
+        n_values = grower.criterion.n_rows * GROUP
+        run_ranges(lambda start, stop: fill_histogram(grower, start, stop), n_groups, n_values, self.job.idle + 1)
         grower.must_fill = False

@@ -6,9 +6,9 @@
 4. Only the rows that are still in question are sorted and scanned.
 """
 
-from treejit.grow.kernels.cart import CartGrower
+from treejit.grow.kernels.cart import CartGrower, missing_branches
 from treejit.grow.kernels.grower import LEFT, RIGHT, write_ranks
-from treejit.grow.kernels.records import NONE, Frame, Node
+from treejit.grow.kernels.records import LEFT_BRANCH, NONE, RIGHT_BRANCH, Frame, Node
 from treejit.grow.kernels.zoom import CLOSED, OPEN, Zoom
 from treejit.primitives.binning import GROUP, MAX_BINS, MOST_LEVELS, Bins
 from treejit.primitives.cells import accumulate, clear
@@ -19,6 +19,7 @@ from treejit.runtime.intrinsics import greater, lesser, prefetch
 
 VALUES_WORTH_HELP = 1_000_000
 FADED = 1e-6  # A histogram found by subtraction is too rough for a node with this share of its origin's sums.
+DEPTH_THAT_REPAYS_SORTING = 4
 BORDER = 0  # In place of a side, for a bin whose rows have to be looked at.
 
 
@@ -26,12 +27,12 @@ class BinnedCartGrower(CartGrower):
     bins: Bins
     zoom: Zoom
     least_binned: int  # Smaller nodes are sorted.
-    must_fill: bool
+    must_fill: bool  # The top frame's histogram has yet to be built from its rows.
 
     bounds: Buffer[Floats]  # For every bin of every column.
     candidates: Buffer[Ints]  # Columns, by falling bound.
-    bin_sides: Buffer[Bytes]
-    row_bins: Buffer[Bytes]  # By slot, for two columns.
+    bin_sides: Buffer[Bytes]  # By bin: LEFT, RIGHT or BORDER.
+    row_bins: Buffer[Bytes]  # Each slot's bin in one column, and then in a second.
     first_read: int  # Which those are, or NONE.
     second_read: int
 
@@ -50,25 +51,30 @@ class BinnedCartGrower(CartGrower):
 
     @inline
     def wants_histogram(self, frame: Frame) -> bool:
-        """Sorting pays sooner where it serves many levels."""
-        levels_left = lesser(self.job.max_depth - frame.depth, 4)
-        return not frame.is_sorted and self.may_split(frame) and 4 * frame.size >= self.least_binned * levels_left
+        """Sorting pays sooner where the tree can still grow deep, since a subtree is sorted once."""
+        if frame.is_sorted or not self.may_split(frame):
+            return False
+        depth_left = lesser(self.job.max_depth - frame.depth, DEPTH_THAT_REPAYS_SORTING)
+        return DEPTH_THAT_REPAYS_SORTING * frame.size >= self.least_binned * depth_left
 
     @kernel
     def plan(self, frame: Frame) -> bool:
         criterion = self.criterion
         frame.binned = self.wants_histogram(frame) and not criterion.pure
-        recentred = criterion.centre != frame.centre
+        recentred = criterion.centre != frame.centre  # Then its sums no longer fit the parent's.
         if frame.owes_sibling:
             sibling = self.frames.span()[len(self.frames) - 2]
-            frame.owes_sibling = sibling.has_histogram = self.wants_histogram(sibling) and not recentred
+            sibling.has_histogram = self.wants_histogram(sibling) and not recentred
+            frame.owes_sibling = sibling.has_histogram
         faded = criterion.scatter < FADED * frame.magnitude or criterion.weight < FADED * frame.mass
         frame.has_histogram = frame.has_histogram and frame.binned and not (recentred or faded)
         self.must_fill = frame.owes_sibling or (frame.binned and not frame.has_histogram)
         if not self.must_fill:
             return False
         self.histograms.resize(len(self.frames) * self.histogram_size)
-        frame.magnitude, frame.mass, frame.has_histogram = criterion.magnitude, criterion.weight, frame.binned
+        frame.magnitude = criterion.magnitude
+        frame.mass = criterion.weight
+        frame.has_histogram = frame.binned
         return self.job.idle > 0 and frame.size * self.job.columns.n_columns >= VALUES_WORTH_HELP
 
     @inline
@@ -81,7 +87,8 @@ class BinnedCartGrower(CartGrower):
 
     @kernel
     def fill_groups(self, start: int, stop: int) -> None:
-        histogram, width = self.histogram(0), self.criterion.width
+        histogram = self.histogram(0)
+        width = self.criterion.width
         members = self.row_list(self.frames.span()[len(self.frames) - 1], 0)
         for group in range(start, stop):
             offsets = self.bins.offsets[group * GROUP :]
@@ -101,17 +108,24 @@ class BinnedCartGrower(CartGrower):
 
     @inline
     def search_bins(self, frame: Frame, node: Node) -> None:
-        job, bins, sorter, n_columns = self.job, self.bins, self.sorter, self.job.columns.n_columns
-        self.bounds.resize(bins.offsets[n_columns])
-        self.first_read = self.second_read = NONE
+        """Scan every column's edges, and then look inside the bins, from the most promising column on."""
+        job = self.job
+        sorter = self.sorter
+        n_columns = job.columns.n_columns
+        self.bounds.resize(self.bins.offsets[n_columns])
+        self.first_read = NONE
+        self.second_read = NONE
         for column in range(n_columns):
             if job.n_levels[column] and not job.stop:
                 self.search_levels(frame, column)
-        tops, order, n_live = sorter.keys.resize(n_columns), sorter.items.resize(n_columns), 0
+        tops = sorter.keys.resize(n_columns)
+        order = sorter.items.resize(n_columns)
+        n_live = 0
         for column in range(n_columns):
             if not job.n_levels[column]:
                 top = self.scan_column(column)
-                tops[n_live], order[n_live] = float_key(-top), column
+                tops[n_live] = float_key(-top)
+                order[n_live] = column
                 n_live += top > self.need(column)
         sorter.sort(n_live)
         candidates = self.candidates.resize(n_live)
@@ -120,7 +134,7 @@ class BinnedCartGrower(CartGrower):
         for i in range(n_live):
             if not job.stop:
                 self.refine(frame, candidates[i])
-        if self.column < n_columns and not job.n_levels[self.column]:
+        if self.has_split() and not job.n_levels[self.column]:
             self.mark_bins(frame, node)
 
     @inline
@@ -133,21 +147,30 @@ class BinnedCartGrower(CartGrower):
 
     @inline
     def scan_column(self, column: int) -> float:
-        edges, bounds = self.bins.column_edges(column), self.column_bounds(column)
+        edges = self.bins.column_edges(column)
+        bounds = self.column_bounds(column)
         for b in range(1, len(edges)):
-            bounds[b] = CLOSED if edges[b] - 1 == edges[b - 1] else OPEN
+            bounds[b] = CLOSED if has_one_key(edges, b) else OPEN
         return self.scan_cells(column, self.column_cells(column), edges, bounds)
 
     @kernel
     def scan_cells(self, column: int, cells: Floats, edges: Ints, bounds: Floats) -> float:
-        """Offer every edge, and bound every open cell. Cell 0 holds the missing rows. Returns the highest bound."""
-        criterion, width = self.criterion, self.criterion.width
-        n_missing, left, top, need = criterion.rows_in(cells), self.left.span(), CLOSED, self.need(column)
+        """Offer every edge, and bound every open cell. Returns the highest bound. Cell 0 holds the missing rows,
+        `edges` has each cell's greatest key, and `bounds` starts as OPEN or CLOSED for each."""
+        criterion = self.criterion
         criterion.direction = self.job.directions[column]
-        least, most = criterion.min_leaf, criterion.n_rows - criterion.min_leaf
-        for missing in range(1, -1 if n_missing else 0, -1):
-            accumulate(clear(left), cells, 1.0 - missing)
-            n_left = n_missing * (1 - missing)
+        width = criterion.width
+        least = criterion.min_leaf
+        most = criterion.n_rows - criterion.min_leaf
+        n_missing = criterion.rows_in(cells)
+        need = self.need(column)
+        top = CLOSED
+        for missing in missing_branches(n_missing != 0):
+            left = clear(self.left.span())
+            n_left = 0.0
+            if missing == LEFT_BRANCH:
+                accumulate(left, cells, 1.0)
+                n_left = n_missing
             for b in range(1, len(edges)):
                 cell = cells[b * width : (b + 1) * width]
                 n_rows = criterion.rows_in(cell)
@@ -156,7 +179,9 @@ class BinnedCartGrower(CartGrower):
                 in_reach = True  # A cell's bound covers its edges, so that most cells need only the one test.
                 if n_rows > 1 and bounds[b] != CLOSED and n_left < most and n_left + n_rows > least:
                     bound = criterion.bound(left, cell, need)
-                    bounds[b], top, in_reach = greater(bounds[b], bound), greater(top, bound), bound > need
+                    bounds[b] = greater(bounds[b], bound)
+                    top = greater(top, bound)
+                    in_reach = bound > need
                 accumulate(left, cell, 1.0)
                 n_left += n_rows
                 if in_reach:
@@ -169,102 +194,174 @@ class BinnedCartGrower(CartGrower):
     @inline
     def members_to_read(self, frame: Frame) -> Ints:
         """Empty if the list would only say that each slot is its row."""
-        return self.row_list(frame, 0)[: 0 if frame.parent == NONE and self.root_in_place else frame.size]
+        members = self.row_list(frame, 0)
+        if frame.parent == NONE and self.root_in_place:
+            return members[:0]
+        return members
 
     @kernel
     def bins_of(self, frame: Frame, column: int) -> Bytes:
         """Each member's bin. Those in the best split's column are kept, since reading them mostly misses the cache."""
-        members, size, (codes, stride) = self.members_to_read(frame), frame.size, self.bins.column_bytes(column)
-        is_second = column == self.second_read or (column != self.first_read and self.first_read == self.column)
-        row_bins = self.row_bins.resize(2 * size)[size * is_second : size * (1 + is_second)]
-        if column == self.first_read or column == self.second_read:
-            return row_bins
-        for slot in range(len(members)):
-            prefetch(codes, payload_of(members[lesser(slot + LOOK_AHEAD, size - 1)]) * stride)
-            row_bins[slot] = codes[payload_of(members[slot]) * stride]
-        for slot in range(size - len(members)):
-            row_bins[slot] = codes[slot * stride]
-        self.first_read, self.second_read = (self.first_read, column) if is_second else (column, self.second_read)
+        size = frame.size
+        both = self.row_bins.resize(2 * size)
+        if column == self.first_read:
+            return both[:size]
+        if column == self.second_read:
+            return both[size:]
+        if self.first_read == self.column:
+            self.second_read = column
+            row_bins = both[size:]
+        else:
+            self.first_read = column
+            row_bins = both[:size]
+        members = self.members_to_read(frame)
+        codes, stride = self.bins.column_bytes(column)
+        if len(members):
+            for slot in range(size):
+                prefetch(codes, payload_of(members[lesser(slot + LOOK_AHEAD, size - 1)]) * stride)
+                row_bins[slot] = codes[payload_of(members[slot]) * stride]
+        else:
+            for slot in range(size):
+                row_bins[slot] = codes[slot * stride]
         return row_bins
 
     @kernel
     def refine(self, frame: Frame, column: int) -> None:
         """Look for cuts inside the column's *live* bins: those whose bound reaches the best gain."""
-        criterion, zoom, members = self.criterion, self.zoom, self.members_to_read(frame)
-        cells, bounds, need = self.column_cells(column), self.column_bounds(column), self.need(column)
+        criterion = self.criterion
+        zoom = self.zoom
+        cells = self.column_cells(column)
+        bounds = self.column_bounds(column)
+        need = self.need(column)
         n_rows = zoom.find_bins(criterion, cells, bounds, need)
         if n_rows == 0:
             return
+        members = self.members_to_read(frame)
         zoom.find_rows(self.bins_of(frame, column), n_rows)
         criterion.direction = self.job.directions[column]
         if zoom.subdivide(criterion, self.bins.column_edges(column), cells):
             zoom.fill(criterion, self.job.columns, column, members)
-            cells, bounds = zoom.cells.span(), zoom.bounds.span()
+            cells = zoom.cells.span()
+            bounds = zoom.bounds.span()
             self.scan_cells(column, cells, zoom.edges.span(), bounds)
             need = self.need(column)
             n_rows = zoom.keep_live(need)
-        keys, entries, slots = self.sorter.keys.resize(n_rows), self.sorter.items.resize(n_rows), zoom.slots.span()
+        self.sort_live_rows(column, members, n_rows)
+        self.scan_live_rows(frame, column, cells, bounds, need)
+
+    @inline
+    def sort_live_rows(self, column: int, members: Ints, n_rows: int) -> None:
+        """Leave a sorted list of the zoom's first `n_rows` in the sorter's items, and their keys in its keys."""
+        keys = self.sorter.keys.resize(n_rows)
+        entries = self.sorter.items.resize(n_rows)
+        slots = self.zoom.slots.span()
         for i in range(n_rows):
-            keys[i], entries[i] = members[slots[i]] if len(members) else slots[i], slots[i]
+            keys[i] = members[slots[i]] if len(members) else slots[i]
+            entries[i] = slots[i]
         self.job.columns.gather(column, keys, keys)
         self.sorter.sort(n_rows)
         write_ranks(keys, entries, entries)
-        width, below, left = criterion.width, clear(self.absent.span()), self.left.span()
-        n_missing, start = criterion.rows_in(cells), 0
+
+    @inline
+    def scan_live_rows(self, frame: Frame, column: int, cells: Floats, bounds: Floats, need: float) -> None:
+        """Offer the best cut inside each cell whose bound exceeds `need`. The sorter has those cells' rows."""
+        criterion = self.criterion
+        keys = self.sorter.keys.span()
+        entries = self.sorter.items.span()
+        has_missing = criterion.rows_in(cells) != 0
+        below = clear(self.absent.span())  # The known rows of all earlier cells.
+        start = 0
         for b in range(1, len(bounds)):
-            if start == n_rows:
+            if start == len(entries):
                 break
-            size = int(criterion.rows_in(cells[b * width :])) if bounds[b] > need else 0
-            for missing in range(1, (-1 if n_missing else 0) if size else 1, -1):
-                accumulate(clear(left), below, 1.0)
-                accumulate(left, cells, 1.0 - missing)
-                n_left = int(criterion.rows_in(left))
-                first = criterion.min_leaf - 1 - n_left
-                stop = lesser(size - 1, frame.size - criterion.min_leaf - n_left)
-                gain, position = criterion.scan_rows(entries[start:], first, stop, left, self.need(column))
-                if position >= 0:
-                    self.offer(gain, column, missing if n_missing else NONE, keys[start + position])
-            start += size
-            accumulate(below, cells[b * width :], 1.0)
+            cell = cells[b * criterion.width :]
+            if bounds[b] > need:
+                size = int(criterion.rows_in(cell))
+                for missing in missing_branches(has_missing):
+                    left = clear(self.left.span())
+                    accumulate(left, below, 1.0)
+                    if missing == LEFT_BRANCH:
+                        accumulate(left, cells, 1.0)
+                    n_left = int(criterion.rows_in(left))
+                    first = criterion.min_leaf - 1 - n_left
+                    stop = lesser(size - 1, frame.size - criterion.min_leaf - n_left)
+                    gain, position = criterion.scan_rows(entries[start:], first, stop, left, self.need(column))
+                    if position >= 0:
+                        self.offer(gain, column, missing if has_missing else NONE, keys[start + position])
+                start += size
+            accumulate(below, cell, 1.0)
+
+    @inline
+    def rows_in_bin(self, b: int) -> float:
+        """In the column of the best split."""
+        return self.criterion.rows_in(self.column_cells(self.column)[b * self.criterion.width :])
+
+    @inline
+    def bins_beside_cut(self, edges: Ints) -> tuple[int, int]:
+        """The last bin with rows that starts at or below the best cut, and the next with rows, or 0 if none has."""
+        before = 0
+        for b in range(1, len(edges)):
+            if self.rows_in_bin(b) > 0:
+                if edges[b - 1] >= self.cut:
+                    return before, b
+                before = b
+        return before, 0
 
     @kernel
     def mark_bins(self, frame: Frame, node: Node) -> None:
         """Set `sides` by bin. Rows in the bins beside the cut are looked up, to find the keys that it separates."""
-        column, cut, criterion, width = self.column, self.cut, self.criterion, self.criterion.width
+        column = self.column
+        cut = self.cut
         edges = self.bins.column_edges(column)
-        cells = self.column_cells(column)
         bin_sides = self.bin_sides.resize(MAX_BINS)
-        bin_sides[0] = LEFT if self.missing == 0 else RIGHT
-        low, high, before, after = MISSING, LARGEST, 0, 0
+        bin_sides[0] = LEFT if self.missing == LEFT_BRANCH else RIGHT
         for b in range(1, len(edges)):
             bin_sides[b] = LEFT if edges[b] <= cut else RIGHT
-            if criterion.rows_in(cells[b * criterion.width :]) > 0 and not after:
-                before, after = (b, 0) if edges[b - 1] < cut else (before, b)
-        if edges[before] - 1 == edges[before - 1]:
+        before, after = self.bins_beside_cut(edges)
+        low = MISSING
+        high = LARGEST
+        if has_one_key(edges, before):
             low = edges[before]
         else:
             bin_sides[before] = BORDER
-        if after and edges[after] - 1 == edges[after - 1]:
+        if after and has_one_key(edges, after):
             high = edges[after]
         elif after:
             bin_sides[after] = BORDER
-        members, sides = self.members_to_read(frame), self.sides.resize(frame.size)
+
+        members = self.members_to_read(frame)
+        sides = self.sides.resize(frame.size)
         row_bins = self.bins_of(frame, column)
-        n_beside = criterion.rows_in(cells[before * width :]) + criterion.rows_in(cells[after * width :])
-        border, n_border, n_left = self.zoom.slots.resize(int(n_beside) + 1), 0, 0
-        for slot in range(frame.size):
-            sides[slot] = side = bin_sides[row_bins[slot]]
-            border[n_border], n_border, n_left = slot, n_border + (side == BORDER), n_left + (side & LEFT)
+        border = self.zoom.slots.resize(int(self.rows_in_bin(before) + self.rows_in_bin(after)) + 1)
+        n_border = 0
+        n_left = 0
+        for slot in range(frame.size):  # No branch: every slot is written to `border`, but few are counted.
+            side = bin_sides[row_bins[slot]]
+            sides[slot] = side
+            border[n_border] = slot
+            n_border += side == BORDER
+            n_left += side & LEFT
+
         for first in range(0, n_border, BLOCK):
             slots = border[first : lesser(first + BLOCK, n_border)]
             keys = self.zoom.keys_at(self.job.columns, column, members, slots)
             for i in range(len(slots)):
                 goes_left = keys[i] <= cut
-                sides[slots[i]], n_left = RIGHT - goes_left * (RIGHT - LEFT), n_left + goes_left
+                sides[slots[i]] = LEFT if goes_left else RIGHT
+                n_left += goes_left
                 low = greater(low, keys[i] if goes_left else MISSING)
                 high = lesser(high, LARGEST if goes_left else keys[i])
-        parts_missing = self.missing == 1 and n_left + criterion.rows_in(cells) == frame.size
-        node.low, node.high, self.n_left = low, MISSING if parts_missing else high, n_left
+        if self.missing == RIGHT_BRANCH and n_left + self.rows_in_bin(0) == frame.size:
+            high = MISSING  # Only missing rows go right.
+        node.low = low
+        node.high = high
+        self.n_left = n_left
+
+
+@inline
+def has_one_key(edges: Ints, b: int) -> bool:
+    """Whether a bin is too narrow for a cut inside it."""
+    return edges[b] - 1 == edges[b - 1]
 
 
 @entry

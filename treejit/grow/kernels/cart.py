@@ -4,6 +4,7 @@ Ties go to the earlier column, then to sending missing rows right, then to the l
 """
 
 from treejit.grow.kernels.grower import LEFT, RIGHT, Grower
+from treejit.grow.kernels.levels import MISSING_INDEX, index_of
 from treejit.grow.kernels.records import LEFT_BRANCH, NONE, RIGHT_BRANCH, Frame, Node
 from treejit.primitives.cells import clear
 from treejit.primitives.entries import pack, payload_of, slot_of
@@ -11,18 +12,20 @@ from treejit.primitives.splitting import child_bounds, level_price, midpoint
 from treejit.runtime import Buffer, Bytes, Floats, Ints, inline, kernel
 from treejit.runtime.intrinsics import greater, lesser
 
+NO_SCORE = -1e300  # Any split beats it.
+
 
 class CartGrower(Grower):
     # The best split so far.
     score: float  # Its gain less `penalty`.
-    penalty: float
-    column: int
-    missing: int  # 0 for left, 1 for right, or NONE.
+    penalty: float  # The price of its levels.
+    column: int  # The number of columns while there is none.
+    missing: int  # LEFT_BRANCH, RIGHT_BRANCH, or NONE if no row is missing.
     cut: int  # A position in the column's sorted list, or a key if the frame is binned.
     subset: Buffer[Ints]  # pack(level index, branch)
 
-    n_left: int
-    level_sides: Buffer[Bytes]
+    n_left: int  # The rows that `sides` sends left.
+    level_sides: Buffer[Bytes]  # By level index.
     bottlenecks: Buffer[Floats]  # A heap of the `max_splits` highest.
 
     @inline
@@ -45,9 +48,16 @@ class CartGrower(Grower):
             child.lower, child.upper = child_bounds(direction, child.branch, middle, child.lower, child.upper)
 
     @inline
+    def has_split(self) -> bool:
+        return self.column < self.job.columns.n_columns
+
+    @inline
     def start_search(self, frame: Frame) -> bool:
+        """Forget the last node's split. Returns False if no split of this one can be in the final tree."""
         job = self.job
-        self.score, self.column, self.penalty = job.min_gain, job.columns.n_columns, 0.0
+        self.score = job.min_gain
+        self.column = job.columns.n_columns
+        self.penalty = 0.0
         self.subset.resize(0)
         if job.level_penalty and job.n_ordered < job.columns.n_columns:
             self.criterion.weigh_noise(self.row_list(frame, self.member_list))
@@ -64,26 +74,38 @@ class CartGrower(Grower):
     @inline
     def need(self, column: int) -> float:
         """What a split on this column must exceed to replace the best."""
-        return self.score + (-self.criterion.tolerance if column <= self.column else self.criterion.tolerance)
+        if column <= self.column:  # It may win a tie.
+            return self.score - self.criterion.tolerance
+        return self.score + self.criterion.tolerance
 
     @inline
     def is_unbeatable(self) -> bool:
         """The best split leaves no impurity, as in most of a deep tree's smallest nodes."""
-        return self.column < self.job.columns.n_columns and self.score >= self.criterion.impurity * (1 - 1e-13)
+        return self.has_split() and self.score >= self.criterion.impurity * (1 - 1e-13)
 
     @inline
     def offer(self, score: float, column: int, missing: int, cut: int) -> bool:
-        earlier = column < self.column or missing > self.missing or (missing == self.missing and cut < self.cut)
-        if not (score > self.score + self.criterion.tolerance or (score > self.need(column) and earlier)):
+        """Keep this split if it is the best so far, and say whether it is."""
+        is_better = score > self.score + self.criterion.tolerance
+        is_earlier = column < self.column or missing > self.missing or (missing == self.missing and cut < self.cut)
+        wins_tie = is_earlier and score > self.need(column)
+        if not (is_better or wins_tie):
             return False
-        self.score, self.column, self.missing, self.cut, self.penalty = score, column, missing, cut, 0.0
+        self.score = score
+        self.column = column
+        self.missing = missing
+        self.cut = cut
+        self.penalty = 0.0
         return True
 
     @kernel
     def search_lists(self, frame: Frame, node: Node) -> None:
         if not frame.is_sorted:
             self.sort_lists(frame)
-        job, size, index, best_list = self.job, frame.size, self.first_list, 0
+        job = self.job
+        size = frame.size
+        index = self.first_list
+        best_list = 0
         for column in range(job.columns.n_columns):
             if job.stop:
                 return
@@ -95,44 +117,59 @@ class CartGrower(Grower):
                 continue
             entries = self.row_list(frame, index)
             index += 1
-            if payload_of(entries[0] ^ entries[size - 1]) == 0:
+            if payload_of(entries[0]) == payload_of(entries[size - 1]):  # The column is constant here.
                 continue
             if self.offer_list(column, entries):
                 best_list = index - 1
-        if self.column < job.columns.n_columns and not job.n_levels[self.column]:
+        if self.has_split() and not job.n_levels[self.column]:
             self.mark_list(frame, node, self.row_list(frame, best_list))
 
     @inline
     def offer_list(self, column: int, entries: Ints) -> bool:
         """Returns True if a cut in this sorted list is the best so far."""
-        criterion, size, is_best = self.criterion, len(entries), False
-        criterion.direction, absent = self.job.directions[column], clear(self.absent.span())
+        criterion = self.criterion
+        criterion.direction = self.job.directions[column]
+        size = len(entries)
+        absent = clear(self.absent.span())
         n_known = self.sum_missing(entries, absent)
-        for missing in range(1, -1 if n_known < size else 0, -1):
-            n_left = 0 if missing else size - n_known
-            start, stop = criterion.min_leaf - 1 - n_left, lesser(n_known, size - criterion.min_leaf - n_left)
-            cell = clear(self.left.span()) if missing else absent
-            gain, position = criterion.scan_rows(entries, start, stop, cell, self.need(column))
+        has_missing = n_known < size
+        is_best = False
+        for missing in missing_branches(has_missing):
+            if missing == LEFT_BRANCH:
+                left = absent
+                n_left = size - n_known
+            else:
+                left = clear(self.left.span())
+                n_left = 0
+            start = criterion.min_leaf - 1 - n_left
+            stop = lesser(n_known, size - criterion.min_leaf - n_left)
+            gain, position = criterion.scan_rows(entries, start, stop, left, self.need(column))
             if position >= 0:
-                is_best |= self.offer(gain, column, missing if n_known < size else NONE, position)
+                is_best |= self.offer(gain, column, missing if has_missing else NONE, position)
         return is_best
 
     @inline
     def mark_list(self, frame: Frame, node: Node, entries: Ints) -> None:
-        sides, rows, columns = self.sides.resize(frame.n_slots), self.rows_by_slot(frame), self.job.columns
-        node.low = columns.key(self.column, rows[slot_of(entries[self.cut])])
-        node.high = columns.key(self.column, rows[slot_of(entries[self.cut + 1])])
-        cut, n_left = self.cut, 0
-        missing_rank = payload_of(entries[len(entries) - 1]) if self.missing == 0 else NONE
+        """Set `sides`, `n_left` and the node's keys from the best cut, which is in this sorted list."""
+        sides = self.sides.resize(frame.n_slots)
+        rows = self.rows_by_slot(frame)
+        cut = self.cut
+        node.low = self.job.columns.key(self.column, rows[slot_of(entries[cut])])
+        node.high = self.job.columns.key(self.column, rows[slot_of(entries[cut + 1])])
+        also_left = NONE  # A rank that goes left although it follows the cut.
+        if self.missing == LEFT_BRANCH:
+            also_left = payload_of(entries[len(entries) - 1])
+        n_left = 0
         for i in range(len(entries)):
-            goes_left = (i <= cut) | (payload_of(entries[i]) == missing_rank)
-            sides[slot_of(entries[i])] = RIGHT - goes_left
+            goes_left = (i <= cut) | (payload_of(entries[i]) == also_left)
+            sides[slot_of(entries[i])] = LEFT if goes_left else RIGHT
             n_left += goes_left
         self.n_left = n_left
 
     @inline
     def read_levels(self, frame: Frame, column: int) -> None:
-        job, members = self.job, self.row_list(frame, self.member_list)
+        job = self.job
+        members = self.row_list(frame, self.member_list)
         self.levels.read_rows(self.criterion, self.sorter, job.columns, column, job.n_levels[column], members)
 
     @inline
@@ -141,7 +178,9 @@ class CartGrower(Grower):
 
     @kernel
     def offer_subset(self, column: int) -> None:
-        levels, present = self.levels, self.levels.present.span()
+        """Offer the best division of the levels that were read last."""
+        levels = self.levels
+        present = levels.present.span()
         if len(present) < 2:
             return
         self.criterion.direction = 0
@@ -150,13 +189,14 @@ class CartGrower(Grower):
             return
         gain = levels.best_subset(self.criterion, self.sorter, self.need(column) + penalty)
         if self.offer(gain - penalty, column, NONE, 0):
-            subset, self.penalty = self.subset.resize(len(present)), penalty
+            subset = self.subset.resize(len(present))
+            self.penalty = penalty
             for i in range(len(present)):
                 subset[i] = pack(present[i], levels.goes_right.span()[i])
 
     @inline
     def accept_any_subset(self, frame: Frame) -> None:
-        self.score = -1e300
+        self.score = NO_SCORE
         for column in range(self.job.columns.n_columns):
             if self.job.n_levels[column]:
                 self.read_levels(frame, column)
@@ -164,12 +204,15 @@ class CartGrower(Grower):
 
     @kernel
     def finish_search(self, frame: Frame, node: Node) -> bool:
+        """Write the best split to `node`, or return False if there is none to take."""
         job = self.job
-        if self.column == job.columns.n_columns and job.grows_fully:
+        if job.grows_fully and not self.has_split():
             self.accept_any_subset(frame)
-        if self.column == job.columns.n_columns or job.stop or self.outranked(self.score + self.penalty):
+        if not self.has_split() or job.stop or self.outranked(self.score + self.penalty):
             return False
-        node.n_children, node.column, node.missing = 2, self.column, self.missing
+        node.n_children = 2
+        node.column = self.column
+        node.missing = self.missing
         node.gain = greater(self.score + self.penalty, 0.0)
         if job.n_levels[self.column]:
             self.mark_subset(frame, node)
@@ -180,22 +223,26 @@ class CartGrower(Grower):
 
     @inline
     def mark_subset(self, frame: Frame, node: Node) -> None:
-        subset, level_sides = self.subset.span(), self.level_sides.resize(self.job.n_levels[self.column] + 1)
+        """Set `sides`, `n_left` and the node's routes from the best subset."""
+        subset = self.subset.span()
+        level_sides = self.level_sides.resize(self.job.n_levels[self.column] + 1)
         for i in range(len(subset)):
-            index, branch = slot_of(subset[i]), payload_of(subset[i])
-            level_sides[index] = LEFT + branch
-            if index:
+            index = slot_of(subset[i])
+            branch = payload_of(subset[i])
+            level_sides[index] = LEFT if branch == LEFT_BRANCH else RIGHT
+            if index == MISSING_INDEX:
+                node.missing = branch
+            else:
                 self.routes.extend(1)[0] = pack(index - 1, branch)
                 node.n_levels += 1
-            else:
-                node.missing = branch
         members = self.row_list(frame, 0)
         sides = self.sides.resize(frame.n_slots)
         codes = self.sorter.keys.resize(frame.size)
         self.job.columns.gather(self.column, members, codes)
         n_left = 0
         for i in range(len(members)):
-            sides[slot_of(members[i])] = side = level_sides[greater(codes[i], -1) + 1]
+            side = level_sides[index_of(codes[i])]
+            sides[slot_of(members[i])] = side
             n_left += side == LEFT
         self.n_left = n_left
 
@@ -212,18 +259,25 @@ def missing_branches(has_missing: bool) -> range:
 @inline
 def keep_highest(kept: Buffer[Floats], capacity: int, value: float) -> None:
     """Add to a min-heap, dropping its least value when it is full."""
-    place, heap = 0, kept.span()
+    heap = kept.span()
     if len(heap) < capacity:
-        place, heap = len(heap), kept.resize(len(heap) + 1)
-        while place and heap[(place - 1) >> 1] > value:
-            heap[place], place = heap[(place - 1) >> 1], (place - 1) >> 1
-    elif value <= heap[0]:
-        return
-    else:
+        place = len(heap)
+        heap = kept.resize(place + 1)
+        while place > 0:
+            parent = (place - 1) >> 1
+            if heap[parent] <= value:
+                break
+            heap[place] = heap[parent]
+            place = parent
+        heap[place] = value
+    elif value > heap[0]:
+        place = 0
         while 2 * place + 1 < capacity:
             child = 2 * place + 1
-            child += child + 1 < capacity and heap[child + 1] < heap[child]
+            if child + 1 < capacity and heap[child + 1] < heap[child]:
+                child += 1
             if heap[child] >= value:
                 break
-            heap[place], place = heap[child], child
-    heap[place] = value
+            heap[place] = heap[child]
+            place = child
+        heap[place] = value

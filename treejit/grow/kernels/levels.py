@@ -11,10 +11,11 @@ from treejit.primitives.entries import slot_of
 from treejit.primitives.keys import Columns
 from treejit.primitives.sorting import Sorter
 from treejit.runtime import Buffer, Bytes, Floats, Ints, Struct, inline, kernel
-from treejit.runtime.intrinsics import bit_length, greater
+from treejit.runtime.intrinsics import greater, trailing_zeros
 
 EXHAUSTIVE = 12  # Up to this many levels, every subset can be tried.
-CLIMBS = 4
+CLIMBS = 4  # Of more levels, each is tried on the other side up to this many times.
+MISSING_INDEX = 0
 RESOLUTION = 2.0**40  # Of an ordering. Coarser than rounding, so that equal means stay in the order of their codes.
 
 
@@ -29,9 +30,9 @@ class NodeLevels(Struct):
     cells: Floats  # By index: `table`, or part of a histogram.
     goes_right: Buffer[Bytes]  # The best division, in the order of `present`.
 
-    table: Buffer[Floats]
+    table: Buffer[Floats]  # A cell for each index; only those present are valid.
     seen: Buffer[Bytes]  # All zero between calls, so that a node pays for its own levels only.
-    left: Buffer[Floats]
+    left: Buffer[Floats]  # The cell of a left side.
 
     @inline
     def cell(self, position: int, width: int) -> Floats:
@@ -42,29 +43,38 @@ class NodeLevels(Struct):
     def read_rows(
         self, criterion: CellCriterion, sorter: Sorter, columns: Columns, column: int, n_levels: int, members: Ints
     ) -> None:
-        width, n_present = criterion.width, 0
+        """Sum the members by level, and list the levels that they have."""
+        width = criterion.width
         while len(self.seen) <= n_levels:
             self.seen.extend(1)[0] = 0
-        seen, table = self.seen.span(), self.table.resize((n_levels + 1) * width)
+        seen = self.seen.span()
+        table = self.table.resize((n_levels + 1) * width)
         indexes = sorter.keys.resize(len(members))
         columns.gather(column, members, indexes)
+        n_present = 0
         for i in range(len(members)):
-            index = greater(indexes[i], -1) + 1
+            index = index_of(indexes[i])
             cell = table[index * width : (index + 1) * width]
             if not seen[index]:
-                seen[index], indexes[n_present] = 1, index
+                seen[index] = 1
+                indexes[n_present] = index  # Over a code that has been read already.
                 n_present += 1
                 clear(cell)
             criterion.add_row(cell, slot_of(members[i]))
         sorter.items.resize(n_present)
         sorter.sort(n_present)
-        present, self.cells = self.present.resize(n_present), table
+        present = self.present.resize(n_present)
+        self.cells = table
         for i in range(n_present):
-            present[i], seen[indexes[i]] = indexes[i], 0
+            present[i] = indexes[i]
+            seen[indexes[i]] = 0
 
     @inline
     def read_histogram(self, criterion: CellCriterion, cells: Floats, n_bins: int) -> None:
-        present, n_present, self.cells = self.present.resize(n_bins), 0, cells
+        """Take the sums from a histogram with a bin for each index."""
+        self.cells = cells
+        present = self.present.resize(n_bins)
+        n_present = 0
         for index in range(n_bins):
             present[n_present] = index
             n_present += criterion.rows_in(cells[index * criterion.width :]) > 0
@@ -81,56 +91,102 @@ class NodeLevels(Struct):
     @kernel
     def best_subset(self, criterion: CellCriterion, sorter: Sorter, need: float) -> float:
         """Returns the best gain and sets `goes_right`, or returns at most `need`."""
-        n_present, width, n_orderings = len(self.present), criterion.width, criterion.count_orderings()
-        goes_right, left = self.goes_right.resize(n_present), self.left.resize(width)
-        keys, order = sorter.keys.resize(n_present), sorter.items.resize(n_present)
-        best, blocked = -math.inf, -math.inf  # `blocked` is the best gain of a cut that the limits forbid.
-        for ordering in range(n_orderings if n_orderings == 1 or n_present > EXHAUSTIVE else 0):
+        n_present = len(self.present)
+        n_orderings = criterion.count_orderings()
+        self.goes_right.resize(n_present)
+        self.left.resize(criterion.width)
+        is_few = n_present <= EXHAUSTIVE
+        best = -math.inf
+        if n_orderings == 1 or not is_few:
+            best, blocked = self.scan_orderings(criterion, sorter, n_orderings)
+            if n_orderings == 1 and blocked <= greater(best + criterion.tolerance, need):
+                return best
+        if is_few:
+            return self.try_all(criterion, best)
+        if best == -math.inf:
+            return best
+        return self.climb(criterion, best)
+
+    @inline
+    def scan_orderings(self, criterion: CellCriterion, sorter: Sorter, n_orderings: int) -> tuple[float, float]:
+        """The best gain of a cut in any ordering, and the best of one that the limits forbid."""
+        n_present = len(self.present)
+        width = criterion.width
+        goes_right = self.goes_right.span()
+        keys = sorter.keys.resize(n_present)
+        order = sorter.items.resize(n_present)
+        best = -math.inf
+        blocked = -math.inf
+        for ordering in range(n_orderings):
             for i in range(n_present):
                 position = criterion.level_position(self.cell(i, width), ordering)
-                keys[i], order[i] = int((position + 1) * RESOLUTION + 0.5), i
+                keys[i] = int((position + 1) * RESOLUTION + 0.5)
+                order[i] = i
             sorter.sort(n_present)
-            clear(left)
-            cut = 0
+            left = clear(self.left.span())
+            n_left = 0
             for i in range(n_present - 1):
                 accumulate(left, self.cell(order[i], width), 1.0)
                 gain = criterion.gain(left, best)
                 if gain > best + criterion.tolerance:
                     if criterion.allows(left):
-                        best, cut = gain, i + 1
+                        best = gain
+                        n_left = i + 1
                     else:
                         blocked = greater(blocked, gain)
-            for i in range(n_present if cut else 0):
-                goes_right[order[i]] = i >= cut
-        if n_orderings == 1 and blocked <= greater(best + criterion.tolerance, need):
-            return best
-        return self.try_moves(criterion, best)
+            if n_left:
+                for i in range(n_present):
+                    goes_right[order[i]] = i >= n_left
+        return best, blocked
 
     @inline
-    def try_moves(self, criterion: CellCriterion, best: float) -> float:
-        """Move one level across at a time: through every subset if they are few, else uphill from the best."""
-        n_present, width, goes_right = len(self.present), criterion.width, self.goes_right.span()
-        exhaustive, left, best_step = n_present <= EXHAUSTIVE, clear(self.left.span()), 0
-        if not exhaustive:
-            if best == -math.inf:
-                return best
-            for i in range(n_present):
-                accumulate(left, self.cell(i, width), 1.0 - goes_right[i])
-        for step in range(1, 1 << (n_present - 1) if exhaustive else CLIMBS * n_present):
-            if exhaustive:  # The Gray code of `step` lists the levels on the left.
-                level = bit_length(step & -step) - 1
-                enters = ((step ^ (step >> 1)) >> level) & 1
-            elif step - best_step > n_present:
-                break
-            else:
-                level = (step - 1) % n_present
-                enters = goes_right[level]
-            accumulate(left, self.cell(level, width), 2.0 * enters - 1)
+    def try_all(self, criterion: CellCriterion, best: float) -> float:
+        """Go through every subset in the order of a Gray code, so that each step moves one level across."""
+        n_present = len(self.present)
+        left = clear(self.left.span())
+        on_left = 0  # A bit for each level. The last level stays right.
+        best_left = 0
+        for step in range(1, 1 << (n_present - 1)):
+            level = trailing_zeros(step)
+            on_left ^= 1 << level
+            sign = 1.0 if has_bit(on_left, level) else -1.0
+            accumulate(left, self.cell(level, criterion.width), sign)
             gain = criterion.gain(left, best)
             if gain > best + criterion.tolerance and criterion.allows(left):
-                best, best_step, goes_right[level] = gain, step, 1 - enters
-            elif not exhaustive:
-                accumulate(left, self.cell(level, width), 1 - 2.0 * enters)
-        for i in range(n_present if exhaustive and best_step else 0):
-            goes_right[i] = 1 - (((best_step ^ (best_step >> 1)) >> i) & 1)
+                best = gain
+                best_left = on_left
+        if best_left:
+            for level in range(n_present):
+                self.goes_right.span()[level] = not has_bit(best_left, level)
         return best
+
+    @inline
+    def climb(self, criterion: CellCriterion, best: float) -> float:
+        """From the best division so far, move each level across in turn, and keep the moves that gain."""
+        n_present = len(self.present)
+        width = criterion.width
+        goes_right = self.goes_right.span()
+        left = clear(self.left.span())
+        for level in range(n_present):
+            if not goes_right[level]:
+                accumulate(left, self.cell(level, width), 1.0)
+        best_step = 0
+        for step in range(1, CLIMBS * n_present):
+            if step - best_step > n_present:  # A whole round has gained nothing.
+                break
+            level = (step - 1) % n_present
+            sign = 1.0 if goes_right[level] else -1.0
+            accumulate(left, self.cell(level, width), sign)
+            gain = criterion.gain(left, best)
+            if gain > best + criterion.tolerance and criterion.allows(left):
+                best = gain
+                best_step = step
+                goes_right[level] = not goes_right[level]
+            else:
+                accumulate(left, self.cell(level, width), -sign)
+        return best
+
+
+@inline
+def has_bit(bits: int, position: int) -> bool:
+    return (bits >> position) & 1 == 1

@@ -15,14 +15,18 @@ def add_losses(
     `table` has each node's prediction or, for BY_CLASS, its loss for each class."""
     width = len(table) // len(parent)
     for row in range(len(leaves)):
-        node, y, weight = leaves[row], targets[row], weights[row]
+        node = leaves[row]
+        y = targets[row]
+        weight = weights[row]
         while node >= 0:
             if kind == BY_CLASS:
                 loss = table[node * width + int(y)]
             elif kind == SQUARED:
                 loss = (y - table[node]) * (y - table[node])
             else:
-                loss = table[node] - y + (y * math.log(y / table[node]) if y > 0 else 0.0)
+                loss = table[node] - y
+                if y > 0:
+                    loss += y * math.log(y / table[node])
             sums[2 * node] += weight * loss
             sums[2 * node + 1] += weight * loss * loss
             node = parent[node]

@@ -44,9 +44,18 @@ class Node(Struct):
 
     @inline
     def start_as_leaf(self, parent: int, branch: int, n_rows: int, weight: float) -> None:
-        self.parent, self.branch, self.n_rows, self.weight, self.impurity = parent, branch, n_rows, weight, 0.0
-        self.n_children, self.column, self.gain, self.n_levels = 0, NONE, 0.0, 0
-        self.low, self.high, self.missing = 0, 0, NONE
+        self.parent = parent
+        self.branch = branch
+        self.n_rows = n_rows
+        self.weight = weight
+        self.impurity = 0.0
+        self.n_children = 0
+        self.column = NONE
+        self.gain = 0.0
+        self.n_levels = 0
+        self.low = 0
+        self.high = 0
+        self.missing = NONE
 
 
 class Frame(Struct):
@@ -55,7 +64,7 @@ class Frame(Struct):
     start: int
     size: int
     n_lists: int
-    n_slots: int
+    n_slots: int  # More than `size` below a sorted frame, whose slots its descendants keep.
     is_sorted: bool
     stage: int
 
@@ -64,7 +73,7 @@ class Frame(Struct):
     n_branches: int  # More than 1 while the frame still holds several children, from `branch` on.
     depth: int
     bottleneck: float  # The least gain on the way from the root.
-    centre: float
+    centre: float  # The parent's, as the criterion left it.
     lower: float  # Monotonic constraints keep the node's value between these.
     upper: float
     seed: int  # Depends on the path from the root alone.
@@ -73,5 +82,5 @@ class Frame(Struct):
     binned: bool  # To be searched through a histogram.
     has_histogram: bool
     owes_sibling: bool  # The frame below holds the parent's histogram, from which this one is to be subtracted.
-    magnitude: float  # These two are of the ancestor whose histogram was last built from rows.
-    mass: float
+    magnitude: float  # The criterion's, at the ancestor whose histogram was last built from rows.
+    mass: float  # That ancestor's weight.

@@ -19,66 +19,87 @@ from treejit.runtime.intrinsics import bit_length, greater, lesser
 CLOSED = -math.inf  # The bound of a cell with no cut inside that matters.
 OPEN = -1e300  # The bound of a cell that has yet to be scanned.
 
-LEAST_BITS, MOST_BITS = 3, 6  # A live bin becomes up to 2**bits cells.
+LEAST_BITS = 3  # A live bin becomes up to 2**bits cells.
+MOST_BITS = 6
 ROWS_PER_FIELD = 4  # A cell should get this many rows for each number that it holds.
 
 
 class Zoom(Struct):
-    live: Buffer[Bytes]  # By bin.
+    live: Buffer[Bytes]  # By bin: 1 if its bound reaches the best gain.
     n_live: int
     slots: Buffer[Ints32]  # The rows of live bins.
     homes: Buffer[Ints32]  # Their bins, and then their cells.
-    keys: Buffer[Ints]
+    keys: Buffer[Ints]  # Those of a block of rows.
 
     shifts: Buffer[Ints]  # By bin: a key's cell is (key >> shift) + base.
     bases: Buffer[Ints]
-    cells: Buffer[Floats]
-    edges: Buffer[Ints]
-    bounds: Buffer[Floats]
+    cells: Buffer[Floats]  # The finer histogram.
+    edges: Buffer[Ints]  # By cell: its greatest key,
+    bounds: Buffer[Floats]  # and what a cut inside it could gain.
 
     @inline
     def find_bins(self, criterion: CellCriterion, cells: Floats, bounds: Floats, need: float) -> int:
         """Set `live`, and return the rows in those bins."""
-        live, self.n_live, n_rows = self.live.resize(MAX_BINS), 0, 0
+        live = self.live.resize(MAX_BINS)
+        self.n_live = 0
+        n_rows = 0
         live[0] = 0
         for b in range(1, len(bounds)):
             live[b] = bounds[b] > need
             if live[b]:
-                self.n_live, n_rows = self.n_live + 1, n_rows + int(criterion.rows_in(cells[b * criterion.width :]))
+                self.n_live += 1
+                n_rows += int(criterion.rows_in(cells[b * criterion.width :]))
         return n_rows
 
     @inline
     def find_rows(self, row_bins: Bytes, n_rows: int) -> None:
-        live, slots, n_found = self.live.span(), self.slots.resize(n_rows + 1), 0
+        """Set `slots` and `homes`. `row_bins` has each slot's bin, and `n_rows` is what `find_bins` returned."""
+        live = self.live.span()
+        slots = self.slots.resize(n_rows + 1)
+        n_found = 0
         for slot in range(len(row_bins)):
             slots[n_found] = slot
             n_found += live[row_bins[slot]]
-        slots, homes = self.slots.resize(n_rows), self.homes.resize(n_rows)
+        slots = self.slots.resize(n_rows)
+        homes = self.homes.resize(n_rows)
         for i in range(n_rows):
             homes[i] = row_bins[slots[i]]
 
     @kernel
     def subdivide(self, criterion: CellCriterion, bin_edges: Ints, bin_cells: Floats) -> bool:
         """Lay out the cells and fill the closed ones, or return False if the live bins are too small for it."""
-        width, live = criterion.width, self.live.span()
+        width = criterion.width
+        live = self.live.span()
         bits = lesser(bit_length(len(self.slots) // (self.n_live * ROWS_PER_FIELD * width)), MOST_BITS)
         if bits < LEAST_BITS:
             return False
         most = (self.n_live << bits) + 2 * self.n_live + 2
-        cells, edges, bounds = clear(self.cells.resize(most * width)), self.edges.resize(most), self.bounds.resize(most)
-        shifts, bases, n_cells = self.shifts.resize(MAX_BINS), self.bases.resize(MAX_BINS), 0
+        cells = clear(self.cells.resize(most * width))
+        edges = self.edges.resize(most)
+        bounds = self.bounds.resize(most)
+        shifts = self.shifts.resize(MAX_BINS)
+        bases = self.bases.resize(MAX_BINS)
+        n_cells = 0
         for b in range(len(bin_edges)):
             if live[b]:
-                low, high = bin_edges[b - 1] + 1, bin_edges[b]
-                shift = greater(bit_length((high >> 1) - (low >> 1)) + 1 - bits, 0)
-                shifts[b], bases[b] = shift, n_cells - (low >> shift)
-                for i in range((high >> shift) - (low >> shift) + 1):
-                    edges[n_cells] = lesser((((low >> shift) + i) << shift) | ((1 << shift) - 1), high)
+                low = bin_edges[b - 1] + 1
+                high = bin_edges[b]
+                range_bits = bit_length((high >> 1) - (low >> 1)) + 1  # Halved, so that it cannot overflow.
+                shift = greater(range_bits - bits, 0)
+                first = low >> shift
+                last_in_cell = (1 << shift) - 1
+                shifts[b] = shift
+                bases[b] = n_cells - first
+                for i in range((high >> shift) - first + 1):
+                    edges[n_cells] = lesser(((first + i) << shift) | last_in_cell, high)
                     bounds[n_cells] = OPEN
                     n_cells += 1
             elif b == 0 or criterion.rows_in(bin_cells[b * width :]) > 0:
-                n_cells += n_cells <= 1 or bounds[n_cells - 1] != CLOSED
-                edges[n_cells - 1], bounds[n_cells - 1] = bin_edges[b], CLOSED
+                # A run of dead bins shares one cell, but the missing rows keep their own.
+                if n_cells <= 1 or bounds[n_cells - 1] != CLOSED:
+                    n_cells += 1
+                edges[n_cells - 1] = bin_edges[b]
+                bounds[n_cells - 1] = CLOSED
                 accumulate(cells[(n_cells - 1) * width : n_cells * width], bin_cells[b * width :], 1.0)
         self.edges.resize(n_cells)
         self.bounds.resize(n_cells)
@@ -86,7 +107,7 @@ class Zoom(Struct):
 
     @kernel
     def keys_at(self, columns: Columns, column: int, members: Ints, slots: Ints32) -> Ints:
-        """With no `members`, slots are rows."""
+        """The column's keys at these slots. With no `members`, slots are rows."""
         keys = self.keys.resize(len(slots))
         for i in range(len(slots)):
             keys[i] = members[slots[i]] if len(members) else slots[i]
@@ -95,17 +116,28 @@ class Zoom(Struct):
 
     @kernel
     def fill(self, criterion: CellCriterion, columns: Columns, column: int, members: Ints) -> None:
-        shifts, bases, cells, width = self.shifts.span(), self.bases.span(), self.cells.span(), criterion.width
+        """Add the rows of the live bins to their cells."""
+        shifts = self.shifts.span()
+        bases = self.bases.span()
+        cells = self.cells.span()
+        width = criterion.width
         for first in range(0, len(self.slots), BLOCK):
-            slots, homes = self.slots.span()[first : lesser(first + BLOCK, len(self.slots))], self.homes.span()[first:]
+            slots = self.slots.span()[first : lesser(first + BLOCK, len(self.slots))]
+            homes = self.homes.span()[first:]
             keys = self.keys_at(columns, column, members, slots)
             for i in range(len(slots)):
-                homes[i] = (keys[i] >> shifts[homes[i]]) + bases[homes[i]]
-                criterion.add_row(cells[homes[i] * width :], slots[i])
+                b = homes[i]
+                home = (keys[i] >> shifts[b]) + bases[b]
+                homes[i] = home
+                criterion.add_row(cells[home * width :], slots[i])
 
     @inline
     def keep_live(self, need: float) -> int:
-        slots, homes, bounds, n_kept = self.slots.span(), self.homes.span(), self.bounds.span(), 0
+        """Move the rows of cells whose bound exceeds `need` to the front of `slots`, and return their number."""
+        slots = self.slots.span()
+        homes = self.homes.span()
+        bounds = self.bounds.span()
+        n_kept = 0
         for i in range(len(slots)):
             slots[n_kept] = slots[i]
             n_kept += bounds[homes[i]] > need

@@ -76,7 +76,7 @@ class Criterion(Struct):
 
     @inline
     def side_values(self, members: Ints, sides: Bytes) -> tuple[float, float]:
-        """The left and the right side's values, for monotonic constraints. `sides` is odd for slots on the left."""
+        """The left and the right side's values, for monotonic constraints. `sides` has LEFT or RIGHT by slot."""
         return 0.0, 0.0
 
     # Shared by all criteria.

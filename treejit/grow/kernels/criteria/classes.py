@@ -7,10 +7,10 @@ With D the left side's class weights less those that the node's shares would giv
 import math
 
 from treejit.grow.kernels.criteria.base import COUNT, SLIVER, TIE, TOTAL, balance
-from treejit.grow.kernels.criteria.cells import CellCriterion
+from treejit.grow.kernels.criteria.cells import CellCriterion, is_cut_after
 from treejit.grow.kernels.criteria.mean import BITS_PER_NAT
 from treejit.primitives.cells import accumulate, add_to_bins, clear, group_cells
-from treejit.primitives.entries import payload_of, read_ahead, slot_of
+from treejit.primitives.entries import read_ahead, slot_of
 from treejit.runtime import Buffer, Floats, Ints, Ints32, inline, kernel
 from treejit.runtime.intrinsics import greater, lesser
 
@@ -22,8 +22,8 @@ class ClassCriterion(CellCriterion):
 
     labels: Buffer[Ints32]  # By slot.
     present: Buffer[Ints]  # The node's classes. Loops skip the others.
-    shares: Buffer[Floats]
-    scales: Buffer[Floats]
+    shares: Buffer[Floats]  # By class: its share of the node's weight.
+    scales: Buffer[Floats]  # By class: what its D² is multiplied by.
 
     def measure(self) -> None:
         """Set `impurity`, `noise` and `scales` from the shares."""
@@ -31,10 +31,14 @@ class ClassCriterion(CellCriterion):
 
     @kernel
     def describe(self, members: Ints, n_slots: int, centre: float) -> None:
-        target, weights, weighted = self.target, self.weights.span(), self.weighted
-        labels, total = self.labels.resize(n_slots), clear(self.total.resize(self.width))
+        target = self.target
+        weights = self.weights.span()
+        weighted = self.weighted
+        labels = self.labels.resize(n_slots)
+        total = clear(self.total.resize(self.width))
         for i in range(len(members)):
-            slot, label = slot_of(members[i]), read_ahead(target, members, i)
+            slot = slot_of(members[i])
+            label = read_ahead(target, members, i)
             labels[slot] = label
             total[label] += weights[slot] if weighted else 1.0
         self.settle(len(members))
@@ -53,9 +57,13 @@ class ClassCriterion(CellCriterion):
 
     @inline
     def settle(self, n_rows: int) -> None:
-        total, present, n_present, weight = self.total.span(), self.present.resize(self.n_values), 0, 0.0
+        """Describe the node from its `total`."""
+        total = self.total.span()
+        present = self.present.resize(self.n_values)
         shares = self.shares.resize(self.n_values)
         self.scales.resize(self.n_values)
+        n_present = 0
+        weight = 0.0
         for label in range(self.n_values):
             present[n_present] = label
             n_present += total[label] > 0
@@ -63,14 +71,19 @@ class ClassCriterion(CellCriterion):
         for label in range(self.n_values):
             shares[label] = total[label] / weight
         self.present.resize(n_present)
-        self.n_rows, self.weight, self.pure, self.tolerance = n_rows, weight, n_present == 1, TIE * weight
+        self.n_rows = n_rows
+        self.weight = weight
+        self.pure = n_present == 1
+        self.tolerance = TIE * weight
         self.measure()
 
     @inline
     def squared_residuals(self, cell: Floats) -> float:
-        present, total = self.present.span(), 0.0
+        present = self.present.span()
+        total = 0.0
         for i in range(len(present)):
-            total += cell[present[i]] * self.scales.span()[present[i]] * (1 - self.shares.span()[present[i]])
+            label = present[i]
+            total += cell[label] * self.scales.span()[label] * (1 - self.shares.span()[label])
         return total
 
     @inline
@@ -98,73 +111,99 @@ class ClassCriterion(CellCriterion):
 
     @inline
     def add_row(self, cell: Floats, slot: int) -> None:
-        cell[self.labels.span()[slot]] += self.weights.span()[slot] if self.weighted else 1.0
+        cell[self.labels.span()[slot]] += self.weight_of(slot)
         if self.weighted:
             cell[self.n_values] += 1.0
 
     @kernel
     def fill(self, histogram: Floats, offsets: Ints, words: Ints, members: Ints) -> None:
-        labels, weights, weighted, width = self.labels.span(), self.weights.span(), self.weighted, self.width
+        labels = self.labels.span()
+        weights = self.weights.span()
+        weighted = self.weighted
+        width = self.width
         group = group_cells(histogram, offsets, width)
         for i in range(len(members)):
             word = read_ahead(words, members, i)
-            add_to_bins(group, word, width, labels[i], (weights[i] if weighted else 1.0,))
+            weight = weights[i] if weighted else 1.0
+            add_to_bins(group, word, width, labels[i], (weight,))
             if weighted:
                 add_to_bins(group, word, width, width - 1, (1.0,))
 
     @inline
     def weight_in(self, cell: Floats) -> float:
-        weight, present = 0.0, self.present.span()
+        weight = 0.0
+        present = self.present.span()
         for i in range(len(present)):
             weight += cell[present[i]]
         return weight
 
     @inline
     def rows_in(self, cell: Floats) -> float:
-        return cell[self.n_values] if self.weighted else self.weight_in(cell)
+        if self.weighted:
+            return cell[self.n_values]
+        return self.weight_in(cell)
 
     @kernel
     def quadratic_gain(self, left: Floats) -> float:
-        present, shares, scales = self.present.span(), self.shares.span(), self.scales.span()
-        weight, squares = self.weight_in(left), 0.0
+        present = self.present.span()
+        shares = self.shares.span()
+        scales = self.scales.span()
+        weight = self.weight_in(left)
+        squares = 0.0
         for i in range(len(present)):
-            deviation = left[present[i]] - weight * shares[present[i]]
-            squares += scales[present[i]] * deviation * deviation
+            label = present[i]
+            deviation = left[label] - weight * shares[label]
+            squares += scales[label] * deviation * deviation
         return squares / balance(weight, self.weight)
 
     @kernel
     def quadratic_bound(self, left: Floats, cell: Floats, need: float) -> float:
         """Expands Σ (D + what part of the cell adds)², and takes each term at its largest."""
-        present, shares, scales = self.present.span(), self.shares.span(), self.scales.span()
-        w, h = self.weight_in(left), self.weight_in(cell)
-        before, drift, linear, quadratic = 0.0, 0.0, 0.0, 0.0
+        present = self.present.span()
+        shares = self.shares.span()
+        scales = self.scales.span()
+        start = self.weight_in(left)
+        size = self.weight_in(cell)
+        end = start + size
+        before = 0.0
+        drift = 0.0
+        quadratic = 0.0
         for i in range(len(present)):
-            k = present[i]
-            deviation, reach = left[k] - w * shares[k], greater((1 - shares[k]) * cell[k], shares[k] * (h - cell[k]))
-            before += scales[k] * deviation * deviation
-            drift += scales[k] * deviation * shares[k]
-            quadratic += scales[k] * reach * reach
+            label = present[i]
+            deviation = left[label] - start * shares[label]
+            reach = greater((1 - shares[label]) * cell[label], shares[label] * (size - cell[label]))
+            before += scales[label] * deviation * deviation
+            drift += scales[label] * deviation * shares[label]
+            quadratic += scales[label] * reach * reach
+        linear = 0.0
         for i in range(len(present)):
-            k = present[i]
-            linear += cell[k] * greater(scales[k] * (left[k] - w * shares[k]) - drift, 0.0)
-        bound = (before + 2 * linear + quadratic) / lesser(balance(w, self.weight), balance(w + h, self.weight))
+            label = present[i]
+            deviation = left[label] - start * shares[label]
+            linear += cell[label] * greater(scales[label] * deviation - drift, 0.0)
+        bound = (before + 2 * linear + quadratic) / lesser(balance(start, self.weight), balance(end, self.weight))
         if bound < need:
             return bound
         # Near either end it is tighter to give each of the cell's classes a group of its own.
-        after, inside, sliver = 0.0, 0.0, SLIVER * self.weight
+        after = 0.0
+        inside = 0.0
         for i in range(len(present)):
-            k = present[i]
-            deviation = left[k] + cell[k] - (w + h) * shares[k]
-            after += scales[k] * deviation * deviation
-            inside += scales[k] * (cell[k] * (1 - 2 * shares[k]) + h * shares[k] * shares[k])
-        return lesser(bound, before / greater(w, sliver) + after / greater(self.weight - w - h, sliver) + inside)
+            label = present[i]
+            deviation = left[label] + cell[label] - end * shares[label]
+            after += scales[label] * deviation * deviation
+            inside += scales[label] * (cell[label] * (1 - 2 * shares[label]) + size * shares[label] * shares[label])
+        sliver = SLIVER * self.weight
+        rest = self.weight - start - size
+        return lesser(bound, before / greater(start, sliver) + after / greater(rest, sliver) + inside)
 
     @kernel
     def count_orderings(self) -> int:
         """Levels are ordered by each of the heaviest classes in turn, which this moves to the front."""
-        present, shares = self.present.span(), self.shares.span()
+        present = self.present.span()
+        shares = self.shares.span()
+        if len(present) <= 2:
+            return 1
         if len(present) <= MOST_ORDERINGS:
-            return 1 if len(present) <= 2 else len(present)
+            return len(present)
         for place in range(MOST_ORDERINGS):
             for i in range(place + 1, len(present)):
                 lead = shares[present[i]] - shares[present[place]]
@@ -174,7 +213,9 @@ class ClassCriterion(CellCriterion):
 
     @inline
     def level_position(self, cell: Floats, ordering: int) -> float:
-        return -lesser(cell[self.present.span()[ordering]] / greater(self.weight_in(cell), SLIVER * self.weight), 1.0)
+        label = self.present.span()[ordering]
+        share = cell[label] / greater(self.weight_in(cell), SLIVER * self.weight)
+        return -lesser(share, 1.0)
 
 
 class Gini(ClassCriterion):
@@ -184,7 +225,9 @@ class Gini(ClassCriterion):
 
     @inline
     def measure(self) -> None:
-        shares, scales, impurity = self.shares.span(), self.scales.span(), 0.0
+        shares = self.shares.span()
+        scales = self.scales.span()
+        impurity = 0.0
         for label in range(self.n_values):
             impurity += shares[label] * (1 - shares[label])
             scales[label] = 1.0
@@ -202,31 +245,47 @@ class Gini(ClassCriterion):
     @inline
     def scan_rows(self, entries: Ints, start: int, stop: int, left: Floats, need: float) -> tuple[float, int]:
         """Keeps Σ D² up to date in constant time a row, and checks the cuts that it picks without its rounding."""
-        labels, weights, weighted, shares = self.labels.span(), self.weights.span(), self.weighted, self.shares.span()
-        present, node_weight = self.present.span(), self.weight
-        weight, squares, overlap, purity = 0.0, 0.0, 0.0, 1 - self.impurity / node_weight
+        labels = self.labels.span()
+        weights = self.weights.span()
+        weighted = self.weighted
+        shares = self.shares.span()
+        present = self.present.span()
+        node_weight = self.weight
+        purity = 1 - self.impurity / node_weight  # Σ share²
+        weight = 0.0
+        squares = 0.0  # Σ left²
+        overlap = 0.0  # Σ left · share
         for i in range(len(present)):
             held = left[present[i]]
-            weight, squares, overlap = weight + held, squares + held * held, overlap + held * shares[present[i]]
-        best, position, bar = need, -1, need / node_weight
+            weight += held
+            squares += held * held
+            overlap += held * shares[present[i]]
+        bar = need / node_weight  # So that the test of each row takes no division.
+        best = need
+        position = -1
         for i in range(stop):
             slot = slot_of(entries[i])
-            label, w = labels[slot], weights[slot] if weighted else 1.0
-            squares, overlap, weight = squares + w * (2 * left[label] + w), overlap + w * shares[label], weight + w
-            left[label] += w
+            label = labels[slot]
+            row_weight = weights[slot] if weighted else 1.0
+            squares += row_weight * (2 * left[label] + row_weight)
+            overlap += row_weight * shares[label]
+            weight += row_weight
+            left[label] += row_weight
             deviations = squares + weight * (weight * (purity + 1e-13) - 2 * overlap)
             passes = deviations >= bar * weight * (node_weight - weight)
-            if passes & (payload_of(entries[i] ^ entries[i + 1]) != 0) and i >= start:
+            if passes & is_cut_after(entries, i) and i >= start:  # One rare branch, not two that are hard to predict.
                 gain = self.quadratic_gain(left)
                 if gain > need:
-                    best, position, need = gain, i, gain + self.tolerance
+                    best = gain
+                    position = i
+                    need = gain + self.tolerance
                     bar = need / node_weight
         return best, position
 
 
 class Entropy(ClassCriterion):
     whole_logs: Floats  # x·log2(x) for the first whole numbers.
-    terms: Buffer[Floats]
+    terms: Buffer[Floats]  # By class: its `both_sides` during a scan.
 
     @inline
     def is_quadratic(self) -> bool:
@@ -236,7 +295,9 @@ class Entropy(ClassCriterion):
     def xlogx(self, x: float) -> float:
         if 0 <= x < len(self.whole_logs) and int(x) == x:
             return self.whole_logs[int(x)]
-        return x * math.log2(x) if x > 0 else 0.0
+        if x > 0:
+            return x * math.log2(x)
+        return 0.0
 
     @kernel
     def both_sides(self, part: float, whole: float) -> float:
@@ -244,14 +305,17 @@ class Entropy(ClassCriterion):
 
     @kernel
     def impurity_in(self, cell: Floats) -> float:
-        present, impurity = self.present.span(), self.xlogx(self.weight_in(cell))
+        present = self.present.span()
+        impurity = self.xlogx(self.weight_in(cell))
         for i in range(len(present)):
             impurity -= self.xlogx(cell[present[i]])
         return greater(impurity, 0.0)
 
     @inline
     def measure(self) -> None:
-        present, shares, scales = self.present.span(), self.shares.span(), self.scales.span()
+        present = self.present.span()
+        shares = self.shares.span()
+        scales = self.scales.span()
         for i in range(len(present)):
             scales[present[i]] = BITS_PER_NAT / shares[present[i]]
         self.impurity = self.impurity_in(self.total.span())
@@ -262,7 +326,8 @@ class Entropy(ClassCriterion):
         gain = self.quadratic_gain(left)
         if gain < need:
             return gain
-        present, total = self.present.span(), self.total.span()
+        present = self.present.span()
+        total = self.total.span()
         gain = self.impurity - self.both_sides(self.weight_in(left), self.weight)
         for i in range(len(present)):
             gain += self.both_sides(left[present[i]], total[present[i]])
@@ -272,35 +337,51 @@ class Entropy(ClassCriterion):
     def bound(self, left: Floats, cell: Floats, need: float) -> float:
         """Each class's convex term lies below its chord, and the concave term of the sizes below its tangent."""
         rough = self.quadratic_bound(left, cell, need)
-        w, h = self.weight_in(left), self.weight_in(cell)
-        middle = w + h / 2
+        size = self.weight_in(cell)
+        middle = self.weight_in(left) + size / 2
         if rough < need or not 0 < middle < self.weight:
             return rough
-        present, total, slope = self.present.span(), self.total.span(), math.log2(middle / (self.weight - middle))
-        bound = self.impurity - self.both_sides(middle, self.weight) + slope * h / 2
+        present = self.present.span()
+        total = self.total.span()
+        slope = math.log2(middle / (self.weight - middle))
+        bound = self.impurity - self.both_sides(middle, self.weight) + slope * size / 2
         for i in range(len(present)):
-            k = present[i]
-            bound += greater(
-                self.both_sides(left[k], total[k]), self.both_sides(left[k] + cell[k], total[k]) - slope * cell[k]
-            )
+            label = present[i]
+            with_none = self.both_sides(left[label], total[label])
+            with_all = self.both_sides(left[label] + cell[label], total[label]) - slope * cell[label]
+            bound += greater(with_none, with_all)
         return lesser(bound, rough)
 
     @kernel
     def scan_rows(self, entries: Ints, start: int, stop: int, left: Floats, need: float) -> tuple[float, int]:
-        labels, weights, weighted = self.labels.span(), self.weights.span(), self.weighted
-        present, total, terms = self.present.span(), self.total.span(), self.terms.resize(self.n_values)
-        weight, summed, best, position = self.weight_in(left), self.impurity, need, -1
+        """A row changes only the term of its own class."""
+        labels = self.labels.span()
+        weights = self.weights.span()
+        weighted = self.weighted
+        present = self.present.span()
+        total = self.total.span()
+        terms = self.terms.resize(self.n_values)
+        weight = self.weight_in(left)
+        summed = self.impurity
         for i in range(len(present)):
-            terms[present[i]] = self.both_sides(left[present[i]], total[present[i]])
-            summed += terms[present[i]]
+            label = present[i]
+            terms[label] = self.both_sides(left[label], total[label])
+            summed += terms[label]
+        best = need
+        position = -1
         for i in range(stop):
             slot = slot_of(entries[i])
-            label, w = labels[slot], weights[slot] if weighted else 1.0
-            left[label] += w
+            label = labels[slot]
+            row_weight = weights[slot] if weighted else 1.0
+            left[label] += row_weight
+            weight += row_weight
             term = self.both_sides(left[label], total[label])
-            weight, summed, terms[label] = weight + w, summed + (term - terms[label]), term
-            if payload_of(entries[i] ^ entries[i + 1]) != 0 and i >= start:
+            summed += term - terms[label]
+            terms[label] = term
+            if is_cut_after(entries, i) and i >= start:
                 gain = summed - self.both_sides(weight, self.weight)
                 if gain > need:
-                    best, position, need = gain, i, gain + self.tolerance
+                    best = gain
+                    position = i
+                    need = gain + self.tolerance
         return best, position

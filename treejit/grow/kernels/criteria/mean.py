@@ -7,7 +7,8 @@ chi-square. The hot loops test that cheap figure, and take logarithms only for t
 import math
 
 from treejit.grow.kernels.criteria.base import COUNT, HIGHEST, LOGS, LOWEST, SLIVER, TIE, TOTAL, balance
-from treejit.grow.kernels.criteria.cells import CellCriterion
+from treejit.grow.kernels.criteria.cells import CellCriterion, is_cut_after
+from treejit.grow.kernels.grower import LEFT
 from treejit.primitives.cells import add_to_bins, group_cells
 from treejit.primitives.entries import payload_of, read_ahead, slot_of
 from treejit.runtime import Buffer, Bytes, Floats, Ints, Ints32, inline, kernel
@@ -17,11 +18,14 @@ SQUARED_ERROR, POISSON, GINI, ENTROPY = range(4)
 
 # The fields of a cell. Two classes without weights need only the first two.
 WEIGHT, SUM, ROWS, SQUARES = range(4)
+SHORT_WIDTH = 2
+FULL_WIDTH = 4
 
 BITS_PER_NAT = 1 / math.log(2)
 LEAST_T_SQUARED = 9.0  # A side with no events must lie three standard errors below the other.
 FEWEST_WITH_EVENTS = 3
 OFF_CENTRE = 1e-4  # Centre anew once the variance is less than this share of the mean square.
+MOST_CENTRINGS = 4
 
 
 class MeanCriterion(CellCriterion):
@@ -34,11 +38,11 @@ class MeanCriterion(CellCriterion):
     offset: float  # The mean response.
     mean: float
     extent: float  # The largest target less the smallest.
-    scale: float
+    scale: float  # No gain exceeds this many times the squared-error gain.
 
     @kernel
     def describe(self, members: Ints, n_slots: int, centre: float) -> None:
-        for _ in range(4):
+        for _ in range(MOST_CENTRINGS):
             weight, total, squares, low, high = self.sum_rows(members, n_slots, centre)
             if self.settle(len(members), centre, weight, total, squares, low, high):
                 break
@@ -49,65 +53,104 @@ class MeanCriterion(CellCriterion):
     @inline
     def summarise(self, members: Ints, centre: float, summary: Floats) -> None:
         weight, total, squares, low, high = self.sum_rows(members, len(members), centre)
-        summary[LOWEST], summary[HIGHEST] = low, high
-        summary[COUNT], summary[LOGS] = len(members), self.sum_logs(members)
-        summary[TOTAL + WEIGHT], summary[TOTAL + SUM], summary[TOTAL + SQUARES] = weight, total, squares
+        summary[LOWEST] = low
+        summary[HIGHEST] = high
+        summary[COUNT] = len(members)
+        summary[LOGS] = self.sum_logs(members)
+        summary[TOTAL + WEIGHT] = weight
+        summary[TOTAL + SUM] = total
+        summary[TOTAL + SQUARES] = squares
 
     @inline
     def restore(self, summary: Floats, centre: float) -> bool:
-        cell, low, high = summary[TOTAL:], summary[LOWEST], summary[HIGHEST]
+        cell = summary[TOTAL:]
+        low = summary[LOWEST]
+        high = summary[HIGHEST]
         is_centred = self.settle(int(summary[COUNT]), centre, cell[WEIGHT], cell[SUM], cell[SQUARES], low, high)
         if not self.pure:
             self.measure(summary[LOGS])
         return is_centred
 
     @inline
+    def has_classes(self) -> bool:
+        return (self.kind == GINI) | (self.kind == ENTROPY)
+
+    @inline
     def sum_rows(self, members: Ints, n_slots: int, centre: float) -> tuple[float, float, float, float, float]:
-        target, labels, weights, weighted = self.target, self.labels, self.weights.span(), self.weighted
+        """Load `responses`. Returns their weight, sum and sum of squares, and the least and the greatest target."""
+        target = self.target
+        labels = self.labels
+        weights = self.weights.span()
+        weighted = self.weighted
         responses = self.responses.resize(n_slots)
-        weight, total, squares, low, high = 0.0, 0.0, 0.0, math.inf, -math.inf
+        weight = 0.0
+        total = 0.0
+        squares = 0.0
+        low = math.inf
+        high = -math.inf
         for i in range(len(members)):
             y = 1.0 * read_ahead(labels, members, i) if len(labels) else read_ahead(target, members, i)
             slot = slot_of(members[i])
-            w, response = weights[slot] if weighted else 1.0, y - centre
+            row_weight = weights[slot] if weighted else 1.0
+            response = y - centre
             responses[slot] = response
-            weight, total, squares = weight + w, total + w * response, squares + w * response * response
-            low, high = lesser(low, y), greater(high, y)
+            weight += row_weight
+            total += row_weight * response
+            squares += row_weight * response * response
+            low = lesser(low, y)
+            high = greater(high, y)
         return weight, total, squares, low, high
 
     @inline
     def sum_logs(self, members: Ints) -> float:
-        logs, weights = 0.0, self.weights.span()
-        for i in range(len(members) if self.kind == POISSON else 0):
-            w = weights[slot_of(members[i])] if self.weighted else 1.0
-            logs += w * self.target_logs[payload_of(members[i])]
+        if self.kind != POISSON:
+            return 0.0
+        logs = 0.0
+        for i in range(len(members)):
+            logs += self.weight_of(slot_of(members[i])) * self.target_logs[payload_of(members[i])]
         return logs
 
     @inline
     def settle(
         self, n_rows: int, centre: float, weight: float, total: float, squares: float, low: float, high: float
     ) -> bool:
+        """Take up what `sum_rows` found. Returns False if `centre` is too far from the mean for precise sums."""
         self.offset = total / weight
         self.mean = lesser(greater(centre + self.offset, low), high)
-        cell, scatter = self.total.resize(4), greater(squares - total * self.offset, 0.0)
-        cell[WEIGHT], cell[SUM], cell[ROWS], cell[SQUARES] = weight, total, n_rows, squares
-        self.n_rows, self.weight, self.centre, self.extent = n_rows, weight, centre, high - low
-        self.magnitude, self.scatter, self.pure, self.impurity = squares, scatter, low == high, 0.0
-        return self.kind >= GINI or low == high or scatter >= OFF_CENTRE * squares
+        cell = self.total.resize(FULL_WIDTH)
+        cell[WEIGHT] = weight
+        cell[SUM] = total
+        cell[ROWS] = n_rows
+        cell[SQUARES] = squares
+        self.n_rows = n_rows
+        self.weight = weight
+        self.centre = centre
+        self.extent = high - low
+        self.magnitude = squares
+        self.scatter = greater(squares - total * self.offset, 0.0)
+        self.pure = low == high
+        self.impurity = 0.0
+        return self.has_classes() or self.pure or self.scatter >= OFF_CENTRE * squares
 
     @inline
     def measure(self, logs: float) -> None:
-        mean, weight, scatter = self.mean, self.weight, self.scatter
-        self.scale = 2.0 if self.kind == GINI else 1.0
-        self.impurity = self.scale * scatter
+        """Set `scale`, `impurity`, `noise` and `tolerance` for a node that is not pure."""
+        mean = self.mean
+        weight = self.weight
+        scatter = self.scatter
         if self.kind == ENTROPY:
-            p = lesser(greater(mean, SLIVER), 1 - SLIVER)
-            self.scale = BITS_PER_NAT / (p * (1 - p))
-            self.impurity = -weight * BITS_PER_NAT * (p * math.log(p) + (1 - p) * math.log(1 - p))
+            share = lesser(greater(mean, SLIVER), 1 - SLIVER)
+            self.scale = BITS_PER_NAT / (share * (1 - share))
+            self.impurity = -weight * BITS_PER_NAT * (share * math.log(share) + (1 - share) * math.log(1 - share))
         elif self.kind == POISSON:
             self.scale = 1 / mean
             self.impurity = greater(logs - weight * mean * math.log(mean), 0.0)
-        self.noise = self.scale * scatter / (self.n_observations() - 1) * (1.0 if self.is_quadratic() else 0.5)
+        else:
+            self.scale = 2.0 if self.kind == GINI else 1.0
+            self.impurity = self.scale * scatter
+        self.noise = self.scale * scatter / (self.n_observations() - 1)
+        if not self.is_quadratic():  # A small divergence is half its chi-square.
+            self.noise *= 0.5
         # Targets far from zero were rounded before they came here, which must not decide a tie.
         rounding = lesser(1e-15 * abs(mean) * math.sqrt(scatter * weight / self.n_rows), 1e-6 * scatter)
         self.tolerance = self.scale * (TIE * scatter + rounding)
@@ -118,76 +161,105 @@ class MeanCriterion(CellCriterion):
 
     @inline
     def write_value(self, out: Floats) -> None:
-        out[0] = value = lesser(greater(self.mean, self.lower), self.upper)
-        if self.kind >= GINI:
-            zeros = (self.weight - self.total.span()[SUM]) / self.weight
-            out[0], out[1] = zeros if value == self.mean else 1 - value, value
+        value = lesser(greater(self.mean, self.lower), self.upper)
+        if not self.has_classes():
+            out[0] = value
+            return
+        out[1] = value
+        if value == self.mean:  # From its own sum, so that two equal classes tie exactly.
+            out[0] = (self.weight - self.total.span()[SUM]) / self.weight
+        else:
+            out[0] = 1 - value
 
     @inline
     def add_row(self, cell: Floats, slot: int) -> None:
-        w, response = self.weights.span()[slot] if self.weighted else 1.0, self.responses.span()[slot]
-        add_vector(cell, WEIGHT, (w, w * response))
-        if self.width == 4:
-            add_vector(cell, ROWS, (1.0, w * response * response))
+        weight = self.weight_of(slot)
+        response = self.responses.span()[slot]
+        add_vector(cell, WEIGHT, (weight, weight * response))
+        if self.width == FULL_WIDTH:
+            add_vector(cell, ROWS, (1.0, weight * response * response))
 
     @kernel
     def fill(self, histogram: Floats, offsets: Ints, words: Ints, members: Ints) -> None:
-        responses, weights, weighted = self.responses.span(), self.weights.span(), self.weighted
+        responses = self.responses.span()
+        weights = self.weights.span()
+        weighted = self.weighted
         group = group_cells(histogram, offsets, self.width)
-        if self.width == 2:
+        if self.width == SHORT_WIDTH:
             for i in range(len(members)):
-                add_to_bins(group, read_ahead(words, members, i), 2, 0, (1.0, responses[i]))
+                add_to_bins(group, read_ahead(words, members, i), SHORT_WIDTH, 0, (1.0, responses[i]))
             return
         for i in range(len(members)):
-            w, response = weights[i] if weighted else 1.0, responses[i]
-            values = (w, w * response, 1.0, w * response * response)
-            add_to_bins(group, read_ahead(words, members, i), 4, 0, values)
+            weight = weights[i] if weighted else 1.0
+            response = responses[i]
+            sums = (weight, weight * response, 1.0, weight * response * response)
+            add_to_bins(group, read_ahead(words, members, i), FULL_WIDTH, 0, sums)
 
     @inline
     def rows_in(self, cell: Floats) -> float:
         return cell[self.width - 2]  # ROWS, or WEIGHT where the two are the same.
 
     @inline
+    def deviation_of(self, cell: Floats) -> float:
+        """How far the cell's sum is above what the node's mean would give it."""
+        return cell[SUM] - cell[WEIGHT] * self.offset
+
+    @inline
     def allows(self, left: Floats) -> bool:
-        enough = self.min_leaf <= self.rows_in(left) <= self.n_rows - self.min_leaf
-        return enough and self.admits(left[WEIGHT], left[SUM] - left[WEIGHT] * self.offset)
+        has_enough_rows = self.min_leaf <= self.rows_in(left) <= self.n_rows - self.min_leaf
+        return has_enough_rows and self.admits(left[WEIGHT], self.deviation_of(left))
 
     @inline
     def admits(self, weight: float, deviation: float) -> bool:
-        """A Poisson side with no events must be no fluke, and a constrained split must keep its order and bounds."""
-        events, all_events = weight * self.mean + deviation, self.weight * self.mean
-        if self.kind == POISSON and lesser(events, all_events - events) <= TIE * all_events:
-            with_events = self.weight - weight if 2 * events < all_events else weight
-            between = deviation * deviation / balance(weight, self.weight)
-            # Only the side with events has any scatter, and a few rows may agree by chance.
-            degrees = self.n_rows * with_events / self.weight - FEWEST_WITH_EVENTS
-            if between * degrees <= LEAST_T_SQUARED * (self.scatter - between) + 1e-7 * self.scatter:
-                return False
-        if self.direction == 0:
-            return True
-        left, right = self.mean + deviation / weight, self.mean - deviation / (self.weight - weight)
+        """Whether a left side of this weight and deviation may be split off, whatever its number of rows."""
+        if self.kind == POISSON and self.is_fluke(weight, deviation):
+            return False
+        return self.direction == 0 or self.keeps_constraint(weight, deviation)
+
+    @inline
+    def is_fluke(self, weight: float, deviation: float) -> bool:
+        """Whether one side has no events, and that may be chance."""
+        events = weight * self.mean + deviation
+        all_events = self.weight * self.mean
+        if lesser(events, all_events - events) > TIE * all_events:
+            return False
+        with_events = weight
+        if 2 * events < all_events:
+            with_events = self.weight - weight
+        between = deviation * deviation / balance(weight, self.weight)
+        # Only the side with events has any scatter, and a few rows may agree by chance.
+        degrees = self.n_rows * with_events / self.weight - FEWEST_WITH_EVENTS
+        return between * degrees <= LEAST_T_SQUARED * (self.scatter - between) + 1e-7 * self.scatter
+
+    @inline
+    def keeps_constraint(self, weight: float, deviation: float) -> bool:
+        """Whether the sides' means are in the right order, and within the node's bounds."""
+        left = self.mean + deviation / weight
+        right = self.mean - deviation / (self.weight - weight)
         slack = TIE * self.extent
-        inside = self.lower - slack <= lesser(left, right) and greater(left, right) <= self.upper + slack
-        return inside and (right - left) * self.direction >= -slack
+        is_inside = self.lower - slack <= lesser(left, right) and greater(left, right) <= self.upper + slack
+        return is_inside and (right - left) * self.direction >= -slack
 
     @kernel
     def side_values(self, members: Ints, sides: Bytes) -> tuple[float, float]:
-        weight, total = 0.0, 0.0
+        weight = 0.0
+        total = 0.0
         for i in range(len(members)):
             slot = slot_of(members[i])
-            w = (self.weights.span()[slot] if self.weighted else 1.0) * (sides[slot] & 1)
-            weight, total = weight + w, total + w * self.responses.span()[slot]
+            on_left = self.weight_of(slot) * (sides[slot] & LEFT)
+            weight += on_left
+            total += on_left * self.responses.span()[slot]
         deviation = total - weight * self.offset
         right_weight = greater(self.weight - weight, SLIVER * self.weight)
         return self.mean + deviation / weight, self.mean - deviation / right_weight
 
     @inline
     def gain(self, left: Floats, need: float) -> float:
-        return self.score(left[WEIGHT], left[SUM] - left[WEIGHT] * self.offset, need)
+        return self.score(left[WEIGHT], self.deviation_of(left), need)
 
     @inline
     def score(self, weight: float, deviation: float, need: float) -> float:
-        """The gain for a left side whose sum is `deviation` above what the node's mean would give it."""
+        """The gain for a left side of this weight and deviation."""
         gain = self.scale * deviation * deviation / balance(weight, self.weight)
         if gain < need or self.is_quadratic():
             return gain
@@ -195,66 +267,101 @@ class MeanCriterion(CellCriterion):
 
     @kernel
     def divergence(self, weight: float, deviation: float) -> float:
-        rest, p = self.weight - weight, self.mean
-        gain = surprise(weight * p, deviation) + surprise(rest * p, -deviation)
+        """The exact gain for Poisson and entropy."""
+        rest = self.weight - weight
+        gain = surprise(weight * self.mean, deviation) + surprise(rest * self.mean, -deviation)
         if self.kind == POISSON:
             return gain
-        return BITS_PER_NAT * (gain + surprise(weight * (1 - p), -deviation) + surprise(rest * (1 - p), deviation))
+        zeros = 1 - self.mean
+        return BITS_PER_NAT * (gain + surprise(weight * zeros, -deviation) + surprise(rest * zeros, deviation))
 
     @inline
     def bound(self, left: Floats, cell: Floats, need: float) -> float:
         """The gain is convex in (weight, deviation), so the corners of a parallelogram round the cell bound it."""
-        w, h = left[WEIGHT], cell[WEIGHT]
-        before = left[SUM] - w * self.offset
-        inside = cell[SUM] - h * self.offset
-        after = before + inside
-        if self.kind >= GINI:  # The corners are all of the cell's zeros, and all of its ones.
-            ones, zeros = cell[SUM], h - cell[SUM]
-            down, up = before - zeros * self.mean, before + ones * (1 - self.mean)
-            reach = greater(-down, up)
-            rough = self.scale * reach * reach / lesser(balance(w, self.weight), balance(w + h, self.weight))
-            if rough < need:
-                return rough
-            return self.corners(w + zeros, down, w + ones, up, w, before, w + h, after, need)
-        # A partial sum strays at most sqrt(h·SS)/2 from the straight line.
-        scatter = greater(h * cell[SQUARES] - cell[SUM] * cell[SUM], 0.0) + 1e-14 * h * self.magnitude
-        stray = 0.5 * math.sqrt(scatter)
-        reach = greater(abs(before), abs(after)) + stray
-        rough = self.scale * reach * reach / lesser(balance(w, self.weight), balance(w + h, self.weight))
+        if self.has_classes():
+            return self.bound_classes(left, cell, need)
+        return self.bound_numbers(left, cell, need)
+
+    @inline
+    def rough_bound(self, start: float, end: float, reach: float) -> float:
+        """For a left side that weighs from `start` to `end`, and whose deviation is at most `reach` in size."""
+        return self.scale * reach * reach / lesser(balance(start, self.weight), balance(end, self.weight))
+
+    @inline
+    def bound_classes(self, left: Floats, cell: Floats, need: float) -> float:
+        """The corners are none of the cell, all its zeros, all its ones, and the whole."""
+        start = left[WEIGHT]
+        end = start + cell[WEIGHT]
+        before = self.deviation_of(left)
+        ones = cell[SUM]
+        zeros = cell[WEIGHT] - ones
+        lowest = before - zeros * self.mean
+        highest = before + ones * (1 - self.mean)
+        rough = self.rough_bound(start, end, greater(-lowest, highest))
         if rough < need:
             return rough
-        sliver = SLIVER * self.weight
+        after = before + self.deviation_of(cell)
+        return self.best_corner(((start + zeros, lowest), (start + ones, highest), (start, before), (end, after)), need)
+
+    @inline
+    def bound_numbers(self, left: Floats, cell: Floats, need: float) -> float:
+        """A partial sum strays from the straight line by at most half the root of the cell's weight times scatter."""
+        start = left[WEIGHT]
+        size = cell[WEIGHT]
+        end = start + size
+        before = self.deviation_of(left)
+        inside = self.deviation_of(cell)
+        after = before + inside
+        sized_scatter = greater(size * cell[SQUARES] - cell[SUM] * cell[SUM], 0.0) + 1e-14 * size * self.magnitude
+        stray = 0.5 * math.sqrt(sized_scatter)
+        rough = self.rough_bound(start, end, greater(abs(before), abs(after)) + stray)
+        if rough < need:
+            return rough
         # Nor can a cut gain more than setting the cell apart and then removing all of its scatter.
-        apart = before * before / greater(w, sliver) + after * after / greater(self.weight - w - h, sliver)
-        bound = self.scale * (apart + (inside * inside + scatter) / greater(h, sliver))
-        events, rest = w * self.mean + before, (self.weight - w - h) * self.mean - after
-        if self.kind == POISSON and lesser(events, rest) <= stray:  # A corner would have a negative count.
+        sliver = SLIVER * self.weight
+        rest = self.weight - start - size
+        apart = before * before / greater(start, sliver) + after * after / greater(rest, sliver)
+        bound = self.scale * (apart + (inside * inside + sized_scatter) / greater(size, sliver))
+        fewest_events = lesser(start * self.mean + before, rest * self.mean - after)
+        if self.kind == POISSON and fewest_events <= stray:  # A corner would have a negative count.
             return lesser(bound, rough)
-        corners = self.corners(w, before - stray, w, before + stray, w + h, after - stray, w + h, after + stray, need)
-        return lesser(bound, corners)
+        corners = ((start, before - stray), (start, before + stray), (end, after - stray), (end, after + stray))
+        return lesser(bound, self.best_corner(corners, need))
 
     @kernel
-    def corners(
-        self, w1: float, d1: float, w2: float, d2: float, w3: float, d3: float, w4: float, d4: float, need: float
-    ) -> float:
-        first = greater(self.score(w1, d1, need), self.score(w2, d2, need))
-        return greater(first, greater(self.score(w3, d3, need), self.score(w4, d4, need)))
+    def best_corner(self, corners: tuple[tuple[float, float], ...], need: float) -> float:
+        """The highest gain of some left sides, each given as its weight and deviation."""
+        best = -math.inf
+        for weight, deviation in corners:
+            best = greater(best, self.score(weight, deviation, need))
+        return best
 
     @inline
     def scan_rows(self, entries: Ints, start: int, stop: int, left: Floats, need: float) -> tuple[float, int]:
-        responses, weights, weighted = self.responses.span(), self.weights.span(), self.weighted
-        offset, node_weight, per_gain = self.offset, self.weight, 1 / (self.scale * self.weight)
-        weight, total, best, position, bar = left[WEIGHT], left[SUM], need, -1, need * per_gain
+        responses = self.responses.span()
+        weights = self.weights.span()
+        weighted = self.weighted
+        offset = self.offset
+        node_weight = self.weight
+        per_gain = 1 / (self.scale * node_weight)
+        bar = need * per_gain  # So that the test of each row takes no division.
+        weight = left[WEIGHT]
+        total = left[SUM]
+        best = need
+        position = -1
         for i in range(stop):
             slot = slot_of(entries[i])
-            w = weights[slot] if weighted else 1.0
-            weight, total = weight + w, total + w * responses[slot]
+            row_weight = weights[slot] if weighted else 1.0
+            weight += row_weight
+            total += row_weight * responses[slot]
             deviation = total - weight * offset
             passes = deviation * deviation >= bar * weight * (node_weight - weight)
-            if passes & (payload_of(entries[i] ^ entries[i + 1]) != 0) and i >= start:
+            if passes & is_cut_after(entries, i) and i >= start:  # One rare branch, not two that are hard to predict.
                 gain = self.score(weight, deviation, need)
                 if gain > need and self.admits(weight, deviation):
-                    best, position, need = gain, i, gain + self.tolerance
+                    best = gain
+                    position = i
+                    need = gain + self.tolerance
                     bar = need * per_gain
         return best, position
 
@@ -282,5 +389,7 @@ class MeanCriterion(CellCriterion):
 
 @inline
 def surprise(expected: float, excess: float) -> float:
-    """observed · log(observed / expected)"""
-    return (expected + excess) * math.log1p(excess / expected) if expected > 0 and excess > -expected else 0.0
+    """observed · log(observed / expected), where observed is expected + excess."""
+    if expected > 0 and excess > -expected:
+        return (expected + excess) * math.log1p(excess / expected)
+    return 0.0
