@@ -7,7 +7,7 @@ on it. Where that leaves the question open, the criterion scans the column's his
 
 from typing import Any
 
-from treejit.grow.kernels.cart import CartGrower
+from treejit.grow.kernels.cart import NO_SCORE, CartGrower
 from treejit.grow.kernels.grower import LEFT, RIGHT
 from treejit.grow.kernels.records import NONE, Frame, Node
 from treejit.learners.forest.kernels.lanes import Lanes
@@ -23,7 +23,6 @@ from treejit.runtime.vectors import LANES, highest
 
 DRAWS_AT_ONCE = 256
 RESTING_SHARE = 1 / 8
-NO_FLOOR = -1e300  # A score that every split beats.
 MARKED_COLUMNS = 63  # `Frame.constant` has a bit for each of the first so many.
 MISSING_LEFT = 0  # The branch that the missing rows take.
 MISSING_RIGHT = 1
@@ -58,16 +57,12 @@ class ForestGrower(CartGrower):
         return self.score - self.criterion.tolerance
 
     @inline
-    def has_split(self) -> bool:
-        return self.column < self.job.columns.n_columns
-
-    @inline
     def split(self, frame: Frame, node: Node) -> bool:
         """Draw columns until `max_features` of them vary in this node, and on until one of them can split it."""
         if not self.start_search(frame):
             return False
         if self.score <= 0:  # The penalty on levels picks among columns, but stops no tree.
-            self.score = NO_FLOOR
+            self.score = NO_SCORE
         drawn = self.drawn.resize(self.job.columns.n_columns)
         for column in range(len(drawn)):
             drawn[column] = column
