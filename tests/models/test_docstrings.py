@@ -6,7 +6,6 @@ import re
 import typing
 
 import pytest
-from sklearn.base import is_classifier
 
 import treejit
 from tests.estimators import PUBLIC, make
@@ -60,8 +59,7 @@ def test_tables_and_options_have_real_types(public):
 
 @each([kind for kind in CLASSES if hasattr(kind, "fit")])
 def test_every_attribute_has_its_text(public):
-    X, y = table_for(public, n_rows=60)
-    model = make(public).fit(X, y > 0 if is_classifier(public()) else y)
+    model = make(public).fit(*table_for(public, n_rows=60))
     assert {name for name in vars(model) if re.fullmatch(r"[a-z]\w*_", name)} <= described(public, "Attributes").keys()
     assert [member for member in own_members(public, lambda m: isinstance(m, property)) if not member.__doc__] == []
 
