@@ -33,6 +33,7 @@ myst_heading_anchors = 4
 nb_execution_mode = "off"
 
 default_role = "code"
+smartquotes = False  # Quoted options are code, to be copied.
 autodoc_typehints = "none"  # The docstrings give the types.
 autosummary_generate = False
 numpydoc_show_class_members = False
