@@ -1,4 +1,4 @@
-"""Changes a fitted tree: moves it to new data, forces a split, and regrows below it."""
+"""Changes a flat tree: moves it to new data, grafts subtrees on, and regrows below them."""
 
 from dataclasses import replace
 
@@ -11,7 +11,7 @@ from treejit.data.schema import Schema
 from treejit.data.targets import Target
 from treejit.data.training import TrainingData
 from treejit.edit.monotonic import value_bounds
-from treejit.edit.regrowth import grow_at, tree_below
+from treejit.edit.regrowth import grow_at
 from treejit.grow.growth import Learner, Limits, best_first
 from treejit.grow.pruning import Path, shrunk
 from treejit.primitives.keys import LARGEST, MISSING
@@ -104,6 +104,12 @@ def refilled(tree: Tree, data: TrainingData, flow: Flow, criterion: str, blends:
             missing[nodes[absent]] = tree.default[nodes[absent]]
         flow = router.advance(flow, keys, data.target.weights)
     flow = Flow.joined(arrived)
+    tree = with_levels(replace(tree, missing=missing), np.concatenate(places), np.concatenate(branches))
+    return replace(with_figures(tree, data, flow, criterion), n_samples=n_samples), flow
+
+
+def with_figures(tree: Tree, data: TrainingData, flow: Flow, criterion: str) -> Tree:
+    """The same splits with the statistics of rows that are at its leaves."""
     target = Target(data.target.values[flow.rows], flow.weights(data.target.weights), data.target.classes)
     figures = node_figures(tree, flow.nodes, target)
     value, weight = np.nan_to_num(figures.value), figures.weight
@@ -114,13 +120,15 @@ def refilled(tree: Tree, data: TrainingData, flow: Flow, criterion: str, blends:
         impurity = np.nan_to_num(figures.variance)
     else:
         impurity = (value * (1 - value) if criterion == "gini" else entr(value) / np.log(2)).sum(axis=1)
-    tree = with_levels(replace(tree, missing=missing), np.concatenate(places), np.concatenate(branches))
     impurity, gain = np.maximum(impurity, 0), np.maximum(tree.falls(weight * impurity), 0)
-    return replace(tree, value=value, n_samples=n_samples, weight=weight, impurity=impurity, gain=gain), flow
+    return replace(tree, value=value, n_samples=figures.n_samples, weight=weight, impurity=impurity, gain=gain)
 
 
-def without_empty(tree: Tree) -> Tree:
-    """Drop the branches that no row takes. A split that is left with one gives way to it."""
+def without_empty(tree: Tree) -> tuple[Tree, np.ndarray]:
+    """Drop the branches that no row takes. A split that is left with one gives way to it.
+
+    Also returns the new id of the node that holds each old one's rows, or -1 if it had none.
+    """
     filled = tree.weight > 0
     count, before = tree.over_children(filled).astype(np.int32), offsets(filled)
     heir = np.arange(tree.node_count)  # The node that takes each one's place.
@@ -140,12 +148,16 @@ def without_empty(tree: Tree) -> Tree:
     loose = with_levels(
         replace(tree, missing=missing, n_children=count), places[branches >= 0], branches[branches >= 0]
     )
-    return loose.relinked(before[tree.first_child], count, heir[filled], root=heir[0])
+    new_ids = np.full(tree.node_count, -1)
+    order = loose.order_from(before[tree.first_child], count, heir[filled], root=heir[0])
+    new_ids[order] = np.arange(len(order))
+    return loose.relinked(before[tree.first_child], count, heir[filled], root=heir[0]), new_ids[heir]
 
 
 def regrown(
     tree: Tree,
     node: int,
+    top: Tree,
     flow: Flow,
     learner: Learner,
     limits: Limits,
@@ -153,34 +165,40 @@ def regrown(
     most_leaves: int | None,
     n_threads: int,
 ) -> Tree:
-    """Grow below a node whose children are leaves, and prune to `alpha` and `most_leaves`. Those and `limits` are of
-    the whole tree."""
-    depth_left = None if limits.max_depth is None else limits.max_depth - int(tree.depth[node]) - 1
+    """`top`, the subtree at a node, with its leaves grown, and the new splits pruned to `alpha` and `most_leaves`.
+
+    Those and `limits` are of the whole tree, but for the node's own bounds. `flow` has the rows at `top`'s leaves.
+    """
     n_filled = int(np.count_nonzero(tree.weight[tree.n_children == 0]))
     spare = None if limits.max_leaf_nodes is None else limits.max_leaf_nodes - n_filled
-    if any(left is not None and left <= 0 for left in (depth_left, spare)):
-        return tree
-    children, below = tree.children_of(node), {}
-    flow = flow.take(np.argsort(flow.nodes, kind="stable"))
-    ends = flow.nodes.searchsorted(np.arange(children.start, children.stop + 1))
-    bounds = value_bounds(tree, limits.directions)
-    for branch, child in enumerate(children):
-        own = replace(
+    if spare is not None and spare <= 0:
+        return top
+    bounds = value_bounds(top, limits.directions, limits.bounds)
+    below = {}
+    for leaf, own_flow in flow.by_node().items():
+        depth = int(tree.depth[node] + top.depth[leaf])
+        if limits.max_depth is not None and depth >= limits.max_depth:
+            continue
+        own_limits = replace(
             limits,
-            max_depth=depth_left,
+            max_depth=None if limits.max_depth is None else limits.max_depth - depth,
             max_leaf_nodes=None if spare is None else spare + 1,
-            min_gain=limits.min_gain * tree.weight[0] / tree.weight[child],
-            bounds=tuple(bounds[child]),
+            min_gain=limits.min_gain * tree.weight[0] / top.weight[leaf],
+            bounds=tuple(bounds[leaf]),
         )
-        below[1 + branch] = grow_at(learner, flow.take(np.arange(*ends[branch : branch + 2])), own, n_threads)
-    subtree = grafted(tree_below(tree, node), below)
+        below[leaf] = grow_at(learner, own_flow, own_limits, n_threads)
+    if not below:
+        return top
+    # An endless gain keeps the splits that were there from being pruned.
+    subtree = grafted(replace(top, gain=np.where(top.n_children > 0, np.inf, 0.0)), below)
     if spare is not None:
-        subtree = best_first(subtree, spare + len(children))
-    if alpha or most_leaves:  # An endless gain keeps the forced split itself from being pruned.
-        path = Path(replace(subtree, gain=np.append(np.inf, subtree.gain[1:])))
-        n_splits = int(path.n_kept(alpha * tree.weight[0] / tree.weight[node])) if alpha else len(path.splits)
+        subtree = best_first(subtree, spare + top.n_leaves)
+    if alpha or most_leaves:
+        path = Path(subtree)
+        n_splits = int(path.n_kept(alpha * tree.weight[0] / top.weight[0])) if alpha else len(path.splits)
         if most_leaves:
-            room = max(most_leaves - n_filled, 0) + len(children)
+            room = max(most_leaves - n_filled, 0) + top.n_leaves
             n_splits = min(n_splits, path.n_within(room))
-        subtree = subtree.collapsed(np.isin(np.arange(subtree.node_count), path.splits[n_splits:]))
-    return grafted(tree, {node: subtree})
+        subtree = path.keeping(n_splits)
+    falls = np.maximum(subtree.falls(subtree.weight * subtree.impurity), 0)
+    return replace(subtree, gain=np.where(np.isinf(subtree.gain), falls, subtree.gain))

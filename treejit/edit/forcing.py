@@ -1,35 +1,86 @@
-"""Turns a threshold or a list of categories into a split."""
+"""Turns thresholds or groups of levels into a split.
+
+A flat tree cuts an ordered column in two, so several thresholds become a chain, in which each cut's second branch has
+the next cut. Levels need no chain. Either way, the leaves are the branches, in the order of their ids.
+"""
 
 import math
-from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_list_like
 
 from treejit.data.columns import CategoryColumn, Column, TimeColumn
 from treejit.data.spelling import with_look_alikes
 from treejit.data.values import DURATION, NAIVE, TIME_TYPES, as_level, as_time, is_number
-from treejit.edit.editing import stump
-from treejit.primitives.keys import LARGEST
-from treejit.tree.flat import Tree
+from treejit.edit.editing import grafted, stump
+from treejit.primitives.keys import LARGEST, MISSING
+from treejit.tree.flat import NO_BRANCH, Tree
 
 
-def forced_stump(column: Column, feature: int, n_values: int, threshold: Any, categories: Any) -> Tree:
-    """Values up to the threshold, or in the categories, take the first branch. Missing values have none yet."""
+def forced_split(
+    column: Column, feature: int, n_values: int, threshold: Any, categories: Any, keys: np.ndarray
+) -> Tree:
+    """`keys` are those of the rows to be split. Missing values have no branch yet."""
     if categories is None:
-        cut = _cut(column, threshold)
-    elif not isinstance(column, CategoryColumn):
+        thresholds = list(threshold) if is_list_like(threshold) else [threshold]
+        if not thresholds:
+            raise ValueError("threshold is empty. Give at least one.")
+        return _chain(column, feature, n_values, sorted(_cut(column, own) for own in thresholds))
+    if not isinstance(column, CategoryColumn):
         raise TypeError(f"Column {column.name!r} does not hold categories. Give threshold instead.")
-    else:
-        several = isinstance(categories, Iterable) and not isinstance(categories, str)
-        codes = _codes(column, list(categories) if several else [categories])
-        if not column.ordered:
-            levels = np.arange(column.n_levels)
-            return stump(n_values, levels, ~np.isin(levels, codes), feature=feature, n_children=2)
-        cut = _ordered_cut(column, codes)
-    as_float = math.inf if cut == LARGEST else column.as_floats(np.array([cut]))[0]
-    return stump(n_values, feature=feature, n_children=2, cut=cut, threshold=as_float)
+    groups = _groups(column, categories)
+    branches = np.full(column.n_codes, len(groups))  # The levels that are in no group have a last branch.
+    for branch, codes in enumerate(groups):
+        if taken := [column.levels[code] for code in codes if branches[code] < branch]:
+            raise ValueError(f"categories puts {taken[0]!r} in two branches. List each level once.")
+        branches[codes] = branch
+    has_rest = len(groups) == 1 or bool((branches[keys[keys != MISSING]] == len(groups)).any())
+    n_branches = len(groups) + has_rest
+    if column.ordered:
+        cuts = [_ordered_cut(column, np.flatnonzero(branches <= branch).tolist()) for branch in range(n_branches - 1)]
+        return _chain(column, feature, n_values, cuts)
+    levels = np.flatnonzero(branches < n_branches)
+    return stump(n_values, levels, branches[levels], feature=feature, n_children=n_branches)
+
+
+def with_missing_branch(split: Tree, choice: str | int) -> Tree:
+    """`choice` is "left", "right" or the position of a branch."""
+    last = split.n_leaves - 1
+    branch = {"left": 0, "right": last}[choice] if isinstance(choice, str) else choice
+    if branch > last:
+        raise ValueError(f"missing={choice} names no branch: this split's run from 0 to {last}.")
+    missing = np.full_like(split.missing, NO_BRANCH)
+    node = np.flatnonzero(split.n_children == 0)[branch]
+    while node:
+        parent = split.parent[node]
+        missing[parent] = node - split.first_child[parent]
+        node = parent
+    return replace(split, missing=missing)
+
+
+def _chain(column: Column, feature: int, n_values: int, cuts: list[int]) -> Tree:
+    links = []
+    for cut in cuts:
+        as_float = math.inf if cut == LARGEST else column.as_floats(np.array([cut]))[0]
+        links.append(stump(n_values, feature=feature, n_children=2, cut=cut, threshold=as_float))
+    chain = links[0]
+    for link in links[1:]:
+        chain = grafted(chain, {chain.node_count - 1: link})
+    return chain
+
+
+def _groups(column: CategoryColumn, categories: Any) -> list[list[int]]:
+    """The codes of each branch that is listed: one level, a list of levels, or a list of such lists."""
+    items = list(categories) if is_list_like(categories) else [categories]
+    is_group = [is_list_like(item) and as_level(item) not in column.codes for item in items]
+    if not any(is_group):
+        return [_codes(column, items)]
+    if not all(is_group):
+        raise TypeError("categories mixes levels with lists of them. For several branches, give a list for each.")
+    return [_codes(column, list(item)) for item in items]
 
 
 def _codes(column: CategoryColumn, levels: list[Any]) -> list[int]:
@@ -46,8 +97,8 @@ def _codes(column: CategoryColumn, levels: list[Any]) -> list[int]:
 def _ordered_cut(column: CategoryColumn, codes: list[int]) -> int:
     if not codes or codes[-1] != len(codes) - 1:
         raise ValueError(
-            f"Column {column.name!r} is ordered, so the first branch takes all levels from {column.levels[0]!r} up to "
-            "some level. Give that level as threshold."
+            f"Column {column.name!r} is ordered, so each branch takes the next levels from {column.levels[0]!r} up to "
+            "some level. Give those last levels as threshold."
         )
     return codes[-1]
 

@@ -8,18 +8,22 @@ from treejit.grow.kernels.bounds import narrow_bounds
 from treejit.tree.flat import Tree
 
 
-def value_bounds(tree: Tree, directions: tuple[int, ...]) -> np.ndarray:
+def value_bounds(
+    tree: Tree, directions: tuple[int, ...], of_root: tuple[float, float] = (-np.inf, np.inf)
+) -> np.ndarray:
     """(nodes, 2): the least and the greatest mean, or share of the second class, that each node may have.
 
     A split on a constrained column gives its sides the values below and above a middle. If they are in the wrong
     order, the middle is the split's own value, which both then take.
     """
-    bounds = np.tile([-np.inf, np.inf], (tree.node_count, 1))
+    bounds = np.tile(of_root, (tree.node_count, 1))
     if not directions:
         return bounds
     value = tree.observed[:, -1]
     by_node = np.append(directions, 0)[tree.feature]  # A leaf takes the last.
-    for start, stop in zip(tree.depth_starts[:-2], tree.depth_starts[1:-1], strict=True):
+    starts = tree.depth_starts
+    for start, stop, end in zip(starts, starts[1:], starts[2:], strict=False):
+        bounds[stop:end] = bounds[tree.parent[stop:end]]
         splits = start + np.flatnonzero(tree.n_children[start:stop])
         left = tree.first_child[splits]
         sides = np.column_stack([left, left + 1])

@@ -65,9 +65,9 @@ def _weighed(learner: L, flow: Flow) -> L:
     return learner
 
 
-def _first_split(learner: Learner, flow: Flow, limits: Limits, n_threads: int) -> Tree:
-    """The split that growth takes, before any pruning."""
-    limits = replace(limits, max_depth=1, min_samples_split=2, max_leaf_nodes=None)
+def grow_unpruned(learner: Learner, flow: Flow, limits: Limits, levels: int, n_threads: int) -> Tree:
+    """The first levels that growth gives, before any pruning."""
+    limits = replace(limits, max_depth=levels, min_samples_split=2, max_leaf_nodes=None)
     if isinstance(learner, C45Learner):
         return _weighed(learner, flow).grow_unpruned(limits, n_threads, flow.rows)
     return learner.grow(limits, n_threads, flow.rows)
@@ -81,7 +81,7 @@ def best_of_column(
     learner = make_learner(Features(Schema((features.schema.columns[feature],), True), [stored], features.n_rows))
     penalty = limits.level_penalty if priced else 0.0
     limits = replace(limits, min_gain=0.0, level_penalty=penalty, directions=limits.directions[feature : feature + 1])
-    stump, unknown = _first_split(learner, flow, limits, 1), 0.0
+    stump, unknown = grow_unpruned(learner, flow, limits, 1, n_threads=1), 0.0
     if isinstance(learner, C45Learner) and stump.missing[0] == NO_BRANCH:
         unknown = np.average(keys_of(stored, flow.rows) == MISSING, weights=flow.weights(learner.target.weights))
     return Candidate(
@@ -122,11 +122,11 @@ class _Survey(CartLearner):
 
 
 def ranked_splits(
-    make_learner: LearnerMaker, features: Features, flow: Flow, limits: Limits, n_threads: int
+    learner: Learner, make_learner: LearnerMaker, flow: Flow, limits: Limits, n_threads: int
 ) -> list[Candidate]:
     """The split that the grower takes, and then each other column's, by the grower's measure. Those that do not pay
     for their levels come last."""
-    learner = make_learner(features)
+    features = learner.features
     if isinstance(learner, CartLearner) and learner.bins is not None:
         parts = run_ranges(
             lambda start, stop: _Survey(learner, range(start, stop)).candidates(flow, limits),
@@ -153,6 +153,6 @@ def ranked_splits(
         candidates.sort(key=is_unpaid)
     near_tie = len(candidates) > 1 and candidates[1].gain >= candidates[0].gain * NEAR_TIE
     if by_ratio or near_tie or (limits.level_penalty and learner.n_levels.any()):  # More than the gain decides.
-        winner = _first_split(learner, flow, limits, n_threads).feature[0]
+        winner = grow_unpruned(learner, flow, limits, 1, n_threads).feature[0]
         candidates.sort(key=lambda candidate: candidate.feature != winner)
     return candidates

@@ -1,7 +1,7 @@
 """A model as the SQL and ONNX exporters see it, and the types that its columns and labels have outside Python."""
 
 from collections.abc import Hashable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from treejit.data.spelling import with_look_alikes
 from treejit.data.values import DURATION, EXACT_IN_FLOAT, NAIVE, as_level
 from treejit.tree.ensemble import Ensemble
 from treejit.tree.flat import Tree
+from treejit.tree.segments import Names
 
 Renames = Mapping[Hashable, str] | None
 
@@ -26,6 +27,7 @@ class Portable:
     blends: bool = False  # A missing value with no branch takes them all, as in C4.5. Needs `stops`.
     sums_to_one: bool = True  # False for rules, whose probabilities are the shares of their votes.
     payoffs: np.ndarray | None = None  # With these, the prediction is the greatest of `votes @ payoffs`.
+    segment_names: Names = field(default_factory=dict)  # Of a single tree.
 
     @property
     def ensemble(self) -> Ensemble:

@@ -132,7 +132,8 @@ def best_first(tree: Tree, max_leaves: int) -> Tree:
     becomes_leaf = np.ones(tree.node_count, bool)
     n_leaves = 1
     frontier = [(0.0, 0)]
-    gains = (-tree.gain / (tree.gain.max() or 1)).astype(np.float32).tolist()  # Rounded, so that noise breaks no tie.
+    unit = tree.gain[np.isfinite(tree.gain)].max() or 1  # An edit marks the splits that must stay with endless gains.
+    gains = (-tree.gain / unit).astype(np.float32).tolist()  # Rounded, so that noise breaks no tie.
     while frontier and n_leaves < max_leaves:
         node = heapq.heappop(frontier)[1]
         children = tree.children_of(node)

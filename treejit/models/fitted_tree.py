@@ -1,6 +1,7 @@
 """A fitted single tree: its state, its predictions and its views."""
 
 import copy
+from collections.abc import Hashable, Sequence
 from numbers import Integral
 from typing import Any, Literal, Self
 
@@ -22,6 +23,7 @@ from treejit.models.tree_model import TreeModel
 from treejit.predict.single import Predictor
 from treejit.tree.figures import training_rows
 from treejit.tree.flat import Tree
+from treejit.tree.segments import Names, carried_over, segments_by_node
 from treejit.views.picture.page import Picture
 from treejit.views.text import tree_text
 
@@ -47,6 +49,7 @@ class FittedTree(TreeModel[Predictor]):
     shrinkage_: float
     _cv_table_: dict[str, np.ndarray]
     _most_leaves_: int  # The size that `pruned` gave, which edits keep.
+    _segment_names_: dict[int, str]
 
     @by_partition
     def apply(self, X: TableLike) -> np.ndarray:
@@ -87,6 +90,12 @@ class FittedTree(TreeModel[Predictor]):
         self._require_fit()
         return self.tree_.importances(self.n_features_in_)
 
+    @property
+    def segment_names_(self) -> dict[int, str]:
+        """The names that `with_names` or the editor gave, by node id."""
+        self._require_fit()
+        return dict(vars(self).get("_segment_names_", {}))
+
     def to_text(self, max_depth: int | None = None) -> str:
         """The tree as indented text, with thresholds in full.
 
@@ -113,6 +122,7 @@ class FittedTree(TreeModel[Predictor]):
         *,
         event: Any = None,
         confidence: float = 0.95,
+        profile: Hashable | Sequence[Hashable] = None,
     ) -> pd.DataFrame:
         """The leaves as a table of segments.
 
@@ -129,13 +139,22 @@ class FittedTree(TreeModel[Predictor]):
             more, the one that the leaf predicts.
         confidence : float
             The level of the interval around each hold-out rate or mean.
+        profile : list of column names or None
+            Columns of X, which the model need not know. Each adds its mean in every segment, as `mean_revenue`.
 
         Returns
         -------
         DataFrame
-            A row for each leaf: its `rule`, a `query` for `DataFrame.query`, and its training figures.
+            A row for each leaf: its `rule`, a `query` for `DataFrame.query`, and its training figures. If
+            segments have names, the first column is `segment`.
         """
-        return questions.leaf_rules(self, X, y, sample_weight, event, confidence)
+        rules = questions.leaf_rules(self, X, y, sample_weight, event, confidence)
+        if self.segment_names_:
+            rules.insert(0, "segment", segments_by_node(self.tree_, self.segment_names_)[rules.index])
+        if profile is not None:
+            for name, means in questions.profile_means(self, X, sample_weight, profile).items():
+                rules[f"mean_{name}"] = means[rules.index]
+        return rules
 
     def explain(self, row: Any, *, event: Any = None) -> pd.DataFrame:
         """The conditions that one row met, and how each changed its prediction.
@@ -272,7 +291,11 @@ class FittedTree(TreeModel[Predictor]):
             raise ValueError(f"There is no node {node!r}: this tree's ids run from 0 to {self.tree_.node_count - 1}.")
         return int(node)
 
-    def _with_tree(self, tree: Tree, **changes: Any) -> Self:
+    def _with_tree(self, tree: Tree, names: Names | None = None, **changes: Any) -> Self:
+        """Without `names`, the tree must be this one or a pruned one, and its nodes keep theirs."""
+        if names is None:
+            names = carried_over(self.segment_names_, self.tree_, tree)
+        changes["_segment_names_"] = dict(sorted(names.items())) or None
         model, schema = copy.copy(self), changes.pop("schema_", self.schema_).keeping(tree.features_used.tolist())
         model._set_fit(**self._fit_state() | {"tree_": tree, "schema_": schema} | changes)
         return model
@@ -305,10 +328,19 @@ class FittedTree(TreeModel[Predictor]):
         require([isinstance(part, np.ndarray) for part in vars(self).get("_cv_table_", {}).values()], "attributes")
         most_leaves = vars(self).get("_most_leaves_", 1)
         require(isinstance(most_leaves, int) and most_leaves >= 1, "attributes")
+        for node, name in vars(self).get("_segment_names_", {}).items():
+            require(type(node) is int and 0 <= node < self.tree_.node_count and type(name) is str, "segment names")
 
     def _make_predictor(self) -> Predictor:
         return Predictor(self.tree_, self.schema_, vars(self).get("classes_"), type(self).__name__)
 
     def _portable(self) -> Portable:
         predictor = self._predictor()
-        return Portable(self.tree_, self.schema_, predictor.classes, predictor.ends_early, predictor.blends)
+        return Portable(
+            self.tree_,
+            self.schema_,
+            predictor.classes,
+            predictor.ends_early,
+            predictor.blends,
+            segment_names=self.segment_names_,
+        )

@@ -1,10 +1,11 @@
 """Questions to a fitted tree: its rules, one row's path, and its picture."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_list_like
 
 from treejit.data.events import default_event
 from treejit.data.merging import in_order_of
@@ -12,7 +13,7 @@ from treejit.data.spelling import with_look_alikes
 from treejit.data.tables import Table, read_table
 from treejit.data.targets import Target
 from treejit.data.training import encode_observations
-from treejit.data.values import as_level
+from treejit.data.values import Numbers, as_level, read_values
 from treejit.models.parameters import check_choice, check_integer, check_number
 from treejit.tree.figures import Figures, as_poisson, node_figures, observed_figures
 from treejit.views.explanation import explanation
@@ -36,6 +37,33 @@ def leaf_rules(model: "FittedTree", X: Any, y: Any, sample_weight: Any, event: A
     real = None if unweighted is None else node_figures(model.tree_, leaves, unweighted)
     rules = rule_table(predictor, event_code(model, event), table, held, intervals, real)
     return marked(rules, model._is_weighted() or target.weights is not None)
+
+
+def profile_means(model: "FittedTree", X: Any, sample_weight: Any, profile: Any) -> dict[Hashable, np.ndarray]:
+    """For each of these columns, its mean at every leaf, without its missing values."""
+    table, target = model._read_holdout(X, None, sample_weight)
+    if table is None or target is None:
+        raise TypeError("profile names columns of X. Pass X too.")
+    is_one_name = not is_list_like(profile) or (isinstance(profile, tuple) and profile in table.names)
+    names = [profile] if is_one_name else list(profile)
+    if absent := [name for name in names if name not in table.names]:
+        raise ValueError(f"profile names columns that X lacks: {with_look_alikes(absent, table.names, 'it has')}.")
+    leaves = model.apply(table)
+    weights = np.ones(table.n_rows) if target.weights is None else target.weights
+    means = {}
+    for name in names:
+        values = read_values(table.column(table.names.index(name)), name)
+        if not isinstance(values, Numbers):
+            raise TypeError(
+                f"profile takes means, and column {name!r} does not hold numbers. Convert it, or for the share of a "
+                "level, add a column of True and False."
+            )
+        numbers = values.floats()
+        known = ~np.isnan(numbers) & (weights > 0)
+        totals = np.bincount(leaves[known], weights[known], model.tree_.node_count)
+        sums = np.bincount(leaves[known], weights[known] * numbers[known], model.tree_.node_count)
+        means[name] = sums / np.where(totals > 0, totals, np.nan)
+    return means
 
 
 def explain_row(model: "FittedTree", row: Any, event: Any) -> pd.DataFrame:
@@ -63,19 +91,23 @@ def picture(
     max_nodes: int | None,
     theme: str,
 ) -> Picture:
-    predictor = model._predictor()
+    model._require_fit()
     check_choice("theme", theme, ("auto", "light", "dark"))
     root, max_depth = model._check_node(node), check_integer("max_depth", max_depth, 0, optional=True)
     max_nodes = check_integer("max_nodes", max_nodes, 1, optional=True) or (1_000 if X is None else 400)
+    return Picture(Drawing(scene_of(model, X, y, sample_weight, row, event), root, max_depth, max_nodes, theme))
+
+
+def scene_of(model: "FittedTree", X: Any, y: Any, sample_weight: Any, row: Any = None, event: Any = None) -> Scene:
+    predictor = model._predictor()
     if (X is None and y is not None) or (y is None and sample_weight is not None):
         raise TypeError("A picture takes X alone, X and y, or X, y and sample_weight.")
     data = None
     if X is not None:
         table, target = (read_table(X), None) if y is None else model._read_known(X, y, sample_weight)
         data = Data.of(predictor, table, target, model._without_class_weight(table, y, sample_weight), model._threads())
-    code = event_code(model, event)
-    scene = Scene(predictor, data, None if row is None else model.explain(row), code, model._is_weighted())
-    return Picture(Drawing(scene, root, max_depth, max_nodes, theme))
+    steps = None if row is None else model.explain(row)
+    return Scene(predictor, data, steps, event_code(model, event), model._is_weighted(), model.segment_names_)
 
 
 def _evidence(model: "FittedTree", table: Table, target: Target, leaves: np.ndarray) -> Figures:

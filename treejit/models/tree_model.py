@@ -94,9 +94,9 @@ class TreeModel(Estimator, Generic[P]):
 
         Parameters
         ----------
-        output : "prediction", "leaf", label or None
-            The prediction, which is the default, a single tree's leaf, or the probability of a class. If a class is
-            itself called "leaf" or "prediction", write `("leaf",)` or `("probability", "leaf")`.
+        output : "prediction", "leaf", "segment", label or None
+            The prediction, which is the default, a single tree's leaf or its name, or the probability of a class. If a
+            class is itself called "leaf" or "prediction", write `("leaf",)` or `("probability", "leaf")`.
 
         Returns
         -------

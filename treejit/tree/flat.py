@@ -146,11 +146,15 @@ class Tree:
         """The tree with the marked nodes made leaves."""
         return self.relinked(self.first_child, np.where(becomes_leaf, 0, self.n_children), np.arange(self.node_count))
 
+    def order_from(self, first: np.ndarray, count: np.ndarray, children: np.ndarray, root: Any = 0) -> np.ndarray:
+        """The nodes that `relinked` keeps, in their new order."""
+        order = np.empty(self.node_count, np.int64)
+        return order[: breadth_first(first, count.astype(np.int64), children, np.array(root, ndmin=1), order)]
+
     def relinked(self, first: np.ndarray, count: np.ndarray, children: np.ndarray, root: Any = 0) -> "Tree":
         """The tree in which a node's children are `children[first[node]:][:count[node]]`. This one's nodes may be in
         any order, and several roots give several trees."""
-        order = np.empty(self.node_count, np.int64)
-        order = order[: breadth_first(first, count.astype(np.int64), children, np.array(root, ndmin=1), order)]
+        order = self.order_from(first, count, children, root)
         is_split = count[order] > 0
         arrays = {name: array[order] for name, array in self.arrays().items() if name not in LEVEL_FIELDS}
         for name, blank in LEAF_FIELDS.items():

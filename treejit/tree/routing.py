@@ -8,6 +8,7 @@ from treejit.data.columns import CategoryColumn
 from treejit.data.schema import Schema
 from treejit.primitives.keys import MISSING, UNSEEN, Columns, Stored, keys_at
 from treejit.tree.flat import NO_BRANCH, Tree, spans
+from treejit.tree.segments import lineage
 
 LEAST_FRACTION = 1e-200  # As in growth, a part of a row never rounds to nothing.
 
@@ -30,6 +31,13 @@ class Flow:
 
     def take(self, chosen: np.ndarray) -> "Flow":
         return Flow(self.rows[chosen], self.nodes[chosen], self.fractions[chosen])
+
+    def by_node(self) -> dict[int, "Flow"]:
+        """The rows at each node that has any, in their order here."""
+        counts = np.bincount(self.nodes)
+        narrow = self.nodes.astype(np.min_scalar_type(len(counts)))  # NumPy sorts narrow integers by radix.
+        parts = np.split(np.argsort(narrow, kind="stable"), counts.cumsum()[:-1])
+        return {node: self.take(part) for node, part in enumerate(parts) if len(part)}
 
     def weights(self, by_row: np.ndarray | None) -> np.ndarray:
         return self.fractions if by_row is None else self.fractions * by_row[self.rows]
@@ -90,10 +98,7 @@ class Router:
 
     def reaching(self, node: int, flow: Flow, stored: list[Stored], weights: np.ndarray | None) -> Flow:
         """The part of a flow from the root that arrives at a node."""
-        path = [node]
-        while path[-1]:
-            path.append(int(self.tree.parent[path[-1]]))
-        for stop in reversed(path[:-1]):
+        for stop in lineage(self.tree, node)[1:]:
             flow = self.advance(flow, self.keys(flow, stored), weights)
             flow = flow.take(flow.nodes == stop)
         return flow

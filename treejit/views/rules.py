@@ -1,4 +1,4 @@
-"""The tables of a tree: its leaves with their rules and figures, and the splits that contend at a node."""
+"""The tables of a tree: its leaves with their rules, the splits that contend at a node, and how stable its own are."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -10,9 +10,12 @@ import pandas as pd
 from treejit.data.schema import Schema
 from treejit.data.tables import Table
 from treejit.edit.regrowth import Candidate
+from treejit.edit.stability import Refits
 from treejit.predict.single import Predictor, most_likely
-from treejit.tree.conditions import Condition, branch_conditions
+from treejit.tree.conditions import Branches, Condition, branch_conditions
 from treejit.tree.figures import Figures, training_rows
+from treejit.tree.flat import LEAF, Tree
+from treejit.tree.segments import lineage
 from treejit.views.query import Clause, column_queries, conjunction
 from treejit.views.text import Wording
 
@@ -43,10 +46,26 @@ def leaf_rules(model: Predictor, table: Table | None) -> Iterator[tuple[int, str
         for feature, asked in path.items():
             if not asked.text:
                 asked.text, asked.clause = words(asked.condition), writers[feature].clause(asked.condition)
-        texts = [asked.text for asked in path.values()]
-        rule = " and ".join(f"({t})" if len(texts) > 1 and t.endswith(" or missing") else t for t in texts)
         terms = [term for asked in path.values() for term in asked.clause]
-        yield node, rule or "all rows", conjunction(terms, names[next(iter(path), 0)])
+        yield node, _all_of([asked.text for asked in path.values()]), conjunction(terms, names[next(iter(path), 0)])
+
+
+def node_rule(tree: Tree, schema: Schema, node: int, below: int = 0, most_levels: int | None = None) -> str:
+    """What any node asks of a row, with one condition for each column: from the root, or from an ancestor."""
+    branches, words = Branches(tree, schema), Wording(schema)
+    asked: dict[int, Any] = {}
+    for step in lineage(tree, node)[tree.depth[below] + 1 :]:
+        parent = int(tree.parent[step])
+        feature = int(tree.feature[parent])
+        condition = branches.of(parent)[step - tree.first_child[parent]]
+        asked[feature] = asked[feature] & condition if feature in asked else condition
+    return _all_of([words(condition, most=most_levels) for condition in asked.values()])
+
+
+def _all_of(texts: list[str]) -> str:
+    if len(texts) > 1:
+        texts = [f"({text})" if text.endswith(" or missing") else text for text in texts]
+    return " and ".join(texts) or "all rows"
 
 
 def rule_table(
@@ -103,8 +122,29 @@ def split_table(candidates: list[Candidate], schema: Schema) -> pd.DataFrame:
     rows, words = [], Wording(schema)
     for candidate in candidates:
         stump, column = candidate.stump, schema.columns[candidate.feature]
-        branches = branch_conditions(stump, schema, 0)
-        condition = " | ".join(map(words, branches[:1] if len(branches) == 2 else branches)) or "no split"
+        condition = _split_text(branch_conditions(stump, schema, 0), words)
         sizes = tuple(training_rows(stump)[1:].round(2).tolist())
         rows.append((column.name, condition, candidate.gain, candidate.gain_ratio, sizes))
     return pd.DataFrame(rows, columns=["feature", "condition", "gain", "gain_ratio", "sizes"])
+
+
+def stability_table(tree: Tree, schema: Schema, refits: Refits) -> pd.DataFrame:
+    rows, words, branches = [], Wording(schema), Branches(tree, schema)
+    n_rows = training_rows(tree)
+    for node, winners, is_near in zip(refits.nodes.tolist(), refits.feature, refits.is_near, strict=True):
+        feature = tree.feature[node]
+        rates = np.bincount(winners[winners != LEAF], minlength=len(schema.columns)) / len(winners)
+        others = np.where(np.arange(len(rates)) == feature, 0.0, rates)
+        rival = schema.names[others.argmax()] if others.any() else None
+        condition = _split_text(branches.of(node), words)
+        rows.append(
+            (schema.names[feature], condition, n_rows[node], rates[feature], is_near.mean(), rival, others.max())
+        )
+    columns = ["feature", "condition", "n", "feature_rate", "cut_rate", "rival", "rival_rate"]
+    table = pd.DataFrame(rows, pd.Index(refits.nodes, name="node"), columns, dtype=object)  # Names keep their types.
+    return table.astype({"n": n_rows.dtype, "feature_rate": float, "cut_rate": float, "rival_rate": float})
+
+
+def _split_text(branches: list[Condition], words: Wording) -> str:
+    """The first branch of a two-way split, or all branches of a wider one."""
+    return " | ".join(map(words, branches[:1] if len(branches) == 2 else branches)) or "no split"

@@ -15,15 +15,21 @@ from treejit.export.sql.trees import TreeSql
 from treejit.export.sql.writer import Sql, SqlWriter, call, case, total
 from treejit.predict.single import TIED, most_likely
 from treejit.tree.flat import Tree
+from treejit.tree.segments import segments_by_node
 
-WORDS = ("prediction", "leaf")
+WORDS = ("prediction", "leaf", "segment")
 LARGEST_EXPONENT = 700.0  # PostgreSQL raises an error where EXP overflows or underflows.
 MOST_SUMMED_CLASSES = 500
 
 
 def model_sql(model: Portable, dialect: str, output: Any = None, names: Renames = None) -> str:
-    writer, wanted = SqlWriter(dialect, model.schema, names), read_output(output, model.classes)
+    writer, wanted = (
+        SqlWriter(dialect, model.schema, names),
+        read_output(output, model.classes, bool(model.segment_names)),
+    )
     writer.require_room(model.ensemble.nodes.node_count)
+    if wanted == "segment":
+        return writer.render(_segment(model, writer))
     if wanted == "leaf":
         if not isinstance(model.trees, Tree):
             raise ValueError("output='leaf' is for a single tree: in an ensemble, a row has a leaf in every tree.")
@@ -32,6 +38,15 @@ def model_sql(model: Portable, dialect: str, output: Any = None, names: Renames 
     if isinstance(wanted, int) or model.classes is None:
         return writer.render(Sums(model, writer).result(wanted if isinstance(wanted, int) else 0))
     return writer.render(Sums(_paid(model), writer).label(model.classes))
+
+
+def _segment(model: Portable, writer: SqlWriter) -> Sql:
+    """The name of a row's leaf, or NULL."""
+    if not isinstance(model.trees, Tree) or not model.segment_names:
+        raise ValueError("output='segment' is for a single tree whose segments have names. Give them with with_names.")
+    segments = segments_by_node(model.trees, model.segment_names)
+    tree = TreeSql(writer, model.trees, model.schema, stops=False, blends=False)
+    return tree.choice(lambda node: exp.Null() if segments[node] is None else writer.literal(segments[node], "text"))
 
 
 def _paid(model: Portable) -> Portable:
@@ -43,7 +58,7 @@ def _paid(model: Portable) -> Portable:
     return replace(model, trees=replace(trees, nodes=nodes, base=trees.base @ model.payoffs))
 
 
-def read_output(output: Any, classes: np.ndarray | None) -> str | int:
+def read_output(output: Any, classes: np.ndarray | None, has_segments: bool) -> str | int:
     """One of WORDS, or the position of a class. No label is None or a tuple, so those spellings are never in doubt."""
     labels = [] if classes is None else [as_level(label) for label in classes]
     if output is None:
@@ -53,6 +68,8 @@ def read_output(output: Any, classes: np.ndarray | None) -> str | int:
     if isinstance(output, tuple) and len(output) == 2 and output[0] == "probability":
         output = output[1]
     elif isinstance(output, str) and output in WORDS:
+        if output == "segment" and output in labels and not has_segments:
+            return labels.index(output)
         if output in labels:
             raise ValueError(
                 f"output={output!r} is ambiguous, because a class has that name. Write output=({output!r},) for the "

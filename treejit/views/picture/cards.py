@@ -102,7 +102,7 @@ class Painter:
             lines.append(("data", n_given, given if self.has_target else None))
         if (real := scene.real) is not None:
             lines.append(("raw", *_pooled(card, real.n_samples, real.weight, real.value)))
-        marks, y = self._heading(card)
+        marks, y = self._named(card, *self._heading(card))
         predicted = 0 if scene.scale else int(most_likely(value if card.is_bundle else tree.value[node]))
         for label, n_rows, figure in lines:
             y += 15
@@ -157,6 +157,16 @@ class Painter:
         else:
             lines = wrapped(name, ROOM, 2, 12, bold=True) + wrapped(label, ROOM, 3, 12, bold=True)
         return [text(PAD, 17 + 14 * i, line, INK, 12, bold=True) for i, line in enumerate(lines)], 3 + 14 * len(lines)
+
+    def _named(self, card: Card, heading: list[str], baseline: int) -> tuple[list[str], int]:
+        """The heading, below the segment's name if it has one."""
+        if card.is_bundle or card.node not in self.scene.segment_names:
+            return heading, baseline
+        lines = wrapped(self.scene.segment_names[card.node], ROOM, 3, 12, bold=True)
+        height = 14 * len(lines) + 8
+        marks = [box(1, 1, WIDTH - 2, height - 1, TRACK, 5)]
+        marks += [text(PAD, 15 + 14 * i, line, INK, 12, bold=True) for i, line in enumerate(lines)]
+        return [*marks, f'<g transform="translate(0 {height})">{"".join(heading)}</g>'], baseline + height
 
     def _rows_text(self, n_rows: float) -> str:
         words = count(n_rows) if n_rows < 1e6 else compact(n_rows)
@@ -226,6 +236,8 @@ class Painter:
                 details.append("A missing value is shared among the branches.")
             elif not card.is_bundle and (condition := self._condition(node)).missing and not condition.missing_seen:
                 details.append("A missing value would come here; training had none at this split.")
+        if not card.is_bundle and node in scene.segment_names:
+            details.insert(0, scene.segment_names[node])
         for label, n_rows, value in lines:
             rows = count(n_rows, "weighted row" if scene.weighted and label == "train" else "row")
             details.append(f"{label}: {rows}{'' if value is None else self._summary(value)}")

@@ -1,6 +1,7 @@
 """The whole SVG: a title, the legend, and the cards joined by their branches."""
 
 import math
+from collections.abc import Set
 from functools import cache
 from importlib.resources import files
 
@@ -36,9 +37,17 @@ def theme_rules() -> str:
 
 
 class Drawing:
-    def __init__(self, scene: Scene, root: int, max_depth: int | None, max_nodes: int, theme: str) -> None:
+    def __init__(
+        self,
+        scene: Scene,
+        root: int,
+        max_depth: int | None,
+        max_nodes: int,
+        theme: str,
+        unfolded: Set[int] = frozenset(),
+    ) -> None:
         self.scene, self.root, self.theme = scene, root, theme
-        self.cards = choose_cards(scene.tree, root, scene.path, max_depth, max_nodes)
+        self.cards = choose_cards(scene.tree, root, scene.path, max_depth, max_nodes, unfolded)
         self.faces = Painter(scene, self.cards).faces()
         self.shown, width, height = place_cards(self.cards)
         self.legend_width = min(max(width, NARROWEST), 1100)

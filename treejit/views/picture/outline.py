@@ -1,7 +1,7 @@
 """Which nodes get a card, and where each card goes. The root is on the left."""
 
 import heapq
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -37,8 +37,13 @@ class Card:
         return len(self.nodes) > 1
 
 
-def choose_cards(tree: Tree, root: int, path: Mapping[int, float], max_depth: int | None, max_nodes: int) -> list[Card]:
-    """Parents first: the cards that show at first, and then the heaviest of the rest, up to `max_nodes` in all."""
+def choose_cards(
+    tree: Tree, root: int, path: Mapping[int, float], max_depth: int | None, max_nodes: int, unfolded: Set[int]
+) -> list[Card]:
+    """Parents first: the cards that show at first, and then the heaviest of the rest, up to `max_nodes` in all.
+
+    Cards that hold one of the nodes in `unfolded` are open at any depth.
+    """
     cards = [Card([root])]
 
     def branches(card: Card) -> list[int]:
@@ -54,7 +59,10 @@ def choose_cards(tree: Tree, root: int, path: Mapping[int, float], max_depth: in
 
     n_levels = _opening_depth(tree, root) if max_depth is None else max_depth
     for card in cards:  # The list grows as cards open.
-        if card.is_bundle or not tree.n_children[card.node]:
+        if not unfolded.isdisjoint(card.nodes) and branches(card):
+            card.is_open = True
+            add_children(card)
+        if card.is_open or card.is_bundle or not tree.n_children[card.node]:
             continue
         # The row's path opens too, but a row that C4.5 has divided could reach every node.
         share = path.get(card.node, 0)

@@ -15,6 +15,7 @@ from treejit.predict.single import Predictor, look_up
 from treejit.primitives.keys import MISSING, Columns
 from treejit.tree.figures import Figures, node_figures, training_rows
 from treejit.tree.flat import NO_BRANCH
+from treejit.tree.segments import Names
 from treejit.views.picture.colours import Groups, Scale
 from treejit.views.picture.wording import Terms, compact, percent
 from treejit.views.text import name_text, value_text
@@ -45,7 +46,13 @@ class Data:
 
 class Scene:
     def __init__(
-        self, model: Predictor, data: Data | None, steps: pd.DataFrame | None, event: int | None, weighted: bool
+        self,
+        model: Predictor,
+        data: Data | None,
+        steps: pd.DataFrame | None,
+        event: int | None,
+        weighted: bool,
+        names: Names,
     ) -> None:
         """`steps` is what `explain` gives for the row."""
         self.model, self.tree, self.schema, self.classes = model, model.tree, model.schema, model.classes
@@ -53,6 +60,7 @@ class Scene:
         tree = self.tree
         self.blends = model.blends
         self.weighted = weighted
+        self.segment_names = names
         self.real = None if data is None else data.real
         self.rows = training_rows(tree)
         self.scale = Scale.of(tree, event) if self.classes is None or event is not None else None
