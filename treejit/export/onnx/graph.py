@@ -6,9 +6,10 @@ from itertools import count
 from typing import Any
 
 import numpy as np
-from onnx import TensorProto, helper, numpy_helper
+from onnx import AttributeProto, TensorProto, helper, numpy_helper
 
 INT, DOUBLE, BOOL, TEXT = TensorProto.INT64, TensorProto.DOUBLE, TensorProto.BOOL, TensorProto.STRING
+ML = "ai.onnx.ml"
 MOST_BYTES = 2**31 - 2**27  # Protobuf stops at 2 GiB.
 
 
@@ -18,6 +19,7 @@ class Graph:
         self.constants: list[Any] = []
         self._fresh = (name for number in count() if (name := f"_{number}") not in taken)
         self._n_bytes = 0
+        self.opsets = {"": 18, ML: 3}  # The lowest that serve, so that older runtimes can open the graph.
 
     def __getattr__(self, operator: str) -> Callable[..., str]:
         return partial(self.node, operator)
@@ -32,20 +34,38 @@ class Graph:
         if isinstance(value, str):
             return value
         array = np.asarray(value)
-        self._n_bytes += array.nbytes
-        if self._n_bytes > MOST_BYTES:
-            raise ValueError("An ONNX file holds at most 2 GB, and this model needs more. Use fewer or smaller trees.")
+        self._make_room(array.nbytes)
         self.constants.append(numpy_helper.from_array(array, next(self._fresh)))
         return self.constants[-1].name
+
+    def _make_room(self, n_bytes: int) -> None:
+        self._n_bytes += n_bytes
+        if self._n_bytes > MOST_BYTES:
+            raise ValueError("An ONNX file holds at most 2 GB, and this model needs more. Use fewer or smaller trees.")
+
+    def stacked(self, vectors: Sequence[str]) -> str:
+        """A matrix with these as its rows. Without any, it holds one 0."""
+        return self.Concat(*(self.Unsqueeze(vector, [0]) for vector in vectors or [[0.0]]), axis=0)
+
+    def tree_ensemble(
+        self, table: str, n_targets: int, lists: dict[str, np.ndarray], tensors: dict[str, np.ndarray]
+    ) -> str:
+        """`lists` and `tensors` are the operator's attributes of those two types."""
+        self.opsets[ML] = 5
+        output = self.TreeEnsemble(table, domain=ML, n_targets=n_targets)
+        attributes = [helper.make_attribute(name, numpy_helper.from_array(array)) for name, array in tensors.items()]
+        for name, array in lists.items():  # make_attribute would check each item's type in Python.
+            attributes.append(AttributeProto(name=name, type=AttributeProto.INTS, ints=array.astype(int).tolist()))
+        self._make_room(sum(attribute.ByteSize() for attribute in attributes))
+        self.nodes[-1].attribute.extend(attributes)
+        return output
 
     def take(self, vector: Any, places: str) -> str:
         return self.GatherElements(vector, places)  # Several times quicker than Gather in onnxruntime.
 
     def look_up(self, values: str, table: dict[Any, int], default: int, text: bool = False) -> str:
         keys = {"keys_strings" if text else "keys_int64s": list(table)}
-        return self.LabelEncoder(
-            values, domain="ai.onnx.ml", values_int64s=list(table.values()), default_int64=default, **keys
-        )
+        return self.LabelEncoder(values, domain=ML, values_int64s=list(table.values()), default_int64=default, **keys)
 
     def loop(
         self,

@@ -1,6 +1,7 @@
-"""The whole graph: inputs to keys, keys to the trees' values a block of rows at a time, and values to results."""
+"""The whole graph: inputs to keys, keys to the trees' values, and values to results."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,12 +10,12 @@ from onnx import ModelProto, helper
 from treejit.data.values import as_level
 from treejit.export.onnx.graph import DOUBLE, INT, Graph
 from treejit.export.onnx.inputs import Input, model_inputs
+from treejit.export.onnx.trees import TreeOperator
 from treejit.export.onnx.walk import Walk
 from treejit.export.portable import Portable, Renames, checked_text, common_type
 from treejit.predict.single import TIED
 from treejit.tree.flat import Tree
 
-OPSETS = {"": 18, "ai.onnx.ml": 3}
 CURSORS = 4096  # Walked at a time, so that they stay in cache and memory does not grow with rows times trees.
 MOST_BLENDED = 2**22  # A blended cursor may fork once for each leaf.
 
@@ -25,7 +26,8 @@ Output = tuple[str, int, list[int]]  # A value, its type, and its shape for one 
 def model_onnx(model: Portable, names: Renames = None, missing_text: str = "") -> ModelProto:
     inputs = model_inputs(model.schema, model.ensemble.nodes.features_used.tolist(), names, missing_text)
     graph = Graph({given.name for given in inputs})
-    raw, leaves = _raw_and_leaves(graph, model, inputs)
+    needs_loop = model.stops or model.ensemble.nodes.n_children.max() > 2
+    raw, leaves = (_by_loop if needs_loop else _by_operator)(graph, model, inputs)
     results = _linked(graph, raw, model.ensemble.link)
     if model.classes is None:
         outputs: dict[str, Output] = {"prediction": (graph.Reshape(results, [-1]), DOUBLE, [])}
@@ -57,16 +59,31 @@ def assembled(graph: Graph, inputs: list[Input], outputs: dict[str, Output]) -> 
     given = [helper.make_tensor_value_info(given.name, given.type, [rows], given.meaning) for given in inputs]
     return helper.make_model_gen_version(
         helper.make_graph(graph.nodes, "treejit", given, declared, graph.constants),
-        opset_imports=[helper.make_opsetid(*opset) for opset in OPSETS.items()],
+        opset_imports=[helper.make_opsetid(*opset) for opset in graph.opsets.items()],
         producer_name="treejit",
     )
 
 
-def _raw_and_leaves(graph: Graph, model: Portable, inputs: list[Input]) -> tuple[str, str | None]:
+def _by_operator(graph: Graph, model: Portable, inputs: list[Input]) -> tuple[str, str | None]:
+    """The raw outputs, and a single tree's leaves."""
+    ensemble, nodes = model.ensemble, model.ensemble.nodes
+    operator = TreeOperator(graph, nodes, inputs)
+    if isinstance(model.trees, Tree):
+        leaves = graph.Cast(operator.leaves(nodes), to=INT)
+        return graph.Gather(nodes.value, graph.Reshape(leaves, [-1])), leaves
+    if model.classes is not None and model.sums_to_one and nodes.value.shape[1] == 2:  # One class tells the other.
+        later = operator.raw(replace(ensemble, nodes=replace(nodes, value=nodes.value[:, 1:]), base=ensemble.base[1:]))
+        later = graph.Add(later, ensemble.base[1:])
+        return graph.Concat(graph.Sub(1.0, later), later, axis=1), None
+    return graph.Add(operator.raw(ensemble), ensemble.base), None
+
+
+def _by_loop(graph: Graph, model: Portable, inputs: list[Input]) -> tuple[str, str | None]:
+    """As `_by_operator`, for any trees. Rows go a block at a time."""
     ensemble, nodes, n_outputs = model.ensemble, model.ensemble.nodes, len(model.ensemble.base)
     n_trees, values, has_leaves = len(ensemble), nodes.value * ensemble.scale, isinstance(model.trees, Tree)
     columns = [given.keys(graph, np.unique(nodes.cut[nodes.feature == given.feature])) for given in inputs]
-    table = graph.Concat(*(graph.Unsqueeze(keys, [0]) for keys in columns or [graph.name_of([0.0])]), axis=0)
+    table = graph.stacked(columns)
     keys = graph.Reshape(graph.Transpose(table), [-1])
     walk = Walk(graph, ensemble, inputs, model.stops, model.blends)
 

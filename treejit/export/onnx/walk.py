@@ -1,7 +1,7 @@
 """Sends rows down the trees with ordinary tensor operators.
 
-ONNX's own tree operators have no multiway split, 64-bit integer or blend. Here the trees are tables of states, and a
-loop moves a cursor for each row and tree until none can move. With n nodes, the states are:
+ONNX's own tree operator has no multiway split, and cannot stop at a split or blend. Here the trees are tables of
+states, and a loop moves a cursor for each row and tree until none can move. With n nodes, the states are:
 
     0 .. n     at a node; a leaf leads to itself
     n .. 2n    stopped at a node that has no branch for the row's level      (ID3 and C4.5)
