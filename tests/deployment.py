@@ -123,6 +123,29 @@ def on_customers(learner, n_classes=3):
 
 
 @cache
+def symmetric(depth, gaps):
+    booster = treejit.GradientBoostingRegressor(n_estimators=5, grow_policy="symmetric", max_depth=depth)
+    return booster.set_params(learning_rate=0.5).fit(*customers(600, 0, gaps))
+
+
+@cache
+def symmetric_on_one_kind(kind):
+    """Symmetric trees on one column of the kind and three flags, and rows that hold every value of it."""
+    values, rng = KINDS[kind], np.random.default_rng(0)
+
+    def rows(codes):
+        flags = rng.integers(0, 2, (len(codes), 3))
+        return pd.DataFrame(flags, columns=list("abc")).assign(**{NASTY_NAME: draw(values, codes)})
+
+    codes = rng.choice(range(0, len(values), 2), 200)
+    X = rows(codes)
+    model = treejit.GradientBoostingRegressor(n_estimators=2, grow_policy="symmetric", max_depth=4)
+    model.set_params(categorical_features=[NASTY_NAME] if kind.endswith("codes") else None)
+    model.fit(X, 9 * X.a + 7 * X.b + 5 * X.c + codes // 2 % 3 + 20)
+    return model, rows(np.repeat(range(-1, len(values)), 3))
+
+
+@cache
 def ensemble_case(form):
     """An ensemble of fitted trees, rows, and its results worked out from each tree's own predictions."""
     (X, signal), new = customers(300, 0), customers(100, 1)[0]

@@ -1,13 +1,11 @@
 """SQL, ONNX and SHAP give the numbers of fitted forests and boosting, for every loss and growth policy."""
 
-from contextlib import closing
 from functools import cache
 
 import numpy as np
 import pytest
 from scipy.special import expit, softmax
 
-from tests.databases import Database
 from tests.deployment import classes_of, customers, quietly
 from tests.estimators import answers
 from tests.export.test_onnx import by_hand, run
@@ -40,18 +38,16 @@ def fitted(policy, loss):
     return model.set_params(n_estimators=3, max_depth=4).fit(X, classes_of(signal, loss) if classify else abs(signal))
 
 
-@pytest.mark.parametrize("dialect", ["duckdb", "sqlite", "postgres"])
-def test_sql(policy, loss, dialect):
-    model, database = fitted(policy, loss), Database(dialect)
-    with closing(database.connection):
-        database.load(NEW)
-        found, expected = database.run(model.to_sql(dialect)), quietly(model.predict, NEW)
-        if not hasattr(model, "classes_"):
-            np.testing.assert_allclose(found, expected, rtol=1e-12)
-            return
-        assert found == expected.tolist()
-        shares = [database.run(model.to_sql(dialect, label)) for label in model.classes_]
-        np.testing.assert_allclose(np.transpose(shares), quietly(model.predict_proba, NEW), atol=1e-12)
+def test_sql(policy, loss, database):
+    model = fitted(policy, loss)
+    labels = getattr(model, "classes_", [])
+    database.load(NEW)
+    found, *shares = database.select(*(model.to_sql(database.dialect, output) for output in [None, *labels]))
+    if not shares:
+        np.testing.assert_allclose(found, quietly(model.predict, NEW), rtol=1e-12)
+        return
+    assert found == quietly(model.predict, NEW).tolist()
+    np.testing.assert_allclose(np.transpose(shares), quietly(model.predict_proba, NEW), atol=1e-12)
 
 
 def test_onnx(policy, loss):

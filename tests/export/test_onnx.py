@@ -18,6 +18,7 @@ from tests.deployment import (
     on_customers,
     one_kind,
     quietly,
+    symmetric_on_one_kind,
 )
 from treejit.export.onnx import model_onnx
 
@@ -132,6 +133,31 @@ def test_refusals_and_their_remedies(X, message, remedy):
         model.to_onnx()
     if remedy:
         assert_agrees(model, X.reindex([0, 1, 2]), **remedy)
+
+
+@pytest.mark.parametrize("form", ENSEMBLES)
+def test_only_what_the_tree_operator_cannot_express_has_a_loop(form):
+    operators = {node.op_type for node in model_onnx(ensemble_case(form)[0]).graph.node}
+    assert operators & {"Loop", "TreeEnsemble"} == {"Loop" if form == "blended" else "TreeEnsemble"}
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_boosting_on_every_kind_of_column(kind):
+    model, X = symmetric_on_one_kind(kind)
+    proto = model.to_onnx()
+    np.testing.assert_allclose(run(proto, by_hand(proto, X))["prediction"], quietly(model.predict, X), rtol=1e-12)
+
+
+@pytest.mark.parametrize("n_levels", [3, 28, 70])
+@pytest.mark.parametrize("min_samples_leaf", [1, 8])
+def test_forests_of_many_classes_on_sets_of_levels(n_levels, min_samples_leaf):
+    """onnxruntime wrongly merges neighbouring splits on sets of small numbers, if their leaves differ only in class."""
+    codes = np.random.default_rng(n_levels).integers(-1, n_levels, (900, 3))
+    X = pd.DataFrame({name: pd.Categorical.from_codes(codes[:, i], range(n_levels)) for i, name in enumerate("abc")})
+    model = treejit.RandomForestClassifier(n_estimators=8, min_samples_leaf=min_samples_leaf)
+    model.fit(X[:600], (codes[:600, 0] + codes[:600, 1] % 2) % 5)
+    found = run(model.to_onnx(), quietly(model.onnx_inputs, X))
+    np.testing.assert_allclose(found["probabilities"], quietly(model.predict_proba, X), atol=1e-14)
 
 
 def test_needs_a_fit():

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import treejit
-from tests.databases import Database, connect
+from tests.databases import Database
 from tests.deployment import (
     ENSEMBLES,
     KINDS,
@@ -20,31 +20,25 @@ from tests.deployment import (
     on_customers,
     one_kind,
     quietly,
+    symmetric,
+    symmetric_on_one_kind,
 )
 from treejit.data.schema import Schema
 from treejit.export.sql import SqlWriter, all_of, model_sql
 from treejit.tree.conditions import branch_conditions
 
 
-@pytest.fixture(scope="module", params=["duckdb", "sqlite", "postgres"])
-def database(request):
-    database = Database(request.param)
-    yield database
-    database.connection.close()
-
-
 def assert_agrees(database, model, X, types=None, **options):
+    X = database.storable(X)
     database.load(X.rename(columns=options.get("names", {})), types)
-
-    def run(output):
-        return database.run(model.to_sql(database.dialect, output, **options))
-
-    assert run("leaf") == quietly(model.apply, X).tolist()
-    if not hasattr(model, "classes_"):
-        np.testing.assert_allclose(run("prediction"), quietly(model.predict, X), rtol=1e-15)
+    outputs = ["leaf", "prediction", *getattr(model, "classes_", [])[-1:]]
+    leaves, predictions, *shares = database.select(*(model.to_sql(database.dialect, own, **options) for own in outputs))
+    assert leaves == quietly(model.apply, X).tolist()
+    if not shares:
+        np.testing.assert_allclose(predictions, quietly(model.predict, X), rtol=1e-15)
         return
-    assert run("prediction") == quietly(model.predict, X).tolist()
-    np.testing.assert_allclose(run(model.classes_[-1]), quietly(model.predict_proba, X)[:, -1], atol=1e-14, rtol=0)
+    assert predictions == quietly(model.predict, X).tolist()
+    np.testing.assert_allclose(shares[0], quietly(model.predict_proba, X)[:, -1], atol=1e-14, rtol=0)
 
 
 @pytest.mark.parametrize("learner", LEARNERS)
@@ -81,6 +75,41 @@ def test_ensembles(database, form):
         model_sql(model, database.dialect, "leaf")
 
 
+@pytest.mark.parametrize("gaps", [0, 0.1])
+@pytest.mark.parametrize("depth", [3, 6, 8])
+def test_symmetric_trees(database, depth, gaps):
+    """Without gaps in training, the nodes of one level send missing values different ways."""
+    model, X = symmetric(depth, gaps), customers(150, 1, gaps=0.2)[0]
+    database.load(X)
+    np.testing.assert_allclose(database.run(model.to_sql(database.dialect)), quietly(model.predict, X), rtol=1e-12)
+
+
+@pytest.mark.parametrize("gaps", [0, 0.1])
+def test_a_symmetric_tree_writes_each_test_once(gaps):
+    assert symmetric(6, gaps).to_sql("postgres").count("CASE") <= 6 * len(symmetric(6, gaps).estimators_)
+
+
+@pytest.mark.parametrize("kind", [kind for kind in KINDS if kind != "durations"])
+def test_a_lookup_on_every_kind_of_column(database, kind):
+    model, X = symmetric_on_one_kind(kind)
+    X = database.storable(X)
+    sql = model.to_sql(database.dialect)
+    assert " & " in sql
+    database.load(X)
+    np.testing.assert_allclose(database.run(sql), quietly(model.predict, X), rtol=1e-12)
+
+
+def test_levels_that_a_collation_or_a_preprocessor_would_confuse(database):
+    levels = ["a", "A", "a ", "á", "ss", "ß", "😀", "😁", "", " ", "${spark.master}", "\\${x}", "a\\\nb", "a\\nb", "{}"]
+    X = pd.DataFrame({"x": pd.Categorical(levels)})
+    assert_agrees(database, treejit.ID3Classifier().fit(X, [f"{i}:{level}" for i, level in enumerate(levels)]), X)
+
+
+def test_infinite_levels(database):
+    X = pd.DataFrame({"x": [-np.inf, 0.5, 1.5, np.inf]})
+    assert_agrees(database, treejit.CARTClassifier(categorical_features=["x"]).fit(X, range(4)), X)
+
+
 @pytest.mark.parametrize("shape", LARGE)
 def test_deep_and_full_trees(database, shape):
     model, X = LARGE[shape]()
@@ -108,7 +137,7 @@ def test_thresholds_of_any_size_are_read_to_the_last_bit(database):
     cuts = np.append(cuts, [0.002877, 0.005754, 0.011227, 0.022454, 5e-324, 1e23])
     writer = SqlWriter(database.dialect, Schema((), True))
     numbers = ", ".join(writer.render(writer.number(cut)) for cut in cuts)
-    assert list(database.connection.execute(f"SELECT {numbers}").fetchone()) == cuts.tolist()
+    assert list(database.rows(f"SELECT {numbers}")[0]) == cuts.tolist()
 
 
 def test_thresholds_are_written_without_noise():
@@ -126,9 +155,9 @@ def test_other_column_types(database, kind, stored):
 def test_nanoseconds(database):
     X = pd.DataFrame({"t": START + pd.to_timedelta(np.arange(995, 1006), "ns")})
     model = treejit.CARTClassifier().fit(X[::2], [0, 1] * 3)
-    if database.dialect == "postgres":
+    if database.dialect not in ("duckdb", "sqlite"):
         with pytest.raises(ValueError, match="to the microsecond"):
-            model.to_sql("postgres")
+            model.to_sql(database.dialect)
     else:
         assert_agrees(database, model, X, types={"t": "TIMESTAMP_NS"})
         assert_agrees(
@@ -157,7 +186,12 @@ def test_names_that_an_engine_confuses(database):
         model.to_sql(database.dialect)
     assert_agrees(database, model, X, names={second: "other"})
     X.columns = ["age", "Age"] if database.dialect == "postgres" else ["é", "É"]
-    assert_agrees(database, treejit.CARTRegressor().fit(X, [0, 1, 2, 3]), X)
+    model = treejit.CARTRegressor().fit(X, [0, 1, 2, 3])
+    if database.dialect in ("mysql", "spark"):
+        with pytest.raises(ValueError, match="cannot tell column"):
+            model.to_sql(database.dialect)
+    else:
+        assert_agrees(database, model, X)
 
 
 def test_names_that_are_not_text(database):
@@ -214,9 +248,9 @@ def test_merged_conditions_select_each_leaf(database, learner):
             paths[child] = paths[node] | {new.column.name: old & new if old else new}
     database.load(X)
     leaves = quietly(model.apply, X)
-    for leaf in np.flatnonzero(tree.n_children == 0):
-        rule = writer.render(all_of([writer.condition(condition) for condition in paths[leaf].values()]))
-        assert database.run(f"({rule}) IS TRUE") == (leaves == leaf).tolist()
+    ends = np.flatnonzero(tree.n_children == 0)
+    rules = [writer.render(all_of([writer.condition(condition) for condition in paths[end].values()])) for end in ends]
+    assert database.select(*(f"({rule}) IS TRUE" for rule in rules)) == (leaves == ends[:, None]).tolist()
 
 
 @pytest.mark.parametrize(
@@ -237,7 +271,7 @@ def test_refusals(X, options, message):
 
 
 def test_size_limit(monkeypatch):
-    monkeypatch.setattr("treejit.export.sql.writer.MOST_VALUES", 50)
+    monkeypatch.setattr("treejit.export.sql.dialects.Dialect.most_values", 50)
     with pytest.raises(ValueError, match="more than 50 thresholds"):
         on_customers("cart").to_sql()
 
@@ -269,12 +303,12 @@ def test_duckdb_keeps_the_order_of_rows(model, n_classes):
 
 @pytest.mark.parametrize("declared", [None, ["at"]], ids=["ordered", "categories"])
 def test_times_of_day(database, declared):
-    if database.dialect == "sqlite":
-        pytest.skip("SQLite has no such type")
+    if database.dialect in ("sqlite", "spark"):
+        pytest.skip("The engine has no such type")
     times = [pd.Timestamp(0) + pd.Timedelta(microseconds=step * 7_000_000_001) for step in range(12)]
     X = pd.DataFrame({"at": [*(time.time() for time in times), None]})
     model = treejit.CARTClassifier(max_depth=12, categorical_features=declared).fit(X, np.arange(13) % 2)
-    assert_agrees(database, model, X, {"at": "TIME"})
+    assert_agrees(database, model, X, {"at": "TIME(6)" if database.dialect == "mysql" else "TIME"})
 
 
 @pytest.mark.parametrize(
@@ -289,6 +323,6 @@ def test_sqlite_reads_every_form_of_offset(text):
     time = pd.to_datetime(text.replace(",", ".").upper(), utc=True).as_unit("ns")
     X = pd.DataFrame({"at": [time - pd.Timedelta(1), time, time + pd.Timedelta(1), pd.NaT]})
     query = f"SELECT {treejit.CARTClassifier().fit(X, range(4)).to_sql('sqlite')} FROM (SELECT ? AS at)"
-    with closing(connect("sqlite")) as connection:
+    with closing(Database("sqlite").connection) as connection:
         assert connection.execute(query, [text]).fetchall() == [(1,)]
         assert connection.execute(query, ["soon"]).fetchall() == [(3,)]

@@ -14,7 +14,6 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
 import treejit
-from tests.databases import Database
 from tests.deployment import KINDS, NASTY_NAME, customers, draw, quietly
 from tests.export.test_onnx import by_hand, run
 from tests.risk.test_binner import LOANS, counted
@@ -171,13 +170,6 @@ def test_a_bad_scale_is_refused(parameter):
         Scorecard(**parameter).fit(*LOANS)
 
 
-@pytest.fixture(scope="module", params=["duckdb", "sqlite", "postgres"])
-def database(request):
-    database = Database(request.param)
-    yield database
-    database.connection.close()
-
-
 @pytest.mark.parametrize("event", ["bad", "good"])
 def test_sql_gives_the_same_scores(database, event):
     card, X = fitted(event=event), customers(300, 1, gaps=0.2)[0]
@@ -189,6 +181,14 @@ def test_sql_gives_the_same_scores(database, event):
         np.testing.assert_allclose(database.run(card.to_sql(database.dialect, output)), expected, rtol=1e-13)
     with pytest.raises(ValueError, match="output must be 'points'"):
         card.to_sql(output="leaf")
+
+
+@pytest.mark.parametrize("output", ["woe", "bin"])
+def test_a_binner_in_sql_gives_what_transform_does(database, output):
+    binner, X = fitted(WOEBinner), customers(300, 1, gaps=0.2)[0]
+    database.load(X.rename(columns={"income": "net"}))
+    found = database.select(binner.to_sql(database.dialect, output, names={"income": "net"}))
+    assert found == quietly(lambda X: binner.transform(X, output), X).T.tolist()
 
 
 def one_kind(kind, special=2):
@@ -282,6 +282,7 @@ def test_sql_for_every_kind_of_column(database, kind, tmp_path):
     if (kind, database.dialect) == ("durations", "sqlite"):
         pytest.skip("SQLite has no durations")
     card, X = one_kind(kind)
+    X = database.storable(X)
     database.load(X)
     card.save(tmp_path / "card")
     expected = quietly(card.points, X).tolist()

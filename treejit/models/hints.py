@@ -38,3 +38,4 @@ Monotonic: TypeAlias = Mapping[Any, int] | ColumnLike | None
 Observations: TypeAlias = Literal["auto", "rows", "counts", "distinct"]
 Seed: TypeAlias = int | np.random.RandomState | None
 Trend: TypeAlias = Literal["auto", "ascending", "descending", "monotonic", "peak", "valley"] | None
+SqlDialect: TypeAlias = Literal["duckdb", "sqlite", "postgres", "mysql", "spark", "snowflake", "bigquery", "tsql"]

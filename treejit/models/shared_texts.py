@@ -63,7 +63,7 @@ column : str or other column name
     One of the columns of training.
 names : dict or None
     New names, by the model's own, for the columns that are called otherwise in the database or the ONNX inputs.
-dialect : {"duckdb", "sqlite", "postgres"}
+dialect : {"duckdb", "sqlite", "postgres", "mysql", "spark", "snowflake", "bigquery", "tsql"}
     The database that will run the SQL.
 missing_text : str
     What stands for a missing value in a text input.

@@ -1,7 +1,7 @@
 """What every model that is made of trees can do: predict, give SHAP values, and leave Python."""
 
 from collections.abc import Mapping
-from typing import Any, Generic, Literal, TypeVar
+from typing import Any, Generic, TypeVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -11,7 +11,7 @@ from treejit.export.checks import require
 from treejit.export.portable import Portable, Renames
 from treejit.extras import import_extra
 from treejit.models.base import Estimator
-from treejit.models.hints import TableLike
+from treejit.models.hints import SqlDialect, TableLike
 from treejit.models.parameters import check_integer
 from treejit.predict.shap import Explainer
 from treejit.tree.ensemble import Ensemble
@@ -87,9 +87,7 @@ class TreeModel(Estimator, Generic[P]):
         importances, most = self.feature_importances_, check_integer("max_features", max_features, 1, optional=True)
         return plot_importances([name_text(c, self.schema_) for c in self.schema_.columns], importances, most, ax)
 
-    def to_sql(
-        self, dialect: Literal["duckdb", "sqlite", "postgres"] = "duckdb", output: Any = None, *, names: Renames = None
-    ) -> str:
+    def to_sql(self, dialect: SqlDialect = "duckdb", output: Any = None, *, names: Renames = None) -> str:
         """One SQL expression over the model's columns, for use as in `SELECT <expression> FROM rows`.
 
         Parameters

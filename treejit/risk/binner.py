@@ -8,6 +8,8 @@ from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 
 from treejit.data.tables import is_dask
 from treejit.distributed.lazy import by_partition
+from treejit.export.portable import Renames
+from treejit.extras import import_extra
 from treejit.models.docstrings import documented
 from treejit.models.hints import (
     CategoricalFeatures,
@@ -15,6 +17,7 @@ from treejit.models.hints import (
     ColumnLike,
     Observations,
     Seed,
+    SqlDialect,
     TableLike,
     Trend,
 )
@@ -95,9 +98,45 @@ class WOEBinner(OneToOneFeatureMixin, TransformerMixin, BinnedEstimator):
         rows = self._bin(X, features)
         result = np.empty((rows.n_rows, len(features)), np.float64 if output == "woe" else object, order="F")
         for i in features:
-            by_bin = self._bins_[i]["woe"] if output == "woe" else rows.binnings[i].labels(self._name(i))
-            result[:, i] = rows.look_up(i, by_bin)
+            result[:, i] = rows.look_up(i, self._by_bin(i, output))
         return result
+
+    def to_sql(
+        self, dialect: SqlDialect = "duckdb", output: Literal["woe", "bin"] = "woe", *, names: Renames = None
+    ) -> str:
+        """`transform` as SQL, for use as in `SELECT <columns> FROM rows`.
+
+        Parameters
+        ----------
+        output : {"woe", "bin"}
+            Each value's WOE, or its bin's label.
+
+        Returns
+        -------
+        str
+            An `<expression> AS <name>` for each column, in the order of training, with commas between them.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> from treejit import WOEBinner
+        >>> binner = WOEBinner().fit(pd.DataFrame({"age": [20, 30, 40, 50]}), [1, 1, 0, 0])
+        >>> query = f"SELECT {binner.to_sql('postgres')} FROM applications"
+        """
+        check_choice("output", output, ("woe", "bin"))
+        self._require_fit()
+        if output == "woe":
+            self._require_event()
+        import_extra("sqlglot", "sql", "to_sql")
+        from treejit.risk.sql import binner_sql
+
+        columns = [(self._evidence(i).binning, self._by_bin(i, output)) for i in range(self.n_features_in_)]
+        return binner_sql(self.schema_, columns, dialect, names)
+
+    def _by_bin(self, feature: int, output: str) -> np.ndarray:
+        if output == "woe":
+            return self._bins_[feature]["woe"]
+        return self._evidence(feature).binning.labels(self._name(feature))
 
 
 @documented

@@ -16,7 +16,16 @@ from treejit.export.checks import require
 from treejit.export.portable import Renames
 from treejit.extras import import_extra
 from treejit.models.base import Classifier
-from treejit.models.hints import CategoricalFeatures, ClassWeight, ColumnLike, Observations, Seed, TableLike, Trend
+from treejit.models.hints import (
+    CategoricalFeatures,
+    ClassWeight,
+    ColumnLike,
+    Observations,
+    Seed,
+    SqlDialect,
+    TableLike,
+    Trend,
+)
 from treejit.models.parameters import check_flag, check_integer, check_number
 from treejit.risk.base import BinnedEstimator
 from treejit.risk.card import Card
@@ -301,7 +310,7 @@ class Scorecard(Classifier, BinnedEstimator):
 
     def to_sql(
         self,
-        dialect: Literal["duckdb", "sqlite", "postgres"] = "duckdb",
+        dialect: SqlDialect = "duckdb",
         output: Any = "points",
         *,
         names: Renames = None,

@@ -1,8 +1,7 @@
 """From the trees' values to what was asked for: a leaf, a mean, a probability or a class."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from itertools import count
 from typing import Any
 
 import numpy as np
@@ -11,8 +10,10 @@ from sqlglot import exp
 from treejit.data.spelling import with_look_alikes
 from treejit.data.values import as_level
 from treejit.export.portable import Portable, Renames
+from treejit.export.sql.dialects.base import Formula
+from treejit.export.sql.syntax import Sql, call, case, total
 from treejit.export.sql.trees import TreeSql
-from treejit.export.sql.writer import Sql, SqlWriter, call, case, total
+from treejit.export.sql.writer import SqlWriter
 from treejit.predict.single import TIED, most_likely
 from treejit.tree.flat import Tree
 from treejit.tree.segments import segments_by_node
@@ -20,14 +21,17 @@ from treejit.tree.segments import segments_by_node
 WORDS = ("prediction", "leaf", "segment")
 LARGEST_EXPONENT = 700.0  # PostgreSQL raises an error where EXP overflows or underflows.
 MOST_SUMMED_CLASSES = 500
+MOST_NODES = 2_000_000
 
 
 def model_sql(model: Portable, dialect: str, output: Any = None, names: Renames = None) -> str:
-    writer, wanted = (
-        SqlWriter(dialect, model.schema, names),
-        read_output(output, model.classes, bool(model.segment_names)),
-    )
-    writer.require_room(model.ensemble.nodes.node_count)
+    writer = SqlWriter(dialect, model.schema, names)
+    wanted = read_output(output, model.classes, bool(model.segment_names))
+    n_nodes = model.ensemble.nodes.node_count
+    if n_nodes > MOST_NODES:
+        raise ValueError(
+            f"The model has {n_nodes:,} nodes, and SQL's limit is {MOST_NODES:,}. Use a smaller model, or to_onnx."
+        )
     if wanted == "segment":
         return writer.render(_segment(model, writer))
     if wanted == "leaf":
@@ -100,6 +104,9 @@ class Sums:
         self.model, self.writer, self.ensemble = model, writer, model.ensemble
         self.trees = [TreeSql(writer, tree, model.schema, model.stops, model.blends) for tree in self.ensemble]
         self.n_outputs = len(self.ensemble.base)
+        if len(self.trees) > 1:
+            for tree in self.trees:
+                tree.use_lookups()
 
     def raw(self, weights: dict[int, float]) -> Sql:
         """A weighted sum of the raw outputs, which holds each tree once at most."""
@@ -131,7 +138,7 @@ class Sums:
         def softmax(raws: Sequence[Sql]) -> Sql:
             return _one_over(writer, [_exp(writer, exp.Sub(this=raw, expression=raws[output])) for raw in raws])
 
-        return self._with_raws(softmax)
+        return self._with_raws(softmax, "number")
 
     def label(self, classes: np.ndarray) -> Sql:
         """The first class whose figure is within TIED of the greatest."""
@@ -153,26 +160,14 @@ class Sums:
             ]
             return case(list(zip(tests, labels, strict=False)), labels[-1])
 
-        return self._with_raws(first_greatest)
+        return self._with_raws(first_greatest, writer.label_type(classes))
 
-    def _with_raws(self, formula: Callable[[Sequence[Sql]], Sql]) -> Sql:
-        """Names each raw output, in a list comprehension or a subquery, so that the formula can use it many times."""
+    def _with_raws(self, formula: Formula, kind: str) -> Sql:
+        """The formula of the raw outputs, which may use each many times. Its result is of the given kind."""
         if self.n_outputs > MOST_SUMMED_CLASSES:
             raise ValueError(
                 f"This SQL must compare the sums of {self.n_outputs:,} classes, and the limit is "
                 f"{MOST_SUMMED_CLASSES}. Group the classes, or use to_onnx."
             )
         raws = [self.raw({output: 1}) for output in range(self.n_outputs)]
-        if self.writer.dialect == "duckdb":  # Some versions take exponential time to plan the subquery.
-            taken = {name.lower() for name in self.writer.names.values()}
-            scores = exp.column(next(name for number in count() if (name := f"scores_{number}") not in taken))
-            body = formula([call("LIST_EXTRACT", scores, place + 1) for place in range(len(raws))])
-            once = exp.Array(expressions=[exp.Array(expressions=raws)])
-            results = exp.Array(expressions=[exp.Comprehension(this=body, expression=scores, iterator=once)])
-            return call("LIST_EXTRACT", results, 1)
-        aliases = [f"score_{output}" for output in range(len(raws))]
-        inner = exp.Select(expressions=[exp.alias_(*pair, copy=False) for pair in zip(raws, aliases, strict=True)])
-        if self.writer.dialect == "postgres":  # Or the planner pastes each sum in wherever it is named.
-            inner = inner.offset(0, copy=False)
-        outer = exp.Select(expressions=[formula([exp.column(alias) for alias in aliases])])
-        return outer.from_(inner.subquery("scores", copy=False), copy=False).subquery(copy=False)
+        return self.writer.let(raws, formula, kind)

@@ -1,6 +1,6 @@
 """One tree as an expression whose nesting is bounded, however deep the tree is.
 
-SQLite before 3.46 gives up at about 15 nested CASEs, and the other engines at some hundreds.
+SQL Server gives up at 10 nested CASEs, SQLite before 3.46 at about 15, and the other engines at some hundreds.
 """
 
 from collections.abc import Callable, Hashable
@@ -10,12 +10,13 @@ import numpy as np
 
 from treejit.data.columns import CategoryColumn
 from treejit.data.schema import Schema
-from treejit.export.sql.writer import Sql, SqlWriter, all_of, case, product
+from treejit.export.sql.lookup import MOST_LEAVES, Lookup
+from treejit.export.sql.syntax import Sql, all_of, case, product
+from treejit.export.sql.writer import SqlWriter
 from treejit.tree.conditions import Condition, LevelSet, all_but, branch_conditions, has_other, levels_by_branch
 from treejit.tree.flat import NO_BRANCH, Tree
 
 MOST_NESTED = 7
-BLEND_TIERS = {"duckdb": 6, "sqlite": 3, "postgres": 3}  # More of them make the SQL shorter, and nest it deeper.
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,20 @@ class TreeSql:
         self.sizes, parents = [1] * tree.node_count, tree.parent.tolist()
         for node in range(tree.node_count - 1, 0, -1):
             self.sizes[parents[node]] += self.sizes[node]
+        self.lookups: dict[int, Lookup] = {}  # By root: the subtrees that are written as a table, and so as one end.
+
+    def use_lookups(self) -> None:
+        """For the members of an ensemble, where size counts for more than being easy to read."""
+        if self.stops or self.tree.n_children.max() > 2:
+            return
+        sizes = np.array(self.sizes)
+        fits = sizes < 2 * MOST_LEAVES
+        is_top = np.append(True, ~fits[self.tree.parent[1:]])
+        for root in np.flatnonzero(fits & is_top & (sizes > 1)).tolist():
+            lookup = Lookup(self.tree, self.schema, root)
+            if lookup.pays:
+                self.lookups[root] = lookup
+                self.sizes[root] = 1
 
     def routes(self, node: int) -> list[Route]:
         """Every value meets just one of their conditions, unless it is missing and the split blends."""
@@ -98,8 +113,13 @@ class TreeSql:
     def value(self, values: np.ndarray) -> Sql:
         """A row's share of each node at which it ends, times that node's figure."""
         if not self.blends or self.tree.node_count == 1:
-            return self.choice(lambda node: self.writer.number(values[node], exact=False))
-        return self._blend(0, values, BLEND_TIERS[self.writer.dialect])
+            return self.choice(lambda node: self._end(node, values))
+        return self._blend(0, values, self.writer.dialect.blend_tiers)
+
+    def _end(self, node: int, values: np.ndarray) -> Sql:
+        if node in self.lookups:
+            return self.lookups[node].value(self.writer, values)
+        return self.writer.number(values[node], exact=False)
 
     def _blend(self, root: int, values: np.ndarray, tiers: int) -> Sql:
         """A sum over subtrees that are small enough for the next tier. A row evaluates only those that it enters."""
