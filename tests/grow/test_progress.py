@@ -21,7 +21,7 @@ from treejit.learners.boosting import run as boosting
 from treejit.learners.forest import growth as forest
 from treejit.grow import progress
 
-boosting.CELLS_PER_CALL = forest.BYTES_PER_BATCH = 1
+boosting.VALUES_PER_CALL = forest.BYTES_PER_BATCH = 1
 X = np.random.default_rng(0).normal(size=(200, 2))
 for progress.QUIET_SECONDS in (float("inf"), -1):
     treejit.GradientBoostingRegressor(n_estimators=7).fit(X, X[:, 0])

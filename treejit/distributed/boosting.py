@@ -139,7 +139,7 @@ class SpreadBoosting:
                 trees += [self._grow(states, output, seed) for output in range(n_outputs)]
                 progress.advance(1)
         nodes = Ensemble.of(trees, side.start.base).nodes
-        return result_of(nodes, curve, self.totals / side.weight_unit, side.loss, side.start)
+        return result_of(nodes, self.table.schema, settings, side.start, curve, curve, self.totals / side.weight_unit)
 
     def _grow(self, states: list[Any], output: int, seed: int) -> Tree:
         """Replays the growth of a tree, and sums the histograms that it lacked, until it lacks none."""

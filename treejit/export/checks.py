@@ -43,7 +43,6 @@ def check_column(column: Column) -> None:
     elif isinstance(column, CategoryColumn):
         require(isinstance(column.levels, tuple) and len(column.codes) == len(column.levels), "levels")
         require(type(column.ordered) is bool and type(column.has_other) is bool, "levels")
-        require(not (column.ordered and column.has_other), "levels")
 
 
 def check_schema(schema: Any) -> None:

@@ -1,6 +1,6 @@
 """Gradient boosting."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import fields
 from typing import Any, Literal, Self
 
@@ -13,15 +13,19 @@ from treejit.data.training import TrainingData, read_known_target
 from treejit.distributed.boosting import boost_table
 from treejit.distributed.lazy import by_partition
 from treejit.export.checks import require
-from treejit.learners.boosting.fit import fit_plain, held_rows
+from treejit.learners.boosting.auto.fit import fit_auto, lone_settings
+from treejit.learners.boosting.fit import fit_plain
+from treejit.learners.boosting.holdout import held_rows
 from treejit.learners.boosting.losses import REGRESSION_LOSSES
 from treejit.learners.boosting.losses.base import Loss
 from treejit.learners.boosting.losses.classes import log_loss
 from treejit.learners.boosting.result import Boosted
-from treejit.learners.boosting.settings import POLICIES, Settings
 from treejit.learners.boosting.table import BinnedTable
+from treejit.learners.boosting.watching import Callback, Watcher
 from treejit.models import class_limits
 from treejit.models.base import Regressor
+from treejit.models.boosting_plan import members_table, read_groups, read_plan
+from treejit.models.boosting_scorer import make_scorer
 from treejit.models.fitted_ensemble import EnsembleClassifier, FittedEnsemble
 from treejit.models.hints import (
     CategoricalFeatures,
@@ -35,21 +39,13 @@ from treejit.models.hints import (
 )
 from treejit.models.parameters import (
     check_choice,
-    check_directions,
-    check_features,
-    check_flag,
-    check_integer,
     check_number,
-    check_rows,
-    draw_seed,
     warn_if_given,
 )
 from treejit.predict.members import stages
 from treejit.predict.single import most_likely
 
-USUAL_DEPTH = 6
-USUAL_LEAVES = 31
-DEEPEST_SYMMETRIC = 12  # Such a tree has 2**depth leaves, whatever the data.
+Auto = Literal["auto"]
 
 
 class Boosting(FittedEnsemble):
@@ -57,54 +53,74 @@ class Boosting(FittedEnsemble):
 
     Parameters
     ----------
-    n_estimators : int
-        The most rounds. A round adds one tree or, with more than two classes, one for each class.
-    learning_rate : float
-        The share of each tree's step that is taken.
-    grow_policy : {"depthwise", "leafwise", "symmetric"}
-        Split level by level, split the best leaf first, or give all leaves of a level the same split.
+    n_estimators : "auto" or int
+        "auto" chooses the rounds, and every other setting that is left alone, on held-out rows. An integer gives one
+        plain booster of that many rounds. A round adds one tree or, with more than two classes, one for each class.
+    effort : float
+        How much time "auto" spends. More buys more candidates and members, and 0 gives one booster that stops early.
+    learning_rate : "auto" or float
+        The share of each tree's step that is taken. A plain booster takes 0.1.
+    grow_policy : {"auto", "depthwise", "leafwise", "symmetric"}
+        Split depth by depth, as a plain booster does; split the best leaf first; or give all leaves of one depth the
+        same split.
     max_depth : "auto", int or None
-        The most splits between the root and a leaf. "auto" is 6, unless `max_leaf_nodes` is given or growth is
-        leafwise.
+        The most splits between the root and a leaf. A plain booster has 6, unless `max_leaf_nodes` is given or growth
+        is leafwise.
     max_leaf_nodes : int or None
-        The most leaves of a tree. None sets no limit, but leafwise growth without a `max_depth` has 31.
+        The most leaves of a tree. A plain booster has no limit, or 31 for leafwise growth without a `max_depth`.
     min_samples_leaf : int, float or None
-        The fewest rows in a leaf: a number, or a share. None is 20, and fewer on tables under 1,000 rows. Symmetric
-        trees have no such limit.
-    l2_regularization : float
-        Added to each leaf's hessian, which pulls the steps of small leaves toward 0.
-    subsample : float
-        The share of the rows that is drawn for each round.
+        The fewest rows in a leaf: a number, or a share. A plain booster has 20, and fewer on tables under 1,000 rows.
+        Symmetric trees have no such limit.
+    l2_regularization : "auto" or float
+        Added to each leaf's hessian, which pulls the steps of small leaves toward 0. A plain booster adds 5.
+    subsample : "auto" or float
+        The share of the rows that is drawn for each round. A plain booster takes all.
+    max_features : {"auto", "sqrt", "log2"}, int, float or None
+        How many columns are drawn at each node: a function of their number, a number, or a share. None takes all, as a
+        plain booster does.
+    max_bins : "auto" or int
+        The most bins of a column, up to 255, which a plain booster has. Cuts fall at the edges of bins.
     early_stopping : bool or None
-        Whether to stop once the validation loss no longer falls. None does so only if `fit` gets `X_val` and `y_val`.
-    validation_fraction : float
-        The share of the rows that `early_stopping=True` holds out, if there is no `X_val`.
-    n_iter_no_change : int
-        Stop after this many rounds without progress.
+        Whether a plain booster stops once the validation loss no longer falls. None does so only if `fit` gets `X_val`
+        and `y_val`. False holds no rows out, so it makes "auto" a plain booster of 100 rounds.
+    scoring : str, callable or None
+        What early stopping goes by: "loss", the name of one of scikit-learn's scorers, or a function
+        `(estimator, X, y)` whose higher values are better. None is "loss".
+    validation_fraction : "auto" or float
+        The share of the rows that is held out, if there is no `X_val`. A plain booster holds out 0.1.
+    n_iter_no_change : "auto" or int
+        Stop after this many rounds without progress. A plain booster waits for 10.
     tol : float
         Progress is a fall in the validation loss of this much, times its first value.
+    warm_start : bool
+        Whether `fit` keeps the trees of the last fit, and adds rounds until there are `n_estimators`.
     """
 
     _member_parameters = ("monotonic_cst", "observations")
 
     loss: str
-    n_estimators: int
-    learning_rate: float
+    n_estimators: int | str
+    learning_rate: float | str
     grow_policy: str
     max_depth: int | str | None
     max_leaf_nodes: int | None
     min_samples_leaf: float | None
-    l2_regularization: float
-    subsample: float
+    l2_regularization: float | str
+    subsample: float | str
     max_features: float | str | None
-    max_bins: int
+    max_bins: int | str
     monotonic_cst: Any
     early_stopping: bool | None
-    validation_fraction: float
-    n_iter_no_change: int
+    validation_fraction: float | str
+    n_iter_no_change: int | str
     tol: float
+    # These defaults serve earlier releases' pickles.
+    effort: float = 1.0
+    scoring: Any = "loss"
+    warm_start: bool = False
 
     _losses_: np.ndarray
+    _members_: dict[str, list[Any]]
 
     def fit(
         self,
@@ -115,6 +131,8 @@ class Boosting(FittedEnsemble):
         X_val: TableLike | None = None,
         y_val: ColumnLike | None = None,
         sample_weight_val: ColumnLike | None = None,
+        groups: ColumnLike | None = None,
+        callback: Callback | None = None,
     ) -> Self:
         """Grow the trees. X and y may also be Dask collections.
 
@@ -126,6 +144,11 @@ class Boosting(FittedEnsemble):
             Their target.
         sample_weight_val : array-like or None
             Their weights.
+        groups : array-like or None
+            Each row's customer, patient or the like. The rows of one group are held out together.
+        callback : callable or None
+            Called after each round as `callback(round, losses)`, with a dict of the mean "train" and "validation"
+            loss. If it returns True, the fit ends with what it has.
 
         Returns
         -------
@@ -135,32 +158,61 @@ class Boosting(FittedEnsemble):
         if (X_val is None) != (y_val is None) or (X_val is None and sample_weight_val is not None):
             raise ValueError("X_val and y_val go together, and sample_weight_val needs them. Pass both or neither.")
         if is_dask(X):
-            return self._fit_dask(X, y, sample_weight, X_val is not None)
+            in_memory_only = {"X_val": X_val, "groups": groups, "callback": callback}
+            return self._fit_dask(X, y, sample_weight, in_memory_only)
+        if callback is not None and not callable(callback):
+            raise TypeError(f"callback must be a function of the round and the losses, not {callback!r}.")
         data = self._read(X, y, sample_weight)
-        settings = self._settings(data, X_val is not None)
-        settings.loss.check(data.target.values)
-        table = BinnedTable(data.features, data.target, settings.max_bins, self._threads())
+        plan = read_plan(self, data, self._loss(data), X_val is not None)
+        plan.plain.loss.check(data.target.values)
+        table = BinnedTable(data.features, data.target, plan.plain.max_bins, self._threads())
+        if groups is not None:
+            table.groups = read_groups(groups, read_table(X), data)
         if X_val is not None:
-            try:
-                rows = read_table(X_val)
-                class_weight = self._class_weight()
-                target = read_known_target(rows, y_val, sample_weight_val, data.target.classes, class_weight)
-                settings.loss.check(target.values)
-                table.add_validation(rows, target, type(self).__name__)
-            except ValueError as error:
-                raise ValueError(f"In the validation set (X_val, y_val): {error}") from None
-        return self._keep(data, fit_plain(table, settings, held_rows(table, settings)))
+            self._add_validation(table, plan.plain.loss, X_val, y_val, sample_weight_val)
+        watcher = Watcher(make_scorer(self.scoring, plan.plain.loss.link, table, data, X, X_val), callback)
+        if plan.is_auto:
+            return self._keep(data, fit_auto(table, plan.choices, plan.effort, watcher))
+        return self._keep(data, fit_plain(table, plan.plain, held_rows(table, plan.plain), watcher))
 
-    def _fit_dask(self, X: Any, y: Any, sample_weight: Any, has_validation: bool) -> Self:
-        if has_validation:
-            raise ValueError("X_val cannot go with a Dask table. Pass early_stopping=True to hold out a share of X.")
+    def _add_validation(self, table: BinnedTable, loss: Loss, X: Any, y: Any, sample_weight: Any) -> None:
+        try:
+            rows = read_table(X)
+            target = read_known_target(rows, y, sample_weight, table.target.classes, self._class_weight())
+            loss.check(target.values)
+            table.add_validation(rows, target, type(self).__name__)
+        except ValueError as error:
+            raise ValueError(f"In the validation set (X_val, y_val): {error}") from None
+
+    def _fit_dask(self, X: Any, y: Any, sample_weight: Any, in_memory_only: dict[str, Any]) -> Self:
+        options = {"scoring": None if self.scoring == "loss" else self.scoring, "warm_start": self.warm_start or None}
+        for name, value in (in_memory_only | options).items():
+            if value is not None:
+                raise ValueError(
+                    f"{name} cannot go with a Dask table, whose rows and scores stay on the workers. Leave it out, and "
+                    "pass early_stopping=True to stop by the loss on a share of X."
+                )
         table = self._read_dask(X, y, sample_weight).encode(may_gather=True)
-        return self._keep(table.outline, boost_table(table, self._settings(table.outline, False)))
+        plan = read_plan(self, table.outline, self._loss(table.outline), False)
+        settings = lone_settings(plan.choices, table.n_rows) if plan.is_auto else plan.plain
+        return self._keep(table.outline, boost_table(table, settings))
 
     def _keep(self, data: TrainingData, boosted: Boosted) -> Self:
-        schema = data.features.schema.keeping(boosted.ensemble.nodes.features_used.tolist())
-        self._set_fit(ensemble_=boosted.ensemble, schema_=schema, _losses_=boosted.losses, **self._fit_of(data))
+        self._set_fit(
+            ensemble_=boosted.ensemble,
+            schema_=boosted.schema.keeping(boosted.ensemble.nodes.features_used.tolist()),
+            _losses_=boosted.losses,
+            _members_=members_table(boosted.members),
+            **self._fit_of(data),
+        )
         return self
+
+    @property
+    def settings_(self) -> pd.DataFrame:
+        """What was chosen: a row for each booster in the model, with its `share` of the prediction. A model that is
+        only a constant has none."""
+        self._require_fit()
+        return pd.DataFrame(vars(self).get("_members_") or members_table([])).rename_axis("member")
 
     def _loss(self, data: TrainingData) -> Loss:
         raise NotImplementedError
@@ -184,61 +236,6 @@ class Boosting(FittedEnsemble):
         columns = self.schema_.encode(X, features, n_threads, type(self).__name__)
         return stages(self.ensemble_, self.schema_, columns, n_threads)
 
-    def _settings(self, data: TrainingData, has_validation: bool) -> Settings:
-        check_choice("grow_policy", self.grow_policy, tuple(POLICIES))
-        stops = has_validation if self.early_stopping is None else check_flag("early_stopping", self.early_stopping)
-        share = check_number("validation_fraction", self.validation_fraction, 1e-9, 0.9)
-        min_leaf = check_rows("min_samples_leaf", self.min_samples_leaf, 1, data.features.n_rows)
-        max_depth, max_leaves = self._size()
-        settings = Settings(
-            loss=self._loss(data),
-            n_rounds=check_integer("n_estimators", self.n_estimators, 1) or 1,
-            learning_rate=check_number("learning_rate", self.learning_rate, 1e-9, 2),
-            policy=self.grow_policy,
-            max_depth=max_depth,
-            max_leaves=max_leaves,
-            min_leaf=None if self.min_samples_leaf is None else min_leaf,
-            l2=check_number("l2_regularization", self.l2_regularization, 0, 1e30),
-            subsample=check_number("subsample", self.subsample, 1e-9, 1),
-            max_features=check_features(self.max_features, len(data.features.stored)),
-            max_bins=check_integer("max_bins", self.max_bins, 2, most=255) or 255,
-            directions=check_directions(self.monotonic_cst, data),
-            validation_share=share if stops else 0.0,
-            patience=(check_integer("n_iter_no_change", self.n_iter_no_change, 1) or 1) * stops,
-            tolerance=check_number("tol", self.tol),
-            seed=draw_seed(self.random_state),
-        )
-        self._warn_of_unused(stops, has_validation)
-        return settings
-
-    def _warn_of_unused(self, stops: bool, has_validation: bool) -> None:
-        if self.grow_policy == "symmetric":
-            warn_if_given(self, ("min_samples_leaf",), "on symmetric trees. Raise l2_regularization instead")
-        if not stops:
-            warn_if_given(self, ("n_iter_no_change", "validation_fraction", "tol"), "without early_stopping=True")
-        elif has_validation:
-            warn_if_given(self, ("validation_fraction",), "when X_val is the validation set")
-
-    def _size(self) -> tuple[int | None, int | None]:
-        """The limits on depth and on leaves."""
-        max_leaves, by_leaf = (
-            check_integer("max_leaf_nodes", self.max_leaf_nodes, 2, optional=True),
-            self.grow_policy == "leafwise",
-        )
-        if isinstance(self.max_depth, str) and self.max_depth == "auto":
-            max_depth = None if by_leaf or max_leaves else USUAL_DEPTH
-            max_leaves = max_leaves or (USUAL_LEAVES if by_leaf else None)
-        else:
-            max_depth = check_integer("max_depth", self.max_depth, 1, optional=True)
-        if self.grow_policy != "symmetric":
-            return max_depth, max_leaves or (USUAL_LEAVES if max_depth is None and by_leaf else None)
-        depths = [depth for depth in (max_depth, max_leaves and max_leaves.bit_length() - 1) if depth]
-        if not depths or min(depths) > DEEPEST_SYMMETRIC:
-            raise ValueError(
-                f"Symmetric trees need a max_depth of {DEEPEST_SYMMETRIC} or less, not {self.max_depth!r}."
-            )
-        return min(depths), None
-
     def _check_class_memory(self, features: Features, n_classes: int, on_dask: bool) -> None:
         if not on_dask:  # There, the scores stay on the workers.
             class_limits.check_scores(features, n_classes)
@@ -246,6 +243,7 @@ class Boosting(FittedEnsemble):
     def _check_fit(self) -> None:
         super()._check_fit()
         require(self._losses_.dtype == np.float64 and self._losses_.shape[1:] == (2,), "losses")
+        require(len(self.settings_) >= 0, "settings")
 
 
 class GradientBoostingClassifier(EnsembleClassifier, Boosting):
@@ -270,21 +268,24 @@ class GradientBoostingClassifier(EnsembleClassifier, Boosting):
         self,
         *,
         loss: Literal["log_loss"] = "log_loss",
-        n_estimators: int = 100,
-        learning_rate: float = 0.1,
-        grow_policy: Literal["depthwise", "leafwise", "symmetric"] = "depthwise",
-        max_depth: int | Literal["auto"] | None = "auto",
+        n_estimators: int | Auto = "auto",
+        effort: float = 1.0,
+        learning_rate: float | Auto = "auto",
+        grow_policy: Literal["auto", "depthwise", "leafwise", "symmetric"] = "auto",
+        max_depth: int | Auto | None = "auto",
         max_leaf_nodes: int | None = None,
         min_samples_leaf: float | None = None,
-        l2_regularization: float = 5.0,
-        subsample: float = 1.0,
-        max_features: MaxFeatures = None,
-        max_bins: int = 255,
+        l2_regularization: float | Auto = "auto",
+        subsample: float | Auto = "auto",
+        max_features: MaxFeatures | Auto = "auto",
+        max_bins: int | Auto = "auto",
         monotonic_cst: Monotonic = None,
         early_stopping: bool | None = None,
-        validation_fraction: float = 0.1,
-        n_iter_no_change: int = 10,
+        scoring: str | Callable[..., float] | None = "loss",
+        validation_fraction: float | Auto = "auto",
+        n_iter_no_change: int | Auto = "auto",
         tol: float = 1e-7,
+        warm_start: bool = False,
         class_weight: ClassWeight = None,
         categorical_features: CategoricalFeatures = None,
         observations: Observations = "auto",
@@ -371,21 +372,24 @@ class GradientBoostingRegressor(Regressor, Boosting):
         *,
         loss: Literal["squared_error", "absolute_error", "quantile", "poisson"] = "squared_error",
         quantile: float = 0.5,
-        n_estimators: int = 100,
-        learning_rate: float = 0.1,
-        grow_policy: Literal["depthwise", "leafwise", "symmetric"] = "depthwise",
-        max_depth: int | Literal["auto"] | None = "auto",
+        n_estimators: int | Auto = "auto",
+        effort: float = 1.0,
+        learning_rate: float | Auto = "auto",
+        grow_policy: Literal["auto", "depthwise", "leafwise", "symmetric"] = "auto",
+        max_depth: int | Auto | None = "auto",
         max_leaf_nodes: int | None = None,
         min_samples_leaf: float | None = None,
-        l2_regularization: float = 5.0,
-        subsample: float = 1.0,
-        max_features: MaxFeatures = None,
-        max_bins: int = 255,
+        l2_regularization: float | Auto = "auto",
+        subsample: float | Auto = "auto",
+        max_features: MaxFeatures | Auto = "auto",
+        max_bins: int | Auto = "auto",
         monotonic_cst: Monotonic = None,
         early_stopping: bool | None = None,
-        validation_fraction: float = 0.1,
-        n_iter_no_change: int = 10,
+        scoring: str | Callable[..., float] | None = "loss",
+        validation_fraction: float | Auto = "auto",
+        n_iter_no_change: int | Auto = "auto",
         tol: float = 1e-7,
+        warm_start: bool = False,
         categorical_features: CategoricalFeatures = None,
         observations: Observations = "auto",
         n_jobs: int | None = None,

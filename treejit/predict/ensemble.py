@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from treejit.data.columns import CategoryColumn, NumberColumn
+from treejit.data.columns import CategoryColumn, Column, NumberColumn
 from treejit.data.schema import Schema
 from treejit.predict.kernels import plan as plans
 from treejit.predict.kernels import sweep
@@ -25,13 +25,20 @@ NONE_SKIPPED = np.empty(0, np.uint8)
 Converter = Callable[[np.ndarray], np.ndarray]  # Row by row.
 
 
+def _levels_to_code(column: Column) -> int:
+    """An ordered category with an "other" group has no unseen level, so it is cut like a number."""
+    if not isinstance(column, CategoryColumn) or (column.ordered and column.has_other):
+        return 0
+    return column.n_codes
+
+
 def make_plan(ensemble: Ensemble, schema: Schema) -> plans.Plan:
     nodes = ensemble.nodes
     features = ensemble.nodes.features_used
     if nodes.tree_sizes.max() >= plans.MOST_NODES:
         raise ValueError(f"A tree has over {plans.MOST_NODES:,} nodes, which is the limit. Raise min_samples_leaf.")
     used = [schema.columns[feature] for feature in features.tolist()]
-    n_levels = np.array([c.n_codes if isinstance(c, CategoryColumn) else 0 for c in used], np.int64)
+    n_levels = np.array([_levels_to_code(column) for column in used], np.int64)
     coding = np.select([n_levels == 0, n_levels <= MOST_LEVELS], [plans.CUTS, plans.LEVELS], plans.MANY_LEVELS)
     coding[plans.MOST_COLUMNS :] = plans.UNCODED
     slots = np.full(len(schema.columns) + 1, -1, np.int32)

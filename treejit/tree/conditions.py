@@ -173,7 +173,7 @@ class Branches:
 def levels_by_branch(tree: Tree, column: CategoryColumn, node: int) -> list[np.ndarray]:
     """The codes that a split learnt to send down each branch, ascending. The "other" group's may be among them."""
     if column.ordered:
-        codes = np.arange(len(column.levels))
+        codes = np.arange(column.n_codes)
         return [codes[codes <= tree.cut[node]], codes[codes > tree.cut[node]]]
     listed = slice(tree.level_start[node], tree.level_start[node + 1])
     codes, branches, n_branches = tree.level_code[listed], tree.level_branch[listed], tree.n_children[node]

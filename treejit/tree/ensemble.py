@@ -46,10 +46,14 @@ class Ensemble:
 
     def result(self, raw: np.ndarray) -> np.ndarray:
         """(rows, outputs) raw predictions as probabilities or means. A logistic one gives both classes."""
-        if self.link == "logistic":
-            odds, both = np.exp(raw[:, 0].clip(-700, 700)), np.empty((len(raw), 2))
-            both[:, 0], both[:, 1] = 1 / (1 + odds), odds / (1 + odds)
-            return both
-        if self.link == "softmax":
-            return softmax(raw, axis=1)
-        return np.exp(raw) if self.link == "exp" else raw
+        return linked(raw, self.link)
+
+
+def linked(raw: np.ndarray, link: str) -> np.ndarray:
+    if link == "logistic":
+        odds, both = np.exp(raw[:, 0].clip(-700, 700)), np.empty((len(raw), 2))
+        both[:, 0], both[:, 1] = 1 / (1 + odds), odds / (1 + odds)
+        return both
+    if link == "softmax":
+        return softmax(raw, axis=1)
+    return np.exp(raw) if link == "exp" else raw

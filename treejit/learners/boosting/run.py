@@ -7,49 +7,69 @@ from treejit.grow.progress import Progress
 from treejit.learners.boosting.kernels.booster import Booster, boost
 from treejit.learners.boosting.kernels.records import Problem
 from treejit.learners.boosting.kernels.shard import Shard
-from treejit.learners.boosting.kernels.stopping import Curve
+from treejit.learners.boosting.kernels.stopping import Curve, note_losses
 from treejit.learners.boosting.kernels.team import Team
+from treejit.learners.boosting.losses.base import Start
 from treejit.learners.boosting.result import Boosted, result_of
 from treejit.learners.boosting.settings import Settings
-from treejit.learners.boosting.setup import blank_histogram, loss_fields, make_finders, row_loss, rules_of
+from treejit.learners.boosting.setup import blank_histogram, loss_fields, make_finders, rules_of
 from treejit.learners.boosting.table import WHOLE_WEIGHT, BinnedTable
+from treejit.learners.boosting.watching import Watcher
 from treejit.runtime.threads import run_tasks
 
-CELLS_PER_BOOSTER = 20_000  # A smaller table does not repay another thread.
-CELLS_PER_CALL = 200_000_000  # Between updates of the progress bar.
-CELLS_UNINTERRUPTED = 20_000_000
-CELLS_PER_BIN = 50  # Scanning a bin in all of a tree's nodes takes about as long as adding this many cells.
+VALUES_PER_BOOSTER = 20_000  # A smaller table does not repay another thread.
+VALUES_PER_CALL = 200_000_000  # Between updates of the progress bar.
+VALUES_UNINTERRUPTED = 20_000_000
+VALUES_PER_BIN = 50  # Scanning a bin in all of a tree's nodes takes about as long as summing this many values.
 NONE_HELD = np.empty(0, np.uint8)
 
 
 class Run:
-    def __init__(self, table: BinnedTable, settings: Settings, held: np.ndarray, n_threads: int) -> None:
-        """`held` flags the table's validation rows, or is NONE_HELD."""
+    def __init__(
+        self,
+        table: BinnedTable,
+        settings: Settings,
+        held: np.ndarray,
+        n_threads: int,
+        watcher: Watcher | None = None,
+        start: Start | None = None,
+    ) -> None:
+        """`held` flags the table's validation rows, or is NONE_HELD. By default the start suits the other rows."""
         self.table = table
         self.settings = settings
         self.held = held
+        self.watcher = watcher or Watcher()
+        self.start = start or table.start(settings.loss, held)
         self.n_rounds = 0
-        training = table.target.take(np.flatnonzero(held[: table.features.n_rows] == 0)) if len(held) else table.target
-        self.start = settings.loss.start(training)
-        self.rows = row_loss(settings.loss, self.start, table.targets, table.weights)
+        self.has_stopped = False
+        self.rows = table.row_loss(settings.loss, self.start)
         self.problem = problem = self._problem(n_threads)
+        self.is_scored = self.watcher.scorer is not None and settings.patience > 0
         self.boosters = [
             Booster(
                 problem=problem,
                 shard=Shard(problem=problem, worker=worker, partial=blank_histogram(problem)),
                 finder=finder,
-                curve=Curve(patience=settings.patience, tolerance=settings.tolerance),
+                curve=Curve(patience=0 if self.is_scored else settings.patience, tolerance=settings.tolerance),
             )
             for worker, finder in enumerate(make_finders(problem))
         ]
         problem.workers = np.array([booster.address for booster in self.boosters])
+        self.curve = self.boosters[0].curve
+        self.stopping = self.curve  # The one that decides the best round.
+        self.best_scores = np.empty(0)
+        if self.is_scored:
+            self.stopping = Curve(patience=settings.patience, tolerance=settings.tolerance)
+            self._note_score()
+        sides = held if len(held) else np.zeros(table.n_rows, np.uint8)
+        self.totals = np.bincount(sides, table.weights if len(table.weights) else None, 2)
 
     def _problem(self, n_threads: int) -> Problem:
         table = self.table
         is_sampled = self.settings.subsample < 1
         follows_weights = len(table.shares) and (is_sampled or len(self.held))
         return Problem(
-            team=Team.of(max(1, min(n_threads, table.codes.size // CELLS_PER_BOOSTER))),
+            team=Team.of(max(1, min(n_threads, table.codes.size // VALUES_PER_BOOSTER))),
             shares=table.shares,
             held=self.held,
             ranks=table.ranks if is_sampled else np.empty(0, np.int32),
@@ -62,25 +82,57 @@ class Run:
             **rules_of(self.settings, table, table.bins, table.features.n_rows, len(self.start.base)),
         )
 
-    def grow(self, n_rounds: int, progress: Progress) -> bool:
-        """Go on until there are this many rounds. Returns False if the validation loss stopped falling."""
-        problem = self.problem
-        cells = problem.n_outputs * (self.table.codes.size + CELLS_PER_BIN * problem.sizes.sum())
-        # Signals reach the main thread only between kernels, so a long job leaves that thread waiting.
-        is_long = len(self.boosters) > 1 or cells * n_rounds > CELLS_UNINTERRUPTED
-        while self.n_rounds < n_rounds:
-            stop = min(self.n_rounds + max(1, CELLS_PER_CALL // cells), n_rounds)
-            if not self._boost(stop, is_long):
-                return False
-            progress.advance(stop - self.n_rounds)
-            self.n_rounds = stop
-        return True
+    def keep_best_scores(self) -> None:
+        """From now on, `best_scores` holds the scores after the best round."""
+        self.best_scores = self.rows.scores.copy()
+        if not self.is_scored:
+            self.problem.best_scores = self.best_scores
 
-    def _boost(self, stop: int, is_long: bool) -> bool:
+    @property
+    def may_go_on(self) -> bool:
+        return self.n_rounds < self.settings.n_rounds and not self.has_stopped and not self.watcher.has_stopped
+
+    def grow(self, n_rounds: int, progress: Progress) -> None:
+        """Go on until there are this many rounds, unless the fit stops early."""
+        problem = self.problem
+        values = problem.n_outputs * (self.table.codes.size + VALUES_PER_BIN * problem.sizes.sum())
+        is_watched = self.is_scored or self.watcher.callback is not None
+        stride = 1 if is_watched else max(1, VALUES_PER_CALL // values)
+        # Signals reach the main thread only between kernels, so a long call leaves that thread waiting.
+        is_long = len(self.boosters) > 1 or values * min(stride, n_rounds) > VALUES_UNINTERRUPTED
+        while self.may_go_on and self.n_rounds < n_rounds:
+            self._boost(min(self.n_rounds + stride, n_rounds), is_long)
+            n_added = len(self.curve.training) - 1 - self.n_rounds
+            self.n_rounds += n_added
+            progress.advance(n_added)
+            if is_watched:
+                self._watch()
+
+    def _boost(self, stop: int, is_long: bool) -> None:
+        def work(booster: Booster) -> bool:
+            return boost(booster, self.n_rounds, stop)
+
         abort = self.problem.team.stop if is_long else None
-        return run_tasks(lambda booster: boost(booster, self.n_rounds, stop), self.boosters, len(self.boosters), abort)[
-            0
-        ]
+        self.has_stopped = not run_tasks(work, self.boosters, len(self.boosters), abort)[0]
+
+    def _watch(self) -> None:
+        losses = {"train": float(self.curve.training.span()[-1] * self.start.loss_unit / self.totals[0])}
+        if self.totals[1]:
+            losses["validation"] = float(self.curve.validation.span()[-1] * self.start.loss_unit / self.totals[1])
+        if self.is_scored:
+            losses["score"] = self._note_score()
+        self.watcher.report(losses)
+
+    def _note_score(self) -> float:
+        assert self.watcher.scorer is not None
+        start = self.start
+        rows = np.flatnonzero(self.held)
+        steps = self.rows.scores.reshape(len(start.base), -1)[:, rows].T - start.scores
+        score = self.watcher.scorer(rows, start.base + steps * start.step_unit)
+        self.has_stopped = not note_losses(self.stopping, 0.0, -score)
+        if len(self.best_scores) and self.stopping.best_round == self.n_rounds:
+            self.best_scores[:] = self.rows.scores
+        return score
 
     def result(self) -> Boosted:
         table = self.table
@@ -89,6 +141,6 @@ class Run:
             covers = sum(booster.covers.span() for booster in self.boosters)
             np.asarray(first.nodes.span())["weight"] = covers * (table.target.weights.sum() / WHOLE_WEIGHT)
         nodes = assemble([first], table.features.schema, table.order)
-        held = self.held if len(self.held) else np.zeros(table.n_rows, np.uint8)
-        totals = np.bincount(held, table.weights if len(table.weights) else None, 2)
-        return result_of(nodes, first.curve, totals, self.settings.loss, self.start)
+        return result_of(
+            nodes, table.features.schema, self.settings, self.start, self.curve, self.stopping, self.totals
+        )

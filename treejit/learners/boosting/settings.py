@@ -1,11 +1,14 @@
-"""The settings of one booster."""
+"""The settings of one booster, made from the user's choices and a recipe for the rest."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 from treejit.learners.boosting.kernels import records
 from treejit.learners.boosting.losses.base import Loss
 
 POLICIES = {"depthwise": records.DEPTHWISE, "leafwise": records.LEAFWISE, "symmetric": records.SYMMETRIC}
+PLAIN_ROUNDS = 100  # Where no rows can be held out to choose them.
+DEEPEST_SYMMETRIC = 12  # Such a tree has 2**depth leaves, whatever the data.
 
 
 @dataclass(frozen=True)
@@ -26,3 +29,74 @@ class Settings:
     patience: int  # 0 for no early stopping.
     tolerance: float
     seed: int
+    level_penalty: float = 0.8
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Values for whatever the user leaves alone. The defaults are those of a plain booster."""
+
+    policy: str = "depthwise"
+    depth: int = 6
+    n_leaves: int = 31  # In place of `depth`, if growth is leafwise.
+    learning_rate: float = 0.1
+    min_leaf: int | None = None
+    l2: float = 5.0
+    subsample: float = 1.0
+    column_share: float = 1.0
+    max_bins: int = 255
+    level_penalty: float = 0.8
+    patience: int = 10
+    validation_share: float = 0.1
+
+
+@dataclass(frozen=True)
+class Choices:
+    """What the user asked for."""
+
+    common: dict[str, Any]  # The fields of `Settings` that no recipe has.
+    n_columns: int
+    given: dict[str, Any] = field(default_factory=dict)  # Those of the others that the user did not leave alone.
+
+    def settings(self, recipe: Recipe, n_rounds: int) -> Settings:
+        policy = self._policy(recipe)
+        max_depth, max_leaves = self._size(policy, recipe)
+        settings = Settings(
+            n_rounds=n_rounds,
+            learning_rate=recipe.learning_rate,
+            policy=policy,
+            max_depth=max_depth,
+            max_leaves=max_leaves,
+            min_leaf=recipe.min_leaf,
+            l2=recipe.l2,
+            subsample=recipe.subsample,
+            max_features=max(1, round(recipe.column_share * self.n_columns)),
+            max_bins=recipe.max_bins,
+            level_penalty=recipe.level_penalty,
+            patience=recipe.patience,
+            validation_share=recipe.validation_share,
+            **self.common,
+        )
+        return replace(settings, **self.given | {"max_depth": max_depth, "max_leaves": max_leaves})
+
+    def _policy(self, recipe: Recipe) -> str:
+        if "policy" in self.given:
+            return self.given["policy"]
+        depth = self.given.get("max_depth", 1)
+        suits_symmetric = depth is not None and depth <= 8 and not self.given.keys() & {"min_leaf", "max_leaves"}
+        return "depthwise" if recipe.policy == "symmetric" and not suits_symmetric else recipe.policy
+
+    def _size(self, policy: str, recipe: Recipe) -> tuple[int | None, int | None]:
+        """The limits on depth and on leaves."""
+        max_leaves = self.given.get("max_leaves")
+        by_leaves = policy == "leafwise" or max_leaves is not None
+        max_depth = self.given.get("max_depth", None if by_leaves else recipe.depth)
+        if policy == "leafwise" and max_depth is None:
+            return None, max_leaves or recipe.n_leaves
+        if policy != "symmetric":
+            return max_depth, max_leaves
+        depths = [depth for depth in (max_depth, max_leaves and max_leaves.bit_length() - 1) if depth]
+        if not depths or min(depths) > DEEPEST_SYMMETRIC:
+            asked = self.given.get("max_depth", "auto")
+            raise ValueError(f"Symmetric trees need a max_depth of {DEEPEST_SYMMETRIC} or less, not {asked!r}.")
+        return min(depths), None

@@ -15,8 +15,6 @@ from treejit.primitives.binning import MAX_BINS, MOST_LEVELS, Bins
 from treejit.primitives.sorting import Sorter
 from treejit.runtime import entry_address
 
-LEVEL_PENALTY = 0.8
-
 
 def rules_of(settings: Settings, layout: Layout, bins: Bins, n_rows: int, n_outputs: int) -> dict[str, Any]:
     """The fields of a `Problem` that have no item for each row. `n_rows` are those of the training table."""
@@ -41,7 +39,7 @@ def rules_of(settings: Settings, layout: Layout, bins: Bins, n_rows: int, n_outp
         "l2": settings.l2,
         "learning_rate": settings.learning_rate,
         "max_step": settings.loss.most_step,
-        "level_penalty": LEVEL_PENALTY,
+        "level_penalty": settings.level_penalty,
         "subsample": settings.subsample,
         "max_features": settings.max_features,
         "seed": settings.seed,
@@ -60,6 +58,14 @@ def row_loss(loss: Loss, start: Start, y: np.ndarray, weights: np.ndarray) -> Ro
         gradients=np.empty_like(scores),
         hessians=np.empty_like(scores),
     )
+
+
+def row_losses(loss: Loss, rows: RowLoss) -> np.ndarray:
+    """Each row's loss at its present scores, without weights. The gradients and hessians are brought up to date."""
+    n_rows = len(rows.targets)
+    losses = np.empty(2 * n_rows)
+    evaluate_rows(rows, 0, n_rows, losses)
+    return losses[:n_rows]
 
 
 def loss_fields(loss: Loss, rows: RowLoss) -> dict[str, Any]:

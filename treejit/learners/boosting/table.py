@@ -1,5 +1,6 @@
 """A training table, and any validation set after it, as the bins that boosters read. Many boosters can share one."""
 
+import copy
 from functools import cached_property
 
 import numpy as np
@@ -12,9 +13,12 @@ from treejit.data.targets import Target
 from treejit.grow.edges import quantile_bins
 from treejit.grow.folds import content_order
 from treejit.grow.growth import Layout
+from treejit.learners.boosting.kernels.loss import RowLoss
 from treejit.learners.boosting.kernels.records import UNSEEN_BIN
-from treejit.primitives.binning import MOST_LEVELS, code_columns
-from treejit.primitives.keys import BLOCK, KEY, MISSING, UNSEEN, Columns, column_keys
+from treejit.learners.boosting.losses.base import Loss, Start
+from treejit.learners.boosting.setup import row_loss
+from treejit.primitives.binning import MOST_LEVELS, code_columns, empty_bins, fill_words, finish_bins
+from treejit.primitives.keys import BLOCK, KEY, LARGEST, MISSING, UNSEEN, Columns, Stored, column_keys
 from treejit.runtime.threads import run_ranges
 
 MOST_ROWS = 2**28 - 1  # It leaves the hessian 7 bits beside the count of rows.
@@ -40,15 +44,58 @@ class BinnedTable(Layout):
         self.n_threads = n_threads
         self.bins = quantile_bins(self, most_bins(features.schema, max_bins), n_threads)
         self.parts = [(self.columns, target)]
+        self.groups: np.ndarray | None = None  # By training row: the code of a group that is held out together.
+        self.predicted = features  # The training rows as prediction encodes them.
+        self.validation: tuple[Table, Target, str] | None = None
 
     def add_validation(self, table: Table, target: Target, owner: str) -> None:
         """Call this before anything else. A column that training left blank may hold anything in these rows."""
+        self.validation = table, target, owner
         is_read = self.bins.n_bins[: len(self.order)] > 2
         for column in np.flatnonzero(~is_read).tolist():
             is_read[column] = column_keys(self.columns, column).max() != MISSING
         read = iter(self.features.schema.encode(table, self.order[is_read].tolist(), self.n_threads, owner).stored)
         blank = np.full(table.n_rows, MISSING), KEY
         self.parts.append((Columns.of([next(read) if flag else blank for flag in is_read], table.n_rows), target))
+
+    def coarser(self, max_bins: int) -> "BinnedTable":
+        """The same rows with an evenly spaced part of each column's edges. Boosters on both then cut at no more places
+        than prediction can code in a byte."""
+        too_fine = np.flatnonzero((self.n_levels == 0) & (self.bins.n_bins[: len(self.order)] > max_bins + 1))
+        if not len(too_fine):
+            return self
+        bins = empty_bins(len(self.order))
+        bins.edges[:] = self.bins.edges
+        bins.n_bins[:] = self.bins.n_bins
+        for column in too_fine.tolist():
+            kept = np.arange(1, max_bins) * (bins.n_bins[column] - 1) // max_bins
+            bins.edges[column, 1:max_bins] = bins.edges[column, kept]
+            bins.edges[column, max_bins:] = LARGEST
+            bins.n_bins[column] = max_bins + 1
+        finish_bins(bins)
+        fill_words(bins, self.columns, self.bins.tile, self.n_threads)
+        table = copy.copy(self)
+        table.bins = bins
+        vars(table).pop("codes", None)
+        return table
+
+    def start(self, loss: Loss, held: np.ndarray | None = None) -> Start:
+        """The one that suits the training rows, less any that are held."""
+        if held is None or not len(held):
+            return loss.start(self.target)
+        return loss.start(self.target.take(np.flatnonzero(held[: self.features.n_rows] == 0)))
+
+    def row_loss(self, loss: Loss, start: Start, rows: np.ndarray | slice = slice(None)) -> RowLoss:
+        return row_loss(loss, start, self.targets[rows], self.weights[rows] if len(self.weights) else self.weights)
+
+    def as_predicted(self, features: np.ndarray, rows: np.ndarray) -> list[Stored]:
+        """These features of some training rows, or of some rows of the validation set."""
+        if rows[0] < self.features.n_rows:
+            stored = [self.predicted.stored[feature] for feature in features.tolist()]
+        else:
+            rows = rows - self.features.n_rows
+            stored = [self.parts[1][0].stored[column] for column in np.argsort(self.order)[features].tolist()]
+        return [(array[rows], storage) for array, storage in stored]
 
     @property
     def has_validation(self) -> bool:

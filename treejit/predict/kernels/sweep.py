@@ -22,7 +22,7 @@ from treejit.predict.kernels.plan import (
 from treejit.primitives.binning import code_block, code_levels
 from treejit.primitives.keys import BLOCK, Columns
 from treejit.runtime import Buffer, Bytes, Floats, Ints, Ints32, Struct, entry, inline, kernel
-from treejit.runtime.intrinsics import address_of, as_bytes, greater, lesser, shift_right, trailing_zeros
+from treejit.runtime.intrinsics import address_of, as_bytes, call_entry, greater, lesser, shift_right, trailing_zeros
 from treejit.runtime.vectors import BYTE_LANES, bits_of, load, splat, store, where
 
 FEWEST_SWEPT = 32  # Fewer rows do not fill the vectors.
@@ -35,6 +35,8 @@ class Sweeper(Struct):
     """One thread's scratch."""
 
     plan: Plan
+    after_round: int  # The address of an entry that is shown the sums after each round of boosting, or 0.
+    listener: int  # The address of its struct.
     memory: Buffer[Bytes]  # Holds the next two, from the start of a cache line.
     codes: Bytes  # Of the block in hand: `codes[column * plan.stride + row]`.
     places: Bytes  # The leaves of up to HELD swept trees.
@@ -323,4 +325,9 @@ def add_trees(sweeper: Sweeper, columns: Columns, start: int, stop: int, skipped
             for first in range(0, size, BLOCK):
                 own = sums[first * plan.n_outputs :]
                 sweeper.add_tree(tree, columns, row + first, first, lesser(BLOCK, size - first), skipped, own)
+            if sweeper.after_round and (tree + 1) % plan.n_outputs == 0:
+                sweeper.add_held(size, sums)
+                call_entry(
+                    sweeper.after_round, (sweeper.listener, tree // plan.n_outputs, row, sums[: size * plan.n_outputs])
+                )
         sweeper.add_held(size, sums)

@@ -28,7 +28,10 @@ class Booster(Builder):
         for block in range(len(problem.block_losses) // 2):
             training += problem.block_losses[2 * block]
             validation += problem.block_losses[2 * block + 1]
-        return self.curve.note(training, validation)
+        goes_on = self.curve.note(training, validation)
+        if len(problem.best_scores) and self.curve.best_round == len(self.curve.validation) - 1:
+            self.shard.keep_scores()
+        return goes_on
 
     @inline
     def grow_tree(self, output: int, seed: int) -> None:

@@ -32,6 +32,7 @@ class Problem(Struct):
     scores: Floats  # These three are the loss's own arrays.
     gradients: Floats
     hessians: Floats
+    best_scores: Floats  # The scores after the best round, if they are wanted.
 
     # By row. An empty array means that the rows do not differ in that respect.
     n_rows: int

@@ -240,6 +240,16 @@ class Shard(Struct):
         return total
 
     @kernel
+    def keep_scores(self) -> None:
+        problem = self.problem
+        for output in range(problem.n_outputs):
+            for start in range(self.worker * BLOCK, problem.n_rows, self.stride()):
+                scores = problem.scores[output * problem.n_rows + start :]
+                kept = problem.best_scores[output * problem.n_rows + start :]
+                for i in range(lesser(BLOCK, problem.n_rows - start)):
+                    kept[i] = scores[i]
+
+    @kernel
     def advance(self, output: int, start: int, size: int, step: float) -> None:
         rows = self.rows.span()[start:]
         scores = self.problem.scores[output * self.problem.n_rows :]

@@ -17,7 +17,7 @@ class Curve(Struct):
         self.validation.extend(1)[0] = validation
         so_far = self.validation.span()
         n_rounds = len(so_far) - 1
-        if validation < so_far[self.best_round] - self.tolerance * so_far[0]:
+        if validation < so_far[self.best_round] - self.tolerance * abs(so_far[0]):
             self.best_round = n_rounds
         return self.patience == 0 or n_rounds - self.best_round < self.patience
 

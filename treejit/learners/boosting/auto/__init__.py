@@ -1,0 +1,1 @@
+"""Boosting that chooses its own settings. `fit.py` has the steps."""

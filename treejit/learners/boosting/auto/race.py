@@ -1,0 +1,96 @@
+"""Runs the candidates on held-out rows, side by side, and stops those that cannot catch up."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from treejit.grow.progress import Progress
+from treejit.learners.boosting.losses.base import Start
+from treejit.learners.boosting.run import Run
+from treejit.learners.boosting.settings import Settings
+from treejit.learners.boosting.table import BinnedTable
+from treejit.learners.boosting.watching import Watcher
+from treejit.runtime.threads import run_tasks
+
+SEED_STRIDE = 2**32  # A booster uses a seed for each round.
+FIRST_LAP = 64  # Rounds. Each lap is as long as all before it.
+VALUES_FOR_A_TEAM = 400_000  # From here, threads gain more by sharing one booster than by taking one each.
+
+
+@dataclass
+class Field:
+    """What all boosters of one fit share."""
+
+    start: Start
+    watcher: Watcher
+    progress: Progress
+    n_threads: int
+    n_started: int = 0
+
+    def start_run(self, table: BinnedTable, settings: Settings, held: np.ndarray) -> Run:
+        """Each gets random draws of its own."""
+        self.n_started += 1
+        settings = replace(settings, seed=settings.seed + self.n_started * SEED_STRIDE)
+        n_threads = 1 if self._is_by_run(table) else self.n_threads
+        return Run(table, settings, held, n_threads, self.watcher, self.start)
+
+    def grow(self, runs: Sequence[Run], most_rounds: int) -> None:
+        def grow_one(run: Run) -> None:
+            run.grow(min(most_rounds, run.settings.n_rounds), self.progress)
+
+        def stop() -> None:
+            for run in runs:
+                run.problem.team.stop()
+
+        if len(runs) > 1 and self.n_threads > 1 and self._is_by_run(runs[0].table):
+            run_tasks(grow_one, runs, self.n_threads, stop)
+        else:
+            run_tasks(grow_one, runs, 1)
+
+    def _is_by_run(self, table: BinnedTable) -> bool:
+        return table.n_rows * len(table.order) < VALUES_FOR_A_TEAM and not self.watcher.is_active
+
+
+class Trial:
+    """One candidate, with a booster for each fold."""
+
+    def __init__(self, table: BinnedTable, settings: Settings, folds: list[np.ndarray], field: Field) -> None:
+        self.table = table
+        self.settings = settings
+        self.runs = [field.start_run(table, settings, held) for held in folds]
+        for run in self.runs:
+            run.keep_best_scores()
+
+    def loss_by(self, n_rounds: int) -> float:
+        """The least held-out loss up to this round."""
+        return sum(run.stopping.validation.span()[: n_rounds + 1].min() for run in self.runs)
+
+    @property
+    def best_rounds(self) -> float:
+        return float(np.mean([run.stopping.best_round for run in self.runs]))
+
+    def held_scores(self) -> np.ndarray:
+        """(outputs, held rows of each fold in turn), after each fold's best round."""
+        parts = [run.best_scores.reshape(-1, self.table.n_rows)[:, run.held > 0] for run in self.runs]
+        return np.concatenate(parts, axis=1)
+
+
+def race(trials: list[Trial], field: Field) -> None:
+    """A trial that is stopped keeps its trees, and may still earn a place in the blend."""
+    running = trials
+    n_rounds = FIRST_LAP
+    while running and not field.watcher.has_stopped:
+        field.grow([run for trial in running for run in trial.runs], n_rounds)
+        if field.watcher.has_stopped:
+            return
+        leader = min(trial.loss_by(n_rounds) for trial in trials)
+        running = [trial for trial in running if _may_win(trial, n_rounds, leader)]
+        n_rounds *= 2
+
+
+def _may_win(trial: Trial, n_rounds: int, leader: float) -> bool:
+    """Whether gaining as much again as in the last lap would take the lead. Gains shrink, so this is generous."""
+    now = trial.loss_by(n_rounds)
+    gained = trial.loss_by(n_rounds // 2) - now
+    return any(run.may_go_on for run in trial.runs) and now - gained <= leader

@@ -1,0 +1,43 @@
+"""The loss curve of an ensemble that no single booster grew."""
+
+import numpy as np
+
+from treejit.learners.boosting.kernels.staging import Staging, add_stage
+from treejit.learners.boosting.losses.base import Loss, Start
+from treejit.learners.boosting.setup import row_losses
+from treejit.learners.boosting.table import BinnedTable
+from treejit.predict.ensemble import NONE_SKIPPED, make_plan
+from treejit.predict.kernels.sweep import Sweeper, add_trees
+from treejit.primitives.keys import Columns
+from treejit.runtime import entry_address
+from treejit.runtime.threads import run_tasks
+from treejit.tree.ensemble import Ensemble
+
+ROWS_PER_TASK = 4096  # Fixed, so that the sums do not depend on the threads.
+
+
+def staged_losses(ensemble: Ensemble, table: BinnedTable, rows: np.ndarray, loss: Loss, start: Start) -> np.ndarray:
+    """The mean loss on these rows of the table before each round and after the last, as prediction gives it."""
+    n_outputs = len(ensemble.base)
+    plan = make_plan(ensemble, table.features.schema)
+
+    def totals_of(first: int) -> np.ndarray:
+        part = rows[first : first + ROWS_PER_TASK]
+        columns = Columns.of(table.as_predicted(ensemble.nodes.features_used, part), len(part))
+        compiled = table.row_loss(loss, start, part)
+        totals = np.zeros(1 + len(ensemble) // n_outputs)
+        totals[0] = row_losses(loss, compiled) @ (compiled.weights if len(compiled.weights) else np.ones(len(part)))
+        staging = Staging(
+            loss=compiled,
+            initial=compiled.scores.copy(),
+            step_unit=start.step_unit,
+            losses=np.empty(2 * len(part)),
+            totals=totals[1:],
+        )
+        sweeper = Sweeper(plan=plan, listener=staging.address, after_round=entry_address(add_stage, staging))
+        add_trees(sweeper, columns, 0, len(part), NONE_SKIPPED, np.zeros(len(part) * n_outputs))
+        return totals
+
+    totals = np.sum(run_tasks(totals_of, range(0, len(rows), ROWS_PER_TASK), table.n_threads), axis=0)
+    weight = table.weights[rows].sum() if len(table.weights) else len(rows)
+    return totals * start.loss_unit / weight
