@@ -15,6 +15,7 @@ X, Y = [[1.0], [2.0], [3.0], [4.0]], [0, 0, 1, 1]
     [
         (treejit.CARTClassifier, "predict", [pl.DataFrame({"x": [1.0]})], "pyarrow", "arrow"),
         (treejit.CARTClassifier, "plot_importances", [], "matplotlib.pyplot", "plot"),
+        (treejit.CARTClassifier, "explore", [X, Y], "anywidget", "editor"),
         (treejit.CARTClassifier, "to_sql", [], "sqlglot", "sql"),
         (treejit.CARTClassifier, "to_onnx", [], "onnx", "onnx"),
         (treejit.RandomForestClassifier, "plot_importances", [], "matplotlib.pyplot", "plot"),

@@ -28,7 +28,7 @@ def forced_split(
         thresholds = list(threshold) if is_list_like(threshold) else [threshold]
         if not thresholds:
             raise ValueError("threshold is empty. Give at least one.")
-        return _chain(column, feature, n_values, sorted(_cut(column, own) for own in thresholds))
+        return _chain(column, feature, n_values, sorted(cut_key(column, own) for own in thresholds))
     if not isinstance(column, CategoryColumn):
         raise TypeError(f"Column {column.name!r} does not hold categories. Give threshold instead.")
     groups = _groups(column, categories)
@@ -103,7 +103,7 @@ def _ordered_cut(column: CategoryColumn, codes: list[int]) -> int:
     return codes[-1]
 
 
-def _cut(column: Column, threshold: Any) -> int:
+def cut_key(column: Column, threshold: Any) -> int:
     """The key of exactly this threshold."""
     if isinstance(column, CategoryColumn):
         if not column.ordered:

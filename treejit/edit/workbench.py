@@ -33,6 +33,14 @@ class Site:
     flow: Flow  # As at the root of the subtree that starts here.
     limits: Limits  # With the node's monotonic bounds.
 
+    def has_rows_of(self, other: "Site") -> bool:
+        """Whether a search here would find what one there does."""
+        return (
+            self.limits == other.limits
+            and np.array_equal(self.flow.rows, other.flow.rows)
+            and np.array_equal(self.flow.fractions, other.flow.fractions)
+        )
+
 
 @dataclass
 class Workbench:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from numbers import Integral
-from typing import Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -18,7 +18,7 @@ from treejit.grow.growth import Learner, Limits
 from treejit.grow.listing import with_listed_rows
 from treejit.grow.pruning import Path, reduce_errors, shrunk
 from treejit.grow.selection import STRENGTHS, Choice, Judge, Search, cross_validate, judge_rows, pruning_table
-from treejit.models import class_limits, editing
+from treejit.models import class_limits, editing, exploring
 from treejit.models.fitted_tree import FittedTree
 from treejit.models.hints import (
     ColumnLike,
@@ -34,6 +34,9 @@ from treejit.models.parameters import (
     warn_if_given,
 )
 from treejit.views.plots import plot_pruning
+
+if TYPE_CHECKING:
+    from treejit.editor.widget import Editor
 
 
 class SingleTree(FittedTree):
@@ -348,6 +351,48 @@ class SingleTree(FittedTree):
         ['small', 'large', 'large']
         """
         return editing.with_names(self, names)
+
+    def explore(
+        self,
+        X: TableLike,
+        y: ColumnLike,
+        X_test: TableLike | None = None,
+        y_test: ColumnLike | None = None,
+        *,
+        sample_weight: ColumnLike | None = None,
+        sample_weight_test: ColumnLike | None = None,
+        event: Any = None,
+    ) -> "Editor":
+        """Open an editor in which to grow and reshape the tree by hand, in a notebook. It needs the `editor` extra.
+
+        An unfitted model starts from the root. This model is left as it is.
+
+        Parameters
+        ----------
+        X_test : table or None
+            Hold-out rows, on which each node and the whole tree are judged.
+        y_test : array-like or None
+            Their target.
+        sample_weight_test : array-like or None
+            Their weights.
+        event : label or None
+            The class whose share is shown, as in `show`.
+
+        Returns
+        -------
+        Editor
+            A widget. Its `model` is the tree as it now stands, and its `code` is Python that rebuilds that tree.
+
+        Examples
+        --------
+        >>> import treejit
+        >>> from sklearn.datasets import load_iris
+        >>> X, y = load_iris(return_X_y=True, as_frame=True)
+        >>> editor = treejit.CARTClassifier(max_depth=2).explore(X, y)
+        >>> editor.model.get_n_leaves()
+        1
+        """
+        return exploring.explore(self, (X, y, sample_weight), (X_test, y_test, sample_weight_test), event)
 
     def _learner(self, data: TrainingData) -> Learner:
         raise NotImplementedError
