@@ -8,7 +8,9 @@ import pytest
 import treejit
 
 PACKAGE = Path(treejit.__file__).parent
-LAYERS = "extras runtime primitives data tree predict grow learners edit views export distributed models risk".split()  # noqa: SIM905
+LAYERS = """
+    extras runtime primitives data tree predict grow learners edit views editor export distributed models risk
+""".split()  # noqa: SIM905
 SOURCES = [path for path in PACKAGE.rglob("*.py") if path != PACKAGE / "__init__.py"]
 
 

@@ -13,6 +13,7 @@ from docutils import nodes
 from docutils.utils.math.latex2mathml import tex2mathml
 
 import treejit
+from treejit.editor.widget import Editor
 from treejit.views.picture.page import Picture
 
 ROOT = Path(__file__).parents[2]
@@ -54,10 +55,13 @@ def write_stubs(app):
     for name in treejit.__all__:
         write_stub(name, f"treejit.{name}", getattr(treejit, name))
     write_stub("Picture", f"{Picture.__module__}.Picture", Picture)
+    write_stub("Editor", f"{Editor.__module__}.Editor", Editor, members=False)  # Its bases' would drown its own two.
 
 
-def write_stub(name, path, public):
-    if inspect.isclass(public):
+def write_stub(name, path, public, members=True):
+    if not members:
+        directive = f".. autoclass:: {path}()"
+    elif inspect.isclass(public):
         directive = f".. autoclass:: {path}\n   :members:\n   :inherited-members:"
     else:
         directive = f".. autofunction:: {path}"
@@ -80,7 +84,7 @@ def add_contents(app, page, source):
     elif page == "docs/api":
         names = "".join(f"   ~treejit.{name}\n" for name in treejit.__all__)
         source[0] += f"\n## All public names\n\n```{{eval-rst}}\n.. autosummary::\n   :nosignatures:\n\n{names}```\n"
-        source[0] += toctree([f"reference/{name}" for name in [*treejit.__all__, "Picture"]])
+        source[0] += toctree([f"reference/{name}" for name in [*treejit.__all__, "Picture", "Editor"]])
 
 
 def pages(pattern):

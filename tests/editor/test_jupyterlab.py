@@ -17,7 +17,7 @@ from playwright.sync_api import expect, sync_playwright
 
 pytestmark = pytest.mark.skipif(not os.environ.get("TREEJIT_TEST_JUPYTERLAB"), reason="TREEJIT_TEST_JUPYTERLAB is not set")
 
-PATIENCE = 120  # Seconds. The first request may compile kernels.
+PATIENCE = 30  # Seconds. The first request may compile kernels.
 LIGHT, DARK = "rgb(255, 255, 255)", "rgb(20, 23, 28)"
 MARKUP = "<img src=x onerror=alert(1)> $a$"
 OPENING = f"""
@@ -137,7 +137,7 @@ def test_a_tree_is_built_by_hand_and_outlives_its_kernel(page, lab):
     editor.locator('[data-node="1"]').click()
     expect(rule).to_have_text("count <= 2")
     editor.locator('[data-key="open 2"]').click()
-    editor.get_by_label("Branch of Oslo").select_option("2")
+    editor.get_by_label("Branch of Oslo").select_option(label="3")
     expect(branches.last).to_contain_text("city = Oslo")
     press("Accept")
     editor.get_by_label("Segment name").fill(MARKUP)

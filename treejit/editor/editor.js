@@ -41,7 +41,7 @@ const scoreList = (scores) =>
   scores.map(({ name, text, change, verdict }) =>
     h("span", { className: "treejit-score" }, `${name} `, h("b", {}, text), " ", h("span", { className: `treejit-${verdict}` }, change)));
 
-// Returns `ask`, which sends one request at a time.
+// `ask` sends one request at a time, and the others wait.
 function connect(model, root) {
   const waiting = [];
   function sendNext() {
@@ -49,19 +49,19 @@ function connect(model, root) {
     if (waiting.length) model.send(waiting.shift());
   }
   model.on("msg:custom", sendNext);
-  return (action, more) => {
+  function ask(action, more) {
     if (LATEST_ONLY.includes(action) && waiting.at(-1)?.action === action) waiting.pop();
     waiting.push({ action, ...more });
     if (root.ariaBusy !== "true") sendNext();
-  };
+  }
+  return { ask, isWaiting: (action) => waiting.some((request) => request.action === action) };
 }
 
-function toolbar({ ask, watch, view }) {
+function toolbar({ ask, isWaiting, watch, view }) {
   const scores = h("div", { className: "treejit-scores", role: "status" });
   const size = h("span", { className: "treejit-size" });
   const buttons = h("div", { className: "treejit-row" });
   const slider = h("input", { type: "range", min: 0, ariaLabel: "Leaves along the pruning path" });
-  let isSliding = false;
   function showSize(n) {
     size.textContent = slider.ariaValueText = `${n.toLocaleString("en")} ${n === 1 ? "leaf" : "leaves"}`;
   }
@@ -70,15 +70,13 @@ function toolbar({ ask, watch, view }) {
     showSize(n_leaves);
     ask("slide", { n_leaves });
   };
-  slider.onpointerdown = () => (isSliding = true);
-  slider.onpointerup = slider.onpointercancel = () => (isSliding = false);
   watch(["summary", "source"], (summary, source) => {
     fill(scores, h("span", { className: "treejit-muted" }, summary.judgedOn), scoreList(summary.scores));
     fill(buttons,
       button("Undo", () => ask("undo"), { enabled: summary.canUndo, title: "Ctrl+Z" }),
       button("Redo", () => ask("redo"), { enabled: summary.canRedo, title: "Ctrl+Shift+Z" }),
       button("Code", () => ask("code", { is_shown: !source.text }), { ariaPressed: Boolean(source.text) }));
-    if (isSliding) return;
+    if (isWaiting("slide")) return; // The slider has moved on since this answer was asked for.
     slider.max = summary.sizes.length - 1;
     slider.value = summary.sizes.indexOf(summary.nLeaves);
     showSize(summary.nLeaves);
@@ -186,7 +184,13 @@ function candidateList({ ask, watch, view }) {
     fill(list, view("node").candidates.filter(({ name }) => name.toLowerCase().includes(wanted)).map(line));
   }
   watch(["node"], draw);
-  watch(["draft"], (draft) => (panel.hidden = Boolean(draft.shape)));
+  let drafted;
+  watch(["draft"], (draft) => {
+    panel.hidden = Boolean(draft.shape);
+    // A closed draft leaves the focus on the side as a whole. It goes back to the line of the draft's column.
+    if (document.activeElement === panel.parentElement) list.querySelector(`[data-key="open ${drafted}"]`)?.focus();
+    drafted = draft.feature;
+  });
   return panel;
 }
 
@@ -282,7 +286,7 @@ function levelControls(draft, shape, changed) {
       draw();
       changed();
     };
-    return [level.name, level.shareText, [meter(level.length, level.colour), level.text], choice];
+    return [level.name, level.shareText, [level.text, meter(level.length, level.colour)], choice];
   }
   const draw = () => fill(holder, table(["level", "rows", draft.measure, "branch"], draft.levels.map(line)));
   draw();
@@ -292,7 +296,7 @@ function levelControls(draft, shape, changed) {
 
 function draftPanel({ ask, watch, view }) {
   const panel = h("section", { className: "treejit-draft" }), outcome = h("div", { role: "status" });
-  const missing = h("select", { key: "missing" }), actions = h("div", { className: "treejit-row" });
+  const missing = h("select", { key: "missing" }), actions = h("div", { className: "treejit-row treejit-actions" });
   let shape, controls;
 
   function drawMissing() {
@@ -327,7 +331,7 @@ function draftPanel({ ask, watch, view }) {
       h("div", { className: "treejit-scores" }, h("span", { className: "treejit-muted" }, "The tree would have"), scoreList(preview.scores)));
   }
   watch(["draft"], (draft) => {
-    const side = panel.parentElement, hadFocus = side?.contains(document.activeElement) || document.activeElement === document.body;
+    const hadFocus = panel.parentElement?.contains(document.activeElement);
     panel.hidden = !draft.shape;
     shape = structuredClone(draft.shape);
     controls = shape && (draft.levels ? levelControls : cutControls)(draft, shape, changed);
@@ -344,13 +348,13 @@ function draftPanel({ ask, watch, view }) {
 function render({ model, el }) {
   const root = h("div", { className: "treejit-picture treejit-editor tex2jax_ignore mathjax_ignore", tabIndex: -1 });
   root.dataset.lmSuppressShortcuts = true; // Or JupyterLab would take the keys for its own commands.
-  const ask = connect(model, root), view = (name) => model.get(`_${name}`);
+  const { ask, isWaiting } = connect(model, root), view = (name) => model.get(`_${name}`);
   function watch(names, show) {
     const update = () => show(...names.map(view));
     for (const name of names) model.on(`change:_${name}`, update);
     update();
   }
-  const link = { ask, watch, view };
+  const link = { ask, isWaiting, watch, view };
   const status = h("p", { role: "alert" }), source = h("pre", { className: "treejit-source", tabIndex: 0, ariaLabel: "Python that rebuilds the tree" });
   watch(["status"], ({ text, isRefusal }) => Object.assign(status, { textContent: text ?? "", className: isRefusal ? "treejit-worse" : "" }));
   watch(["source"], ({ text }) => Object.assign(source, { textContent: text ?? "", hidden: !text }));
