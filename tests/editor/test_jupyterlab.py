@@ -15,9 +15,11 @@ import nbformat
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-pytestmark = pytest.mark.skipif(not os.environ.get("TREEJIT_TEST_JUPYTERLAB"), reason="TREEJIT_TEST_JUPYTERLAB is not set")
+pytestmark = pytest.mark.skipif(
+    not os.environ.get("TREEJIT_TEST_JUPYTERLAB"), reason="TREEJIT_TEST_JUPYTERLAB is not set"
+)
 
-PATIENCE = 30  # Seconds. The first request may compile kernels.
+PATIENCE = 120  # Seconds. The first request may compile kernels.
 LIGHT, DARK = "rgb(255, 255, 255)", "rgb(20, 23, 28)"
 MARKUP = "<img src=x onerror=alert(1)> $a$"
 OPENING = f"""

@@ -347,7 +347,6 @@ function draftPanel({ ask, watch, view }) {
 
 function render({ model, el }) {
   const root = h("div", { className: "treejit-picture treejit-editor tex2jax_ignore mathjax_ignore", tabIndex: -1 });
-  root.dataset.lmSuppressShortcuts = true; // Or JupyterLab would take the keys for its own commands.
   const { ask, isWaiting } = connect(model, root), view = (name) => model.get(`_${name}`);
   function watch(names, show) {
     const update = () => show(...names.map(view));
@@ -368,8 +367,11 @@ function render({ model, el }) {
   root.onkeydown = (event) => {
     const key = event.key.toLowerCase(), isCommand = event.ctrlKey || event.metaKey;
     const isTyping = event.target.matches("input:not([type=range])");
+    const isUndo = isCommand && (key === "z" || key === "y");
+    // JupyterLab would take the keys for its own commands, such as "dd", which deletes the cell. Ctrl+S still saves.
+    if (!(isCommand && key === "s")) event.stopPropagation();
     if (key === "escape" && view("draft").shape) ask("close");
-    else if (isCommand && !isTyping && (key === "z" || key === "y")) ask(key === "y" || event.shiftKey ? "redo" : "undo");
+    else if (isUndo && !isTyping) ask(key === "y" || event.shiftKey ? "redo" : "undo");
     else return;
     event.preventDefault();
   };
