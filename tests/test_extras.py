@@ -22,6 +22,7 @@ X, Y = [[1.0], [2.0], [3.0], [4.0]], [0, 0, 1, 1]
         (treejit.GradientBoostingClassifier, "plot_importances", [], "matplotlib.pyplot", "plot"),
         (treejit.C50Classifier, "to_sql", [], "sqlglot", "sql"),
         (treejit.C50Classifier, "to_onnx", [], "onnx", "onnx"),
+        (treejit.WOEBinner, "to_sql", [], "sqlglot", "sql"),
         (treejit.Scorecard, "to_sql", [], "sqlglot", "sql"),
         (treejit.Scorecard, "to_onnx", [], "onnx", "onnx"),
         (treejit.Scorecard, "plot", [0], "matplotlib.pyplot", "plot"),

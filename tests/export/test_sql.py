@@ -105,6 +105,17 @@ def test_levels_that_a_collation_or_a_preprocessor_would_confuse(database):
     assert_agrees(database, treejit.ID3Classifier().fit(X, [f"{i}:{level}" for i, level in enumerate(levels)]), X)
 
 
+@pytest.mark.parametrize("database", ["spark"], indirect=True)
+def test_generated_code_on_a_file(database, tmp_path):
+    """Spark interprets an expression over a few listed rows, and generates Java only for a real table."""
+    X = customers(150, 1, gaps=0.2)[0]
+    database.load(X)
+    database.session.table("treejit_rows").write.parquet(str(tmp_path / "rows"))
+    database.session.read.parquet(str(tmp_path / "rows")).createOrReplaceTempView("treejit_rows")
+    for model in (on_customers("regressor"), symmetric(6, 0)):
+        np.testing.assert_allclose(database.run(model.to_sql("spark")), quietly(model.predict, X), rtol=1e-12)
+
+
 def test_infinite_levels(database):
     X = pd.DataFrame({"x": [-np.inf, 0.5, 1.5, np.inf]})
     assert_agrees(database, treejit.CARTClassifier(categorical_features=["x"]).fit(X, range(4)), X)

@@ -287,6 +287,7 @@ def test_sql_for_every_kind_of_column(database, kind, tmp_path):
     card.save(tmp_path / "card")
     expected = quietly(card.points, X).tolist()
     assert len(set(expected)) > 2
+    assert [quietly(card.points_one, row) for row in X.to_dict("records")] == expected
     assert database.run(treejit.load(tmp_path / "card").to_sql(database.dialect)) == expected
 
 

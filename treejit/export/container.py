@@ -66,16 +66,18 @@ def _parts(text: bytes, arrays: memoryview, compress: bool) -> Iterator[bytes]:
     yield packer.flush()
 
 
+def check_version(version: int) -> None:
+    if not 1 <= version <= VERSION:
+        raise DamagedFile(f"it has format version {version}, and this treejit reads up to {VERSION}. Upgrade treejit")
+
+
 def read(path: FilePath) -> tuple[Any, memoryview]:
     with open(path, "rb") as file:
         head = file.read(HEAD.size)
         if len(head) < HEAD.size or not head.startswith(MAGIC):
             raise DamagedFile("it is not a treejit model file, or it is cut short")
         _, version, json_bytes, array_bytes = HEAD.unpack(head)
-        if not 1 <= version <= VERSION:
-            raise DamagedFile(
-                f"it has format version {version}, and this treejit reads up to {VERSION}. Upgrade treejit"
-            )
+        check_version(version)
         size = json_bytes + array_bytes
         if json_bytes > MOST_JSON_BYTES or size > MOST_BYTES:
             raise DamagedFile(f"it claims {size:,} bytes; the limits are 4 GiB, and 256 MiB of names and levels")

@@ -1,5 +1,7 @@
 """What every estimator shares: reading its input, keeping its fit, and scikit-learn's protocol."""
 
+import copyreg
+from collections.abc import Mapping
 from typing import Any, ClassVar
 
 import numpy as np
@@ -22,7 +24,7 @@ from treejit.models.hints import (
     TableLike,
 )
 from treejit.models.parameters import check_choice
-from treejit.models.saving import SAVED_AS, save
+from treejit.models.saving import PACKED_FIT, SAVED_AS, packed, save, unpack
 from treejit.models.scoring import score
 from treejit.runtime.threads import thread_count
 
@@ -94,6 +96,24 @@ class Estimator(BaseEstimator):
             Without it, a forest's file is four times as large, is saved four times as fast and loads twice as fast.
         """
         save(self, path, compress)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The state with its fit packed as in a model file, so that skops and MLflow need trust only this class."""
+        return packed(self, self._state())
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__({name: value for name, value in state.items() if name != PACKED_FIT})
+        if PACKED_FIT in state:
+            unpack(self, state[PACKED_FIT])
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        """Pickle and copy can hold any type, and so skip the packing, unless a subclass has a state of its own."""
+        if type(self).__getstate__ is not Estimator.__getstate__:
+            return super().__reduce_ex__(protocol)
+        return copyreg.__newobj__, (type(self),), self._state()  # type: ignore[attr-defined]
+
+    def _state(self) -> dict[str, Any]:
+        return dict(vars(self))
 
     def __sklearn_is_fitted__(self) -> bool:
         return "schema_" in self.__dict__
@@ -226,6 +246,19 @@ class Classifier(ClassifierMixin):
             The classes are in the order of `classes_`.
         """
         return self._predictor().values(X, self._threads())
+
+    def predict_proba_one(self, row: Mapping[Any, Any]) -> dict[Any, float]:
+        """Each class's probability for one row, without the cost of building a table.
+
+        Returns
+        -------
+        dict
+            From each label to what `predict_proba` gives for this row, in the order of `classes_`.
+        """
+        probabilities = self._predictor().probabilities_of(row)
+        classes = self.classes_
+        labels = classes if classes.dtype.kind in "mM" else classes.tolist()  # `tolist` can turn times into integers.
+        return dict(zip(labels, probabilities, strict=True))
 
     @by_partition
     def predict_log_proba(self, X: TableLike) -> np.ndarray:

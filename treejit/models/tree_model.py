@@ -1,7 +1,7 @@
 """What every model that is made of trees can do: predict, give SHAP values, and leave Python."""
 
 from collections.abc import Mapping
-from typing import Any, Generic, TypeVar
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -10,22 +10,20 @@ from treejit.distributed.lazy import by_partition
 from treejit.export.checks import require
 from treejit.export.portable import Portable, Renames
 from treejit.extras import import_extra
-from treejit.models.base import Estimator
 from treejit.models.hints import SqlDialect, TableLike
 from treejit.models.parameters import check_integer
+from treejit.models.prepared import P, Prepared
 from treejit.predict.shap import Explainer
 from treejit.tree.ensemble import Ensemble
 from treejit.tree.flat import Tree
 from treejit.views.plots import plot_importances
 from treejit.views.text import name_text
 
-P = TypeVar("P", bound=Any)
-
 # Kept beside the models, so that explaining changes no attribute and adds nothing to a pickle.
 _EXPLAINERS: WeakKeyDictionary[Tree | Ensemble, Explainer] = WeakKeyDictionary()
 
 
-class TreeModel(Estimator, Generic[P]):
+class TreeModel(Prepared[P]):
     """A subclass gives `_make_predictor`, whose result is prepared on first use, and `_portable`."""
 
     @by_partition
@@ -129,27 +127,10 @@ class TreeModel(Estimator, Generic[P]):
         inputs = onnx.model_inputs(self.schema_, features, names, missing_text)
         return onnx.feeds(inputs, self.schema_, X, self._threads(), type(self).__name__)
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in super().__getstate__().items() if name != "_made"}
-
-    def _set_fit(self, **fitted: Any) -> None:
-        super()._set_fit(**fitted, _made=[])  # Filled in place, since predicting must change no attribute.
-
     def _check_fit(self) -> None:
         super()._check_fit()
         classes = vars(self).get("classes_")
         require((classes is not None and classes.ndim == 1) == self._classifies, "classes")
-
-    def _make_predictor(self) -> P:
-        raise NotImplementedError
-
-    def _predictor(self) -> P:
-        made = self.__dict__.get("_made")
-        if not made:
-            self._require_fit()
-            made = self.__dict__.setdefault("_made", [])
-            made.append(self._make_predictor())
-        return made[0]
 
     def _portable(self) -> Portable:
         """The trees, as SHAP and the exports take them. The model is fitted."""

@@ -11,7 +11,7 @@ from treejit.data.schema import Schema
 from treejit.predict.kernels import plan as plans
 from treejit.predict.kernels import sweep
 from treejit.predict.kernels.walk import Walker
-from treejit.predict.single import most_likely, row_packer, walker_fields
+from treejit.predict.single import logistic_of, most_likely, row_packer, softmax_of, walker_fields, within_one_of
 from treejit.primitives.binning import MOST_LEVELS, empty_bins, finish_bins
 from treejit.primitives.keys import BLOCK, FLOAT64, KEY, Columns
 from treejit.runtime.threads import run_ranges
@@ -124,6 +124,18 @@ class EnsemblePredictor:
         return out
 
     def prediction_of(self, row: Mapping[Any, Any]) -> Any:
+        return self._decide(self._raw_of(row))[0]
+
+    def probabilities_of(self, row: Mapping[Any, Any]) -> list[float]:
+        raw = self._raw_of(row)[0]
+        if self.ensemble.link == "logistic":
+            return logistic_of(raw.item())
+        if self.ensemble.link == "softmax":
+            return softmax_of(raw.tolist())
+        return within_one_of(raw)
+
+    def _raw_of(self, row: Mapping[Any, Any]) -> np.ndarray:
+        """(1, outputs)."""
         if not hasattr(self.per_thread, "row"):
             words = np.empty(len(self.features) + 1, np.int64)
             columns = Columns.of([(words[i:], FLOAT64 if flag else KEY) for i, flag in enumerate(self.is_float)], 1)
@@ -132,7 +144,7 @@ class EnsemblePredictor:
         out = np.zeros((1, len(self.ensemble.base)))
         self.pack_row(words, 0, *self.schema.encode_row(row, self.features))
         sweep.add_trees(sweeper, columns, 0, 1, NONE_SKIPPED, out)
-        return self._decide(self._finish(out))[0]
+        return self._finish(out)
 
     def _finish(self, sums: np.ndarray) -> np.ndarray:
         if self.ensemble.scale != 1:

@@ -1,5 +1,6 @@
 """Prediction for one tree: prepares the walker once, and feeds it blocks of rows."""
 
+import math
 import struct
 import threading
 from collections.abc import Callable, Iterable, Mapping
@@ -115,6 +116,24 @@ def within_one(probabilities: np.ndarray) -> np.ndarray:
     return probabilities.clip(0.0, 1.0, out=probabilities)
 
 
+def within_one_of(probabilities: np.ndarray) -> list[float]:
+    """As `within_one`, for one row. On so few numbers, NumPy's calls cost more than the work."""
+    return [min(max(share, 0.0), 1.0) for share in probabilities.tolist()]
+
+
+def softmax_of(raw: list[float]) -> list[float]:
+    """One row's probabilities, from a score for each class."""
+    greatest = max(raw)
+    odds = [math.exp(score - greatest) for score in raw]
+    total = sum(odds)
+    return [own / total for own in odds]
+
+
+def logistic_of(log_odds: float) -> list[float]:
+    """One row's two probabilities, from the log-odds of the later class."""
+    return softmax_of([0.0, log_odds])
+
+
 def in_blocks(decide: Callable[[Columns], np.ndarray], columns: Columns, width: int) -> np.ndarray:
     """An answer for each row, where `decide` needs `width` figures for each row that it is given."""
     size = max(BLOCK_ROWS, FIGURES_AT_A_TIME // width)
@@ -174,6 +193,10 @@ class Predictor:
         node, _ = self.walk_row(self.walker, self.schema.encode_row(row, self.features), NO_TABLE)
         return self.outputs[node]
 
+    def probabilities_of(self, row: Mapping[Any, Any]) -> list[float]:
+        node, _ = self.walk_row(self.walker, self.schema.encode_row(row, self.features), NO_TABLE)
+        return self.table[node].tolist()
+
 
 NO_TABLE = np.empty((0, 0), np.int64)
 
@@ -223,3 +246,6 @@ class MultiwayPredictor(Predictor):
     def prediction_of(self, row: Mapping[Any, Any]) -> Any:
         assert self.classes is not None
         return self.classes[most_likely(self.value_of(self.schema.encode_row(row, self.features)))]
+
+    def probabilities_of(self, row: Mapping[Any, Any]) -> list[float]:
+        return within_one_of(self.value_of(self.schema.encode_row(row, self.features)))

@@ -9,7 +9,7 @@ import pandas as pd
 from scipy.special import expit
 from sklearn.metrics import auc, roc_curve
 
-from treejit.data.tables import Table, read_table
+from treejit.data.tables import read_table
 from treejit.data.training import read_known_target
 from treejit.distributed.lazy import by_partition
 from treejit.export.checks import require
@@ -27,9 +27,11 @@ from treejit.models.hints import (
     Trend,
 )
 from treejit.models.parameters import check_flag, check_integer, check_number
+from treejit.models.prepared import Prepared
 from treejit.risk.base import BinnedEstimator
 from treejit.risk.card import Card
 from treejit.risk.evidence import check_figures
+from treejit.risk.one_row import RowScorer
 from treejit.risk.reasons import reason_codes
 from treejit.risk.regression import regress
 from treejit.risk.unseen import NeutralSchema
@@ -38,7 +40,7 @@ BASE = "(base)"
 FARTHEST = 1e12  # Bounds the scale's parameters, so that points stay finite and whole ones exact.
 
 
-class Scorecard(Classifier, BinnedEstimator):
+class Scorecard(Classifier, BinnedEstimator, Prepared[RowScorer]):
     """Bins each column, fits a logistic regression to the WOE values, and scales it to points. More is safer.
 
     The scale is `points = base_points + pdo · log2(odds of good / base_odds)`. The parameters of binning are those of
@@ -194,10 +196,18 @@ class Scorecard(Classifier, BinnedEstimator):
         label
             The likelier label.
         """
-        self._require_fit()
-        self.schema_.encode_row(row, [])  # Checks its type and its names.
-        names = self.schema_.names
-        return self.predict(Table(names, 1, lambda position: np.fromiter([row[names[position]]], object)))[0]
+        return self._predictor().prediction_of(row)
+
+    def points_one(self, row: Mapping[Any, Any]) -> float:
+        """Score one row, without the cost of building a table.
+
+        Returns
+        -------
+        float
+            What `points` gives for this row.
+        """
+        self._require_event()
+        return self._predictor().points_of(row)
 
     def points_table(self) -> pd.DataFrame:
         """The whole card.
@@ -366,6 +376,9 @@ class Scorecard(Classifier, BinnedEstimator):
         from treejit.risk import onnx
 
         return onnx
+
+    def _make_predictor(self) -> RowScorer:
+        return RowScorer(self._card())
 
     def _card(self) -> Card:
         columns = {feature: (self._evidence(feature).binning, self._points_[feature]) for feature in self._used()}

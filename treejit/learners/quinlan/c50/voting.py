@@ -11,7 +11,7 @@ from treejit.data.schema import Schema
 from treejit.learners.quinlan.c50.chains import as_chains
 from treejit.learners.quinlan.c50.costs import choices
 from treejit.learners.quinlan.c50.rules import RuleSet, sum_votes
-from treejit.predict.single import MultiwayPredictor, in_blocks, look_up, within_one
+from treejit.predict.single import MultiwayPredictor, in_blocks, look_up, within_one, within_one_of
 from treejit.primitives.keys import FLOAT64, KEY, Columns
 from treejit.tree.ensemble import Ensemble
 from treejit.tree.flat import Tree
@@ -108,3 +108,7 @@ class Committee:
 
     def prediction_of(self, row: Mapping[Any, Any]) -> Any:
         return self.classes[choices(self.voter.votes_of(row), self.costs)]
+
+    def probabilities_of(self, row: Mapping[Any, Any]) -> list[float]:
+        votes = self.voter.votes_of(row)
+        return within_one_of(votes if self.rules is None else votes / votes.sum())
