@@ -2,7 +2,7 @@
 
 import sys
 
-import polars as pl
+import pyarrow as pa
 import pytest
 
 import treejit
@@ -13,7 +13,7 @@ X, Y = [[1.0], [2.0], [3.0], [4.0]], [0, 0, 1, 1]
 @pytest.mark.parametrize(
     ("kind", "method", "arguments", "module", "extra"),
     [
-        (treejit.CARTClassifier, "predict", [pl.DataFrame({"x": [1.0]})], "pyarrow", "arrow"),
+        (treejit.CARTClassifier, "predict", [pa.table({"x": [1.0]})], "pyarrow", "arrow"),
         (treejit.CARTClassifier, "plot_importances", [], "matplotlib.pyplot", "plot"),
         (treejit.CARTClassifier, "explore", [X, Y], "anywidget", "editor"),
         (treejit.CARTClassifier, "to_sql", [], "sqlglot", "sql"),
