@@ -45,7 +45,7 @@ class Graph:
 
     def stacked(self, vectors: Sequence[str]) -> str:
         """A matrix with these as its rows. Without any, it holds one 0."""
-        return self.Concat(*(self.Unsqueeze(vector, [0]) for vector in vectors or [[0.0]]), axis=0)
+        return self.Concat(*(self.Unsqueeze(vector, [0]) for vector in vectors or [self.name_of([0.0])]), axis=0)
 
     def tree_ensemble(
         self, table: str, n_targets: int, lists: dict[str, np.ndarray], tensors: dict[str, np.ndarray]

@@ -76,7 +76,8 @@ class TreeOperator:
         false_places = places[if_false]
         false_places[is_leaf[splits]] = np.arange(len(leaves) - len(lone), len(leaves))  # onnxruntime needs a copy.
 
-        sets = [self._members(nodes, node, slots[node], true_branch[node]) for node in np.flatnonzero(has_levels)]
+        by_level = np.flatnonzero(has_levels).tolist()
+        sets = [self._members(nodes, node, slots[node], true_branch[node]) for node in by_level]
         tensors = {
             "nodes_modes": np.where(has_levels[splits], MEMBER, AT_MOST).astype(np.uint8),
             "nodes_splits": thresholds[splits],
