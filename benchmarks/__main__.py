@@ -20,6 +20,7 @@ SECTIONS = {
     "boosting": ensembles.boosting,
     "shap": attribution.shap_values,
     "woe": risk.woe,
+    "scorecard": risk.scorecard,
     "wide": wide.sweep,
     "growth": wide.growth,
 }

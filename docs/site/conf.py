@@ -14,6 +14,7 @@ from docutils.utils.math.latex2mathml import tex2mathml
 
 import treejit
 from treejit.editor.widget import Editor
+from treejit.risk.report.page import Report
 from treejit.views.picture.page import Picture
 
 ROOT = Path(__file__).parents[2]
@@ -56,6 +57,7 @@ def write_stubs(app):
         write_stub(name, f"treejit.{name}", getattr(treejit, name))
     write_stub("Picture", f"{Picture.__module__}.Picture", Picture)
     write_stub("Editor", f"{Editor.__module__}.Editor", Editor, members=False)  # Its bases' would drown its own two.
+    write_stub("Report", f"{Report.__module__}.Report", Report)
 
 
 def write_stub(name, path, public, members=True):
@@ -84,7 +86,7 @@ def add_contents(app, page, source):
     elif page == "docs/api":
         names = "".join(f"   ~treejit.{name}\n" for name in treejit.__all__)
         source[0] += f"\n## All public names\n\n```{{eval-rst}}\n.. autosummary::\n   :nosignatures:\n\n{names}```\n"
-        source[0] += toctree([f"reference/{name}" for name in [*treejit.__all__, "Picture", "Editor"]])
+        source[0] += toctree([f"reference/{name}" for name in [*treejit.__all__, "Picture", "Editor", "Report"]])
 
 
 def pages(pattern):

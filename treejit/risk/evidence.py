@@ -62,12 +62,38 @@ class Evidence:
     good: np.ndarray  # By bin.
     bad: np.ndarray
     woe: np.ndarray
+    # If bins were merged by hand: for each, its *host*, the bin that holds its counts. Most are their own.
+    hosts: np.ndarray | None = None
 
     @classmethod
     def of(cls, binning: Binning, good: np.ndarray, bad: np.ndarray, units: Units = (1.0, 1.0)) -> "Evidence":
         totals = float(good.sum()), float(bad.sum()), *units
         woe = [weight_of_evidence(g, b, *totals) for g, b in zip(good.tolist(), bad.tolist(), strict=True)]
         return cls(binning, good, bad, np.array(woe))
+
+    @property
+    def host_of_each(self) -> np.ndarray:
+        return np.arange(len(self.woe)) if self.hosts is None else self.hosts
+
+    def pooled(self, by_bin: np.ndarray) -> np.ndarray:
+        """Counts by the bins of `binning`, with each moved to its host."""
+        return by_bin if self.hosts is None else np.bincount(self.hosts, by_bin, len(by_bin))
+
+    def joined(self, guest: int, host: int, units: Units) -> "Evidence":
+        """With one bin merged into another. The binning stays, and gives both the same WOE."""
+        merged = replace(self, hosts=np.where(self.host_of_each == guest, host, self.host_of_each))
+        pooled = Evidence.of(self.binning, merged.pooled(self.good), merged.pooled(self.bad), units)
+        woe = np.where(merged.host_of_each == host, pooled.woe[host], self.woe)
+        return replace(merged, good=pooled.good, bad=pooled.bad, woe=woe)
+
+    def labels(self, name: str) -> np.ndarray:
+        """None for a bin that no value can reach, or that was merged into another."""
+        labels = self.binning.labels(name)
+        for guest, host in enumerate([] if self.hosts is None else self.hosts.tolist()):
+            if guest != host:
+                labels[host] = f"{labels[host]} or {labels[guest]}"
+                labels[guest] = None
+        return labels
 
     @property
     def iv(self) -> np.ndarray:
@@ -88,32 +114,47 @@ class Evidence:
     @property
     def shown(self) -> np.ndarray:
         """The bins that had rows, and the empty ones between manual cuts."""
-        n_regular = self.binning.n_regular
-        return np.flatnonzero((self.good + self.bad > 0) | ((np.arange(len(self.woe)) < n_regular) & (n_regular > 1)))
+        n_regular, bins = self.binning.n_regular, np.arange(len(self.woe))
+        is_between_cuts = (bins < n_regular) & (n_regular > 1) & (self.host_of_each == bins)
+        return np.flatnonzero((self.good + self.bad > 0) | is_between_cuts)
 
     def table(self, name: str) -> dict[str, np.ndarray]:
         """The columns of a table of every bin, by its number."""
         good, bad, n = self.good, self.bad, self.good + self.bad
-        counts = {"n": n, "good": good, "bad": bad}
-        if n.sum() < 2**53 and _are_whole(good) and _are_whole(bad):
-            counts = {key: np.rint(count).astype(np.int64) for key, count in counts.items()}
+        counts = as_counts({"n": n, "good": good, "bad": bad})
         rate = bad / np.where(n > 0, n, np.nan)
         figures = {"share": n / n.sum(), "event_rate": rate, "woe": self.woe, "iv": self.iv}
-        return {"bin": self.binning.labels(name)} | counts | figures
+        return {"bin": self.labels(name)} | counts | figures
 
     def arrays(self) -> dict[str, np.ndarray]:
         layout = {name: getattr(self.binning, name) for name in ("specials", "cuts", "groups", "missing_group")}
-        return layout | {"good": self.good, "bad": self.bad, "woe": self.woe}
+        merging = {} if self.hosts is None else {"hosts": self.hosts}
+        return layout | merging | {"good": self.good, "bad": self.bad, "woe": self.woe}
 
     @classmethod
-    def from_arrays(cls, column: Any, *, good: Any, bad: Any, woe: Any, **layout: Any) -> "Evidence":
-        return cls(Binning(column, **layout), good, bad, woe)
+    def from_arrays(cls, column: Any, *, good: Any, bad: Any, woe: Any, hosts: Any = None, **layout: Any) -> "Evidence":
+        return cls(Binning(column, **layout), good, bad, woe, hosts)
 
     def check(self) -> None:
         self.binning.check()
         for figures in (self.good, self.bad, self.woe):
             check_figures(figures, self.binning.n_bins)
         require([(counts >= 0).all() and counts.any() for counts in (self.good, self.bad)], "counts")
+        if (hosts := self.hosts) is not None:
+            require(isinstance(hosts, np.ndarray) and hosts.dtype == np.int64 and hosts.shape == self.woe.shape, "bins")
+            require(((hosts >= 0) & (hosts < len(hosts))).all() and (hosts[hosts] == hosts).all(), "bins")
+
+
+def as_counts(sums: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Sums of weights, as integers if all of them are whole."""
+    if all(own.sum() < 2**53 and _are_whole(own) for own in sums.values()):
+        return {key: np.rint(own).astype(np.int64) for key, own in sums.items()}
+    return sums
+
+
+def require_both_classes(good: float, bad: float) -> None:
+    if not (good and bad):
+        raise ValueError("This compares good rows with bad, so it needs rows of both classes, but y has only one.")
 
 
 def _are_whole(sums: np.ndarray) -> bool:

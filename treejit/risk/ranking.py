@@ -57,10 +57,13 @@ def information_value(
     binner._set_fit(**binner._binned_fit(prebinned, [evidence for evidence, _ in prebinned.search()]))
     ranking = binner.summary()
     if cv is not None:
-        ranking.insert(
-            1, "cv_iv", _held_out_ivs(replace(prebinned, blind=True), _folds(prebinned, X, y, cv, binner.random_state))
-        )
+        ranking.insert(1, "cv_iv", cross_validated_ivs(prebinned, X, y, cv, binner.random_state))
     return ranking.sort_values(["iv"] if cv is None else ["cv_iv", "iv"], ascending=False, kind="stable")
+
+
+def cross_validated_ivs(prebinned: Prebinned, X: Any, y: Any, cv: Any, random_state: Any) -> np.ndarray:
+    """NaN where no fold has both classes on both sides."""
+    return np.array(_held_out_ivs(replace(prebinned, blind=True), _folds(prebinned, X, y, cv, random_state)))
 
 
 def _folds(prebinned: Prebinned, X: Any, y: Any, cv: Any, random_state: Any) -> list[Fold]:

@@ -9,12 +9,11 @@ from treejit.risk.binning import BinnedRows
 
 
 def reason_codes(
-    rows: BinnedRows, names: list[Hashable], texts: list[str], lost: list[np.ndarray], n: int
+    rows: BinnedRows, names: list[Hashable], labels: list[np.ndarray], lost: list[np.ndarray], n: int
 ) -> pd.DataFrame:
-    """For each column of `rows`, `texts` has what its bins' labels call it, and `lost` the points that each costs."""
+    """For each column of `rows`, `labels` has its bins' labels, and `lost` the points that each costs."""
     # All bins of all columns in one list, after a blank for no reason at all, which thus wins the tie at no loss.
     sizes = [1, *map(len, lost)]
-    labels = [binning.labels(text) for binning, text in zip(rows.binnings, texts, strict=True)]
     fields = {
         "reason": np.fromiter([None, *names], object).repeat(sizes),
         "bin": np.concatenate([np.array([None]), *labels]),

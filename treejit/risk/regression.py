@@ -1,85 +1,161 @@
-"""The logistic regression of a scorecard. No slope is negative, so that points never run against their WOE."""
+"""The logistic regression of a scorecard. No slope is negative, so that points never run against their WOE.
 
-import math
+Coefficients are for the log-odds of good. An array of them has the slopes first, and the intercept last.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import cho_factor, cho_solve
 from scipy.special import expit
 
 from treejit.risk.prebinned import Prebinned
 
-NO_PENALTY = 1e30  # In place of an infinite C.
 WIDE = 150  # With more columns, a Hessian costs more than conjugate gradients do, and it grows as their square.
 PILOT_ROWS = 10_000
 MOST_RETURNS = 3  # Of a column that was set aside. It ends any cycle, and is hardly ever reached.
+MOST_STEPS = 40
+LAST_STEP = 1e-5  # Newton's method squares its error, so the step after one this small would be 1e-10.
+RIDGE = 1e-9  # Added to a unit diagonal, so that a matrix has an inverse even if two columns say the same.
+BLOCK_ROWS = 2_048  # So many rows stay in the cache while they are scaled and multiplied.
 
 
-def regress(prebinned: Prebinned, woes: list[np.ndarray], C: float) -> tuple[np.ndarray, float]:
-    """The slopes and the intercept of the log-odds of good. `woes` is for each column's pre-bins."""
-    target, slopes = prebinned.data.target, np.zeros(len(woes))
-    is_good = target.values != prebinned.event
-    weights = None if target.weights is None else target.weights / target.unit
-    used = [i for i, woe in enumerate(woes) if np.abs(woe).max() > 1e-12]
-    values = np.empty((prebinned.rows.n_rows, len(used)), order="F")
-    for place, i in enumerate(used):
-        values[:, place] = prebinned.rows.look_up(i, woes[i])
-    if C != 1:  # It weighs the rows against the penalty. scikit-learn's name for it depends on the version.
-        weights = min(C, NO_PENALTY) * (np.ones(len(is_good)) if weights is None else weights)
-    slopes[used], intercept = _fit_non_negative(values, is_good, weights, C < NO_PENALTY)
-    return slopes, intercept
+class Fit(NamedTuple):
+    coefficients: np.ndarray
+    hessian: np.ndarray  # Of the penalised loss, at the last point that was tried.
+    has_converged: bool
 
 
-def _fit_non_negative(
-    values: np.ndarray, is_good: np.ndarray, weights: np.ndarray | None, penalised: bool
-) -> tuple[np.ndarray, float]:
+@dataclass(frozen=True)
+class Design:
+    """The rows of the regression. Its methods take `columns`, the places of those columns that have a slope."""
+
+    values: np.ndarray  # (rows, columns + 1): the WOE values, and then ones for the intercept.
+    is_good: np.ndarray
+    weights: np.ndarray  # In observations.
+
+    @classmethod
+    def of(cls, prebinned: Prebinned, woes: dict[int, np.ndarray]) -> "Design":
+        """`woes` has, for each feature that is to be a column, the WOE of its pre-bins."""
+        target, n_rows = prebinned.data.target, prebinned.rows.n_rows
+        values = np.empty((n_rows, len(woes) + 1), order="F")
+        for place, (feature, woe) in enumerate(woes.items()):
+            values[:, place] = prebinned.rows.look_up(feature, woe)
+        values[:, -1] = 1.0
+        weights = np.ones(n_rows) if target.weights is None else target.weights / target.unit
+        return cls(values, target.values != prebinned.event, weights)
+
+    @property
+    def n_columns(self) -> int:
+        return self.values.shape[1] - 1
+
+    def at_base_rate(self, n_slopes: int) -> np.ndarray:
+        """The best coefficients whose slopes are all 0."""
+        bad, good = np.bincount(self.is_good, self.weights)
+        return np.append(np.zeros(n_slopes), np.log(good / bad))
+
+    def correlations(self, columns: np.ndarray) -> np.ndarray:
+        products = np.zeros((len(columns) + 1, len(columns) + 1))
+        for rows in self._blocks():
+            block = self.values[rows, np.append(columns, -1)]
+            block *= np.sqrt(self.weights[rows, None])
+            products += block.T @ block
+        sums, weight = products[-1, :-1], products[-1, -1]
+        return _unit_diagonal(products[:-1, :-1] - np.outer(sums, sums) / weight)[0]
+
+    def newton(self, columns: np.ndarray, penalty: float, start: np.ndarray, most_steps: int = MOST_STEPS) -> Fit:
+        """Minimises the sum of the log losses plus penalty · ½ |slopes|². Unlike scikit-learn's solver, this reads
+        the columns where they lie, and gives the Hessian, from which standard errors and selection follow."""
+        coefficients, step, least_loss = start, np.zeros(len(start)), np.inf
+        for _ in range(most_steps):
+            loss, gradient, hessian = self._derivatives(columns, penalty, coefficients)
+            if loss > least_loss * (1 + 1e-12):  # The step went too far.
+                step = step / 2
+                coefficients = coefficients + step
+                continue
+            least_loss = loss
+            step = solve(hessian, gradient[:, None])[:, 0]
+            coefficients = coefficients - step
+            if np.abs(step).max() < LAST_STEP:
+                return Fit(coefficients, hessian, True)
+        return Fit(coefficients, hessian, False)
+
+    def _derivatives(
+        self, columns: np.ndarray, penalty: float, coefficients: np.ndarray
+    ) -> tuple[float, np.ndarray, np.ndarray]:
+        penalties = np.append(np.full(len(columns), penalty), 0.0)
+        loss, gradient, hessian = penalties @ coefficients**2 / 2, penalties * coefficients, np.diag(penalties)
+        for rows in self._blocks():
+            block, weights, is_good = self.values[rows, np.append(columns, -1)], self.weights[rows], self.is_good[rows]
+            log_odds = block @ coefficients
+            against = np.where(is_good, -log_odds, log_odds)  # The log-odds of the label that the row lacks.
+            lesser_odds = np.exp(-np.abs(log_odds))
+            loss += weights @ (np.maximum(against, 0) + np.log1p(lesser_odds))
+            gradient += (weights * np.where(is_good, -1.0, 1.0) * expit(against)) @ block
+            block *= (np.sqrt(weights * lesser_odds) / (1 + lesser_odds))[:, None]
+            hessian += block.T @ block
+        return loss, gradient, hessian
+
+    def _blocks(self) -> list[slice]:
+        return [slice(start, start + BLOCK_ROWS) for start in range(0, len(self.values), BLOCK_ROWS)]
+
+    def pilot(self, columns: np.ndarray) -> "Design | None":
+        """A sample of a long table's rows, with just these columns. Its fit spares the table most passes."""
+        step = len(self.values) // PILOT_ROWS
+        if step < 4 or self.is_good[::step].all() or not self.is_good[::step].any():
+            return None
+        weights = self.weights[::step]
+        return Design(self.values[::step, np.append(columns, -1)], self.is_good[::step], weights / weights.mean())
+
+
+def solve(matrix: np.ndarray, right_sides: np.ndarray) -> np.ndarray:
+    """For a symmetric matrix with no negative eigenvalue."""
+    scaled, scale = _unit_diagonal(matrix)
+    factor = cho_factor(scaled + RIDGE * np.eye(len(matrix)), check_finite=False)
+    return cho_solve(factor, right_sides / scale[:, None], check_finite=False) / scale[:, None]
+
+
+def _unit_diagonal(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The matrix with its rows and columns divided by the roots of its diagonal, and those roots."""
+    scale = np.sqrt(matrix.diagonal().clip(min=1e-200))
+    return matrix / np.outer(scale, scale), scale
+
+
+def fit_non_negative(design: Design, columns: np.ndarray, penalty: float, start: np.ndarray | None) -> np.ndarray:
     """An active-set method: columns with a negative slope are set aside, and come back if they would gain by a
     positive one. When neither happens, the fit is the best that has no negative slope."""
-    slopes, intercept, is_free = _start(values, is_good, weights)
-    returns = np.zeros(len(slopes), int)
+    if start is None and (pilot := design.pilot(columns)):
+        start = fit_non_negative(pilot, np.arange(len(columns)), 1.0, None)
+    is_free = np.ones(len(columns), bool) if start is None else start[:-1] > 0
+    coefficients = design.at_base_rate(len(columns)) if start is None else start.copy()
+    slopes, returns = coefficients[:-1], np.zeros(len(columns), int)
     while True:
-        free = values if is_free.all() else values[:, is_free]
-        slopes[is_free], intercept = _fit(free, is_good, weights, penalised, slopes[is_free], intercept)
+        slopes[~is_free] = 0.0
+        fitted = np.append(is_free, True)
+        coefficients[fitted] = _fit(design, columns[is_free], penalty, coefficients[fitted])
         if (slopes < 0).any():
             is_free &= slopes >= 0
-            slopes[~is_free] = 0.0
             continue
         if is_free.all():
-            return slopes, intercept
-        residuals = is_good - expit(values @ slopes + intercept)
-        shares = 1 / len(is_good) if weights is None else weights / weights.sum()
-        would_gain = ~is_free & ((residuals * shares) @ values > 1e-9) & (returns < MOST_RETURNS)
+            return coefficients
+        by_column = np.zeros(design.n_columns + 1)
+        by_column[np.append(columns, -1)] = coefficients
+        residuals = (design.is_good - expit(design.values @ by_column)) * design.weights / design.weights.sum()
+        would_gain = ~is_free & ((residuals @ design.values)[columns] > 1e-9) & (returns < MOST_RETURNS)
         if not would_gain.any():
-            return slopes, intercept
+            return coefficients
         is_free |= would_gain
         returns += would_gain
 
 
-def _start(values: np.ndarray, is_good: np.ndarray, weights: np.ndarray | None) -> tuple[np.ndarray, float, np.ndarray]:
-    """Slopes, an intercept and the free columns to begin with. A sample's fit spares a long table most passes."""
-    step = len(values) // PILOT_ROWS
-    if step < 4 or is_good[::step].all() or not is_good[::step].any():
-        return np.zeros(values.shape[1]), 0.0, np.ones(values.shape[1], bool)
-    sampled = None if weights is None else weights[::step] / weights[::step].mean()
-    slopes, intercept = _fit_non_negative(values[::step], is_good[::step], sampled, penalised=True)
-    return slopes, intercept, slopes > 0
-
-
-def _fit(
-    values: np.ndarray,
-    is_good: np.ndarray,
-    weights: np.ndarray | None,
-    penalised: bool,
-    slopes: np.ndarray,
-    intercept: float,
-) -> tuple[np.ndarray, float]:
-    """The search starts from `slopes` and `intercept`."""
+def _fit(design: Design, columns: np.ndarray, penalty: float, start: np.ndarray) -> np.ndarray:
+    if len(columns) <= WIDE:
+        return design.newton(columns, penalty, start).coefficients
     from sklearn.linear_model import LogisticRegression  # Here, to keep `import treejit` quick.
 
-    if not len(slopes):
-        bad, good = np.bincount(is_good, weights)
-        return slopes, math.log(good / bad)
-    # Without a penalty, two columns that say the same make the Hessian singular.
-    solver, tolerance = ("newton-cholesky", 1e-10) if penalised and len(slopes) <= WIDE else ("newton-cg", 1e-9)
-    model = LogisticRegression(solver=solver, tol=tolerance, warm_start=True)
-    model.coef_, model.intercept_ = slopes[None], np.array([intercept])
-    model.fit(values, is_good, weights)
-    return model.coef_[0], float(model.intercept_[0])
+    model = LogisticRegression(solver="newton-cg", tol=1e-9, warm_start=True)
+    model.coef_, model.intercept_ = start[None, :-1].copy(), start[-1:].copy()
+    # The weights carry the penalty, since scikit-learn's name for its strength depends on the version.
+    model.fit(design.values[:, columns], design.is_good, design.weights / max(penalty, 1e-30))
+    return np.append(model.coef_[0], model.intercept_)

@@ -1,16 +1,14 @@
 """A logistic regression on WOE values, written as points for each bin."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
 from scipy.special import expit
-from sklearn.metrics import auc, roc_curve
 
 from treejit.data.tables import read_table
-from treejit.data.training import read_known_target
 from treejit.distributed.lazy import by_partition
 from treejit.export.checks import require
 from treejit.export.portable import Renames
@@ -20,6 +18,7 @@ from treejit.models.hints import (
     CategoricalFeatures,
     ClassWeight,
     ColumnLike,
+    Folds,
     Observations,
     Seed,
     SqlDialect,
@@ -28,19 +27,20 @@ from treejit.models.hints import (
 )
 from treejit.models.parameters import check_flag, check_integer, check_number
 from treejit.models.prepared import Prepared
-from treejit.risk.base import BinnedEstimator
 from treejit.risk.card import Card
 from treejit.risk.evidence import check_figures
+from treejit.risk.fitting import STATISTICS, regress, select_and_regress
+from treejit.risk.monitoring import training_reference
 from treejit.risk.one_row import RowScorer
+from treejit.risk.overrides import Overrides
+from treejit.risk.points import BASE, BASE_BIN, FARTHEST, sum_points
+from treejit.risk.ranking import cross_validated_ivs
 from treejit.risk.reasons import reason_codes
-from treejit.risk.regression import regress
-from treejit.risk.unseen import NeutralSchema
-
-BASE = "(base)"
-FARTHEST = 1e12  # Bounds the scale's parameters, so that points stay finite and whole ones exact.
+from treejit.risk.selecting import Selecting, drop_pointless
+from treejit.risk.validation import Validation
 
 
-class Scorecard(Classifier, BinnedEstimator, Prepared[RowScorer]):
+class Scorecard(Classifier, Validation, Selecting, Overrides, Prepared[RowScorer]):
     """Bins each column, fits a logistic regression to the WOE values, and scales it to points. More is safer.
 
     The scale is `points = base_points + pdo · log2(odds of good / base_odds)`. The parameters of binning are those of
@@ -59,6 +59,8 @@ class Scorecard(Classifier, BinnedEstimator, Prepared[RowScorer]):
     C : float
         The inverse strength of the L2 penalty: the fit minimises `C · (sum of log losses) + ½ |coef|²`. No coefficient
         may turn its column's evidence round: such a column gets no points.
+    random_state : int, RandomState or None
+        Seeds the folds of selection. The bins never depend on it.
 
     Attributes
     ----------
@@ -85,8 +87,7 @@ class Scorecard(Classifier, BinnedEstimator, Prepared[RowScorer]):
 
     coef_: np.ndarray
     intercept_: np.ndarray
-    _points_: list[np.ndarray]  # For each column, by bin.
-    _scale_: np.ndarray  # The points of every row, the points at even odds, and those for a unit of log-odds.
+    _statistics_: dict[str, np.ndarray] | None = None  # By column. Cards of release 0.2.0 and before have none.
 
     def __init__(
         self,
@@ -96,6 +97,13 @@ class Scorecard(Classifier, BinnedEstimator, Prepared[RowScorer]):
         pdo: float = 20,
         round_points: bool = False,
         C: float = 1.0,
+        select: bool = False,
+        min_iv: float = 0.02,
+        max_vif: float = 5.0,
+        max_p_value: float = 0.05,
+        max_columns: int | None = None,
+        keep: Iterable[Hashable] | None = None,
+        cv: Folds = 5,
         max_bins: int = 8,
         min_bin_size: float | Literal["auto"] = "auto",
         monotonic: Trend | Mapping[Any, Trend] = "auto",
@@ -122,22 +130,39 @@ class Scorecard(Classifier, BinnedEstimator, Prepared[RowScorer]):
         factor = check_number("pdo", self.pdo, 1 / FARTHEST, FARTHEST) / math.log(2)
         odds = check_number("base_odds", self.base_odds, 1 / FARTHEST, FARTHEST)
         even = check_number("base_points", self.base_points, -FARTHEST, FARTHEST) - factor * math.log(odds)
-        check_number("C", self.C, 1 / FARTHEST)
+        penalty = 1 / check_number("C", self.C, 1 / FARTHEST)
         check_flag("round_points", self.round_points)
-        prebinned = self._prebin(X, y, sample_weight)
+        planner, absent = self._without_leftovers(X)
+        prebinned = planner._prebin(X, y, sample_weight)
+        features = prebinned.data.features
+        criteria = self._criteria(features.schema.names)
         found, bins = map(list, zip(*prebinned.search(), strict=True))
-        slopes, intercept = regress(prebinned, [own.woe[into] for own, into in zip(found, bins, strict=True)], self.C)
-        points = [factor * slope * own.woe for slope, own in zip(slopes, found, strict=True)]
-        base = even + factor * intercept
+        woes = [own.woe[into] for own, into in zip(found, bins, strict=True)]
+        if criteria is None:
+            regression = regress(prebinned, woes, penalty)
+        else:
+            cv_iv = cross_validated_ivs(prebinned, X, y, self.cv, self.random_state)
+            regression = select_and_regress(prebinned, woes, penalty, criteria, cv_iv)
+        points = [factor * slope * own.woe for slope, own in zip(regression.slopes, found, strict=True)]
+        base = even + factor * regression.intercept
         if self.round_points:
             points, base = [np.rint(by_bin) for by_bin in points], round(base)
+        if selection := regression.selection:
+            drop_pointless(selection, points, features.schema.names)
+            regression.slopes[~selection.stays] = 0.0
+            selection.absent = absent
+        by_prebin = [by_bin[into] for by_bin, into in zip(points, bins, strict=True)]
+        scores = sum_points(prebinned.rows, range(len(found)), by_prebin, float(base))
         sign = -1 if prebinned.event == 1 else 1  # scikit-learn's coefficients are for the later label.
         self._set_fit(
             **self._binned_fit(prebinned, found),
-            coef_=sign * slopes[None] + 0.0,
-            intercept_=np.array([sign * intercept]),
+            coef_=sign * regression.slopes[None] + 0.0,
+            intercept_=np.array([sign * regression.intercept]),
             _points_=[by_bin + 0.0 for by_bin in points],  # Adding zero makes -0.0 into 0.0.
             _scale_=np.array([base, even, factor], np.float64),
+            _statistics_=regression.statistics,
+            _selection_=vars(selection) if selection else None,
+            _reference_=training_reference(prebinned, scores),
         )
         return self
 
@@ -152,14 +177,6 @@ class Scorecard(Classifier, BinnedEstimator, Prepared[RowScorer]):
         """
         self._require_event()
         return self._total_points(X)
-
-    def _total_points(self, X: Any) -> np.ndarray:
-        used = self._used()
-        rows = self._bin(X, used)
-        total = np.full(rows.n_rows, self._scale_[0])
-        for i, feature in enumerate(used):
-            total += rows.look_up(i, self._points_[feature])
-        return total
 
     @by_partition
     def decision_function(self, X: TableLike) -> np.ndarray:
@@ -218,9 +235,10 @@ class Scorecard(Classifier, BinnedEstimator, Prepared[RowScorer]):
             First the base, then every bin that a value can reach, whether or not training did.
         """
         self._require_event()
-        tables = [self._table(feature) for feature in range(self.n_features_in_)]
-        names = np.fromiter([BASE, *self.schema_.names], object).repeat([1, *(len(own["bin"]) for own in tables)])
-        base = {"bin": "all rows", "n": np.nan, "event_rate": np.nan, "woe": np.nan, "points": self._scale_[0]}
+        tables = [self._table(feature) for feature in self._kept()]
+        columns = [BASE, *(self.schema_.names[feature] for feature in self._kept())]
+        names = np.fromiter(columns, object).repeat([1, *(len(own["bin"]) for own in tables)])
+        base = {"bin": BASE_BIN, "n": np.nan, "event_rate": np.nan, "woe": np.nan, "points": self._scale_[0]}
         card = {key: np.concatenate([[first], *(own[key] for own in tables)]) for key, first in base.items()}
         return pd.DataFrame({"column": pd.Series(names, dtype=object)} | card).dropna(subset="bin", ignore_index=True)
 
@@ -242,8 +260,11 @@ class Scorecard(Classifier, BinnedEstimator, Prepared[RowScorer]):
         self._require_event()
         used, table = self._used(), read_table(X)
         rows = self._bin(table, used)
-        names, labels = [self.schema_.names[feature] for feature in used], [self._name(feature) for feature in used]
-        best = [self._points_[feature][self._evidence(feature).shown].max() for feature in used]
+        names, by_column = [self.schema_.names[feature] for feature in used], list(map(self._evidence, used))
+        labels = [
+            own.labels(self._name(feature))[own.host_of_each] for feature, own in zip(used, by_column, strict=True)
+        ]
+        best = [self._points_[feature][own.shown].max() for feature, own in zip(used, by_column, strict=True)]
         lost = [most - self._points_[feature] for most, feature in zip(best, used, strict=True)]
         found = reason_codes(rows, names, labels, lost, min(n, self.n_features_in_))
         return found if table.index is None else found.set_axis(table.index)
@@ -272,42 +293,32 @@ class Scorecard(Classifier, BinnedEstimator, Prepared[RowScorer]):
         mean = sum(map(self._mean_points, self._used()))
         return float(self._log_odds(self._scale_[0] + mean - self._scale_[1]))
 
-    def evaluate(self, X: TableLike, y: ColumnLike, sample_weight: ColumnLike | None = None) -> pd.Series:
-        """How well the points part the bad rows from the good.
-
-        Returns
-        -------
-        Series
-            `auc`, `gini` and `ks`.
-        """
-        self._require_fit()
-        table = read_table(X)
-        target = read_known_target(table, y, sample_weight, self.classes_)
-        if not np.bincount(target.values, target.weights, 2).all():
-            raise ValueError("AUC and KS need rows of both classes, but y has only one.")
-        good, bad, _ = roc_curve(
-            target.values == self._event_, -self._total_points(table), sample_weight=target.weights
-        )
-        area = auc(good, bad)
-        return pd.Series({"auc": area, "gini": 2 * area - 1, "ks": np.abs(bad - good).max()})
-
     def summary(self) -> pd.DataFrame:
-        """Describe every column.
+        """A row for each column of the card, with the regression's statistics.
 
         Returns
         -------
         DataFrame
-            Each column's IV, bins and trend, its range of points, and `coefficient`: how much of its WOE counts.
-            That is 0 if the other columns already say all that this one does.
+            `iv`, `n_bins` and `trend`; `coefficient`, how much of the column's WOE counts; its `std_error`, `p_value`
+            and `vif`; and `min_points` and `max_points`. A coefficient is 0, and has no statistics, if the other
+            columns already say all that this one does.
+
+        Notes
+        -----
+        The statistics are those of the regression without a penalty. They take the bins as given, though these were
+        chosen on the same rows, so the p-values flatter weak columns.
         """
         self._require_event()
+        kept = self._kept()
+        statistics = self._statistics_ or dict.fromkeys(STATISTICS, np.full(self.n_features_in_, np.nan))
         return (
             super()
             .summary()
             .assign(
-                coefficient=self.coef_[0] * (-1 if self._event_ == 1 else 1) + 0.0,
-                min_points=[by_bin.min() for by_bin in self._points_],
-                max_points=[by_bin.max() for by_bin in self._points_],
+                coefficient=self.coef_[0, kept] * (-1 if self._event_ == 1 else 1) + 0.0,
+                **{name: statistics[name][kept] for name in STATISTICS},
+                min_points=[self._points_[feature].min() for feature in kept],
+                max_points=[self._points_[feature].max() for feature in kept],
             )
         )
 
@@ -382,31 +393,14 @@ class Scorecard(Classifier, BinnedEstimator, Prepared[RowScorer]):
 
     def _card(self) -> Card:
         columns = {feature: (self._evidence(feature).binning, self._points_[feature]) for feature in self._used()}
-        schema, (base, even, factor) = NeutralSchema(self.schema_.columns, self.schema_.named), self._scale_.tolist()
-        return Card(schema, columns, base, even, factor, self.classes_, self._event_)
-
-    def _log_odds(self, points: Any) -> Any:
-        """A difference in points, as one in the log-odds of the later class."""
-        return points / (-self._scale_[2] if self._event_ == 1 else self._scale_[2])
-
-    def _sizes(self, feature: int) -> np.ndarray:
-        return self._bins_[feature]["good"] + self._bins_[feature]["bad"]
-
-    def _mean_points(self, feature: int) -> float:
-        return float(np.average(self._points_[feature], weights=self._sizes(feature)))
-
-    def _used(self) -> list[int]:
-        """The columns that have points. No other is read."""
-        self._require_fit()
-        return [feature for feature, by_bin in enumerate(self._points_) if by_bin.any()]
-
-    def _table(self, feature: int) -> dict[str, np.ndarray]:
-        return super()._table(feature) | {"points": self._points_[feature]}
+        base, even, factor = self._scale_.tolist()
+        return Card(self._schema(), columns, base, even, factor, self.classes_, self._event_)
 
     def _check_fit(self) -> None:
         super()._check_fit()
-        for points, bins in zip(self._points_, self._bins_, strict=True):
-            check_figures(points, len(bins["woe"]))
+        if self._statistics_ is not None:
+            columns = [self._statistics_[name] for name in STATISTICS]
+            require([own.dtype == np.float64 and own.shape == (self.n_features_in_,) for own in columns], "figures")
         check_figures(self._scale_, 3)
         check_figures(self.intercept_, 1)
         check_figures(self.coef_[0], self.n_features_in_)

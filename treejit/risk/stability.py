@@ -25,7 +25,8 @@ from treejit.risk.base import BinnedEstimator, column_index
 from treejit.risk.binning import MOST_PREBINS, BinnedRows, Binning
 from treejit.risk.evidence import Evidence
 from treejit.risk.prebins import Limits, Rows, open_if_blank, prebins
-from treejit.risk.unseen import QuietSchema
+from treejit.risk.samples import known_columns, unlabelled_observations
+from treejit.risk.unseen import PartialSchema, QuietSchema
 from treejit.runtime.threads import thread_count
 from treejit.views.text import name_text
 
@@ -38,6 +39,8 @@ def psi(
     expected: TableLike | ColumnLike,
     actual: TableLike | ColumnLike,
     *,
+    expected_weight: ColumnLike | None = None,
+    actual_weight: ColumnLike | None = None,
     bins: int | Iterable[Any] | BinnedEstimator = 10,
     detail: bool = False,
     categorical_features: CategoricalFeatures = None,
@@ -54,6 +57,10 @@ def psi(
         The earlier sample: a table, or a single column such as scores.
     actual : table or array-like
         The later sample, of the same kind.
+    expected_weight : array-like or None
+        The weight of each row of `expected`.
+    actual_weight : array-like or None
+        The weight of each row of `actual`.
     bins : int, list, WOEBinner or Scorecard
         A number of quantiles of `expected`, a fitted model whose bins are used, or for single columns a list of cuts.
     detail : bool
@@ -85,24 +92,39 @@ def psi(
     tables, n_threads = [read_table(expected), read_table(actual)], thread_count(n_jobs)
     if not all(table.n_rows for table in tables):
         raise ValueError("expected and actual must both have rows.")
+
+    def binned(table: Table, sample_weight: Any) -> tuple[BinnedRows, np.ndarray | None]:
+        weights = None
+        if sample_weight is not None:
+            table, categorical = known_columns(schema, table, "psi")
+            table, weights = unlabelled_observations(table, sample_weight, categorical, "auto", n_threads)
+        return BinnedRows(
+            binnings, schema.encode(table, features, n_threads, "psi").stored, table.n_rows, n_threads
+        ), weights
+
     if isinstance(bins, BinnedEstimator):
-        features, schema = range(bins.n_features_in_), bins.schema_
-        samples = [bins._bin(table, features, QuietSchema) for table in tables]
+        features, schema = bins._kept(), bins._schema(kind=QuietSchema)
+        binnings = [bins._evidence(feature).binning for feature in features]
+        first, first_weights = binned(tables[0], expected_weight)
     else:
         if not declared.is_list(bins):
             check_number("bins", check_integer("bins", bins, 2), 2, MOST_PREBINS)
         elif not is_single:
             raise ValueError("A list of cuts in bins is for single columns. For tables, pass a fitted WOEBinner.")
-        schema, first = _own_bins(tables[0], bins, categorical_features, n_threads)
-        second = schema.encode(tables[1], range(len(schema.columns)), n_threads, "psi")
-        samples = [first, BinnedRows(first.binnings, second.stored, second.n_rows, n_threads)]
+        table, first_weights = unlabelled_observations(
+            tables[0], expected_weight, categorical_features, "auto", n_threads
+        )
+        schema, first = _own_bins(table, first_weights, bins, categorical_features, n_threads)
+        features, binnings = list(range(len(schema.columns))), list(first.binnings)
+    second, second_weights = binned(tables[1], actual_weight)
     if not declared.is_list(bins):
-        samples = _with_outer_bins(*samples)
-    counts = [sample.weigh(np.arange(sample.n_rows), None) for sample in samples]
-    found = [Evidence.of(binning, e, a) for binning, e, a in zip(samples[0].binnings, *counts, strict=True)]
+        first, second = _with_outer_bins(first, second)
+    counts = first.weigh(np.arange(first.n_rows), first_weights), second.weigh(np.arange(second.n_rows), second_weights)
+    found = [Evidence.of(binning, e, a) for binning, e, a in zip(first.binnings, *counts, strict=True)]
     if detail:
         return pd.concat([_detail(evidence, schema) for evidence in found], ignore_index=True)
-    totals = pd.Series([evidence.iv.sum() for evidence in found], column_index(schema.names), name="psi")
+    index = column_index([schema.names[feature] for feature in features])
+    totals = pd.Series([evidence.iv.sum() for evidence in found], index, name="psi")
     return float(totals.iloc[0]) if is_single else totals
 
 
@@ -115,7 +137,9 @@ def _as_frame(sample: Any, name: Any) -> pd.DataFrame:
     return frame.set_axis(column_index([name]), axis=1)
 
 
-def _own_bins(table: Table, bins: Any, categorical_features: Any, n_threads: int) -> tuple[Schema, BinnedRows]:
+def _own_bins(
+    table: Table, weights: np.ndarray | None, bins: Any, categorical_features: Any, n_threads: int
+) -> tuple[PartialSchema, BinnedRows]:
     features = encode_features(table, categorical_features, n_threads)
     if declared.is_list(bins):
         columns, stored = features.schema.columns, features.stored
@@ -125,12 +149,12 @@ def _own_bins(table: Table, bins: Any, categorical_features: Any, n_threads: int
     else:
         opened = list(map(open_if_blank, features.schema.columns, features.stored))
         columns, stored = tuple(column for column, _ in opened), [own for _, own in opened]
-        rows = Rows(np.zeros(table.n_rows, bool), None)
-        binnings = [_quantiles(Binning(column), own, rows, bins) for column, own in opened]
+        rows = Rows(np.zeros(table.n_rows, bool), weights)
+        binnings = [quantile_bins(Binning(column), own, rows, bins) for column, own in opened]
     return QuietSchema(columns, table.named), BinnedRows(binnings, stored, table.n_rows, n_threads)
 
 
-def _quantiles(empty: Binning, stored: Stored, rows: Rows, n_bins: int) -> Binning:
+def quantile_bins(empty: Binning, stored: Stored, rows: Rows, n_bins: int) -> Binning:
     binning = prebins(empty, stored, rows, Limits(n_bins))
     if binning.has_levels or len(binning.cuts):
         return binning
