@@ -14,6 +14,7 @@ from treejit.distributed.kernels.boosting import SummedBooster, SummedShard, rep
 from treejit.distributed.kernels.rows import scrambled
 from treejit.distributed.quantiles import quantile_bins
 from treejit.distributed.scores import Gradients, RowSide, advance, fill, report, weigh
+from treejit.distributed.starting import spread_start
 from treejit.distributed.table import SpreadTable
 from treejit.distributed.tasks import BYTES_PER_PASS, Sums, batches, each, persist, total
 from treejit.grow.assembly import assemble
@@ -67,7 +68,7 @@ def _held_rows(table: SpreadTable, settings: Settings) -> tuple[Draw, Sums]:
 
 def _boost_gathered(block: Block, features: Features, n_threads: int, settings: Settings, held: Draw) -> Boosted:
     """The fit in memory, with the draws of a spread one, so that both give the same trees."""
-    table = BinnedTable(features, block.target, settings.max_bins, n_threads)
+    table = BinnedTable(features, block.target, settings.max_bins, n_threads, settings.offset)
     table.ranks = np.arange(features.n_rows, dtype=np.int32)
     return fit_plain(table, settings, held(block)[0])
 
@@ -86,14 +87,6 @@ def boost_table(table: SpreadTable, settings: Settings) -> Boosted:
     return SpreadBoosting(table, settings, held, weighed).run()
 
 
-def _stand_in(weighed: Sums, classes: np.ndarray | None) -> Target:
-    """A target with the training rows' class shares, or with their mean and extremes."""
-    y_sums, totals = weighed.added
-    if classes is not None:
-        return Target(np.arange(len(y_sums)), y_sums, classes)
-    return Target(np.array([*weighed.least, *weighed.most, y_sums / totals[0]]), np.array([0.0, 0.0, 1.0]))
-
-
 def _with_covers(tree: Tree, by_leaf: np.ndarray) -> Tree:
     return replace(tree, weight=over_subtrees(tree, by_leaf))
 
@@ -107,9 +100,9 @@ class SpreadBoosting:
         self.totals = weighed.added[1]
         bins = quantile_bins(table, most_bins(table.schema, settings.max_bins))
         self.blocks = table.binned(bins, TILE).blocks
-        start = settings.loss.start(_stand_in(weighed, table.classes))
+        start = spread_start(table, self.blocks, settings, held, weighed)
         rules = rules_of(settings, table.sample, bins, table.n_rows, len(start.base))
-        self.side = RowSide(rules, settings.loss, start, held, table.outline.target.unit)
+        self.side = RowSide(rules, settings.loss, start, held, table.outline.target.unit, settings.offset)
         problem = Problem(team=Team.of(1), bins=bins, **rules)
         shard = SummedShard(problem=problem, partial=blank_histogram(problem))
         self.booster: Any = SummedBooster(problem=problem, shard=shard, finder=make_finders(problem)[0])

@@ -12,12 +12,14 @@ from treejit.distributed.draws import Draw
 from treejit.distributed.grouping import Paths, ungrouped
 from treejit.distributed.kernels.boosting import evaluate, fill_rows, start_rows
 from treejit.distributed.kernels.rows import draw_uniform
+from treejit.distributed.starting import block_offsets
 from treejit.distributed.tasks import Sums
 from treejit.learners.boosting.kernels.loss import RowLoss
 from treejit.learners.boosting.kernels.records import Leaf, Problem
 from treejit.learners.boosting.kernels.shard import Shard
 from treejit.learners.boosting.kernels.team import Team
 from treejit.learners.boosting.losses.base import Loss, Start
+from treejit.learners.boosting.losses.custom import Custom, summed_losses
 from treejit.learners.boosting.setup import loss_fields, row_loss
 from treejit.primitives.binning import MOST_LEVELS
 from treejit.tree.flat import Tree
@@ -54,10 +56,11 @@ class RowSide:
     start: Start
     held: Draw
     weight_unit: float
+    offset: int | None
 
-    def row_loss(self, block: Block) -> RowLoss:
+    def row_loss(self, block: Block, offsets: np.ndarray | None) -> RowLoss:
         weights = np.empty(0) if block.target.weights is None else block.target.weights / self.weight_unit
-        return row_loss(self.loss, self.start, block.target.values, weights)
+        return row_loss(self.loss, self.start, block.target.values, weights, offsets)
 
     def shard(self, block: Block, **by_row: Any) -> Any:
         n_rows = block.n_rows
@@ -87,8 +90,10 @@ class RowSide:
 
 def advance(block: Block, before: Scores | None, side: RowSide, trees: list[Tree], seed: int, schema: Schema) -> Scores:
     """The scores after one more round, which has a tree for each output, grown with `seed`."""
-    rows = side.row_loss(block)
-    if before is not None:
+    if before is None:
+        rows = side.row_loss(block, block_offsets(block, side.offset, schema))
+    else:
+        rows = side.row_loss(block, None)
         rows.scores[:] = before.scores
     weights = None if block.target.weights is None else side.sampled_weights(block, seed)
     covers = []
@@ -98,8 +103,14 @@ def advance(block: Block, before: Scores | None, side: RowSide, trees: list[Tree
         if weights is not None:
             covers.append(np.bincount(leaves, weights, tree.node_count))
     shard = side.shard(block, **loss_fields(side.loss, rows))
-    evaluate(shard)
-    losses = shard.problem.block_losses.reshape(-1, 2).sum(axis=0)
+    if isinstance(side.loss, Custom):
+        rises = side.loss.advance(rows, rows.scores if before is None else before.scores)
+        losses = summed_losses(rises, rows.weights, shard.problem.held)
+        losses += 0.0 if before is None else before.sums.added[0]
+        evaluate(shard)
+    else:
+        evaluate(shard)
+        losses = shard.problem.block_losses.reshape(-1, 2).sum(axis=0)
     return Scores(
         rows.scores, rows.gradients, rows.hessians, Sums([losses, *covers], most=[shard.largest.span().copy()])
     )

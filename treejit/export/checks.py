@@ -87,6 +87,7 @@ def check_ensemble(ensemble: Any, schema: Schema, classes: np.ndarray | None) ->
     require(isinstance(ensemble, Ensemble) and ensemble.base.dtype == np.float64, "arrays")
     n_classes, n_outputs = 0 if classes is None else len(classes), len(ensemble.base)
     outputs = {"identity": n_classes or 1, "exp": n_classes == 0, "logistic": n_classes == 2, "softmax": n_classes}
+    outputs["sorted"] = 0 if n_classes else len(ensemble.quantiles)
     require(n_outputs > 0 and (classes is None or n_classes > 0), "outputs")
     require(ensemble.base.shape == (outputs[ensemble.link],) and np.isfinite(ensemble.base).all(), "outputs")
     check_tree(ensemble.nodes, schema, n_outputs if ensemble.link == "identity" else 1, len(ensemble))
@@ -97,3 +98,10 @@ def check_ensemble(ensemble: Any, schema: Schema, classes: np.ndarray | None) ->
     require(nodes.n_children <= 2, "children")
     require(len(ensemble) * nodes.value.shape[1] % n_outputs == 0, "trees")
     require(ensemble.scale == 1 or (ensemble.scale == 1 / len(ensemble) and not ensemble.base.any()), "outputs")
+    require(
+        isinstance(ensemble.quantiles, tuple) and bool(ensemble.quantiles) == (ensemble.link == "sorted"), "outputs"
+    )
+    require([type(quantile) is float for quantile in ensemble.quantiles], "outputs")
+    if (offset := ensemble.offset) is not None:
+        require(type(offset) is int and 0 <= offset < len(schema.columns) and ensemble.scale == 1, "offsets")
+        require(schema.columns[offset].kind == "number" and offset not in nodes.features_used, "offsets")

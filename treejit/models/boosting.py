@@ -1,7 +1,7 @@
 """Gradient boosting."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import fields
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -16,36 +16,35 @@ from treejit.export.checks import require
 from treejit.learners.boosting.auto.fit import fit_auto, lone_settings
 from treejit.learners.boosting.fit import fit_plain
 from treejit.learners.boosting.holdout import held_rows
-from treejit.learners.boosting.losses import REGRESSION_LOSSES
 from treejit.learners.boosting.losses.base import Loss
-from treejit.learners.boosting.losses.classes import log_loss
 from treejit.learners.boosting.result import Boosted
+from treejit.learners.boosting.settings import Settings
 from treejit.learners.boosting.table import BinnedTable
 from treejit.learners.boosting.watching import Callback, Watcher
 from treejit.models import class_limits
 from treejit.models.base import Regressor
+from treejit.models.boosting_options import classification_loss, regression_loss
 from treejit.models.boosting_plan import members_table, read_groups, read_plan
 from treejit.models.boosting_scorer import make_scorer
 from treejit.models.fitted_ensemble import EnsembleClassifier, FittedEnsemble
+from treejit.models.foreign_names import refuse_foreign, refusing_foreign_names
 from treejit.models.hints import (
     CategoricalFeatures,
     ClassWeight,
     ColumnLike,
+    InteractionGroups,
+    LossFunction,
     MaxFeatures,
     Monotonic,
     Observations,
     Seed,
     TableLike,
 )
-from treejit.models.parameters import (
-    check_choice,
-    check_number,
-    warn_if_given,
-)
 from treejit.predict.members import stages
 from treejit.predict.single import most_likely
 
 Auto = Literal["auto"]
+RegressionLoss = Literal["squared_error", "absolute_error", "quantile", "huber", "poisson", "gamma", "tweedie"]
 
 
 class Boosting(FittedEnsemble):
@@ -80,6 +79,12 @@ class Boosting(FittedEnsemble):
         plain booster does.
     max_bins : "auto" or int
         The most bins of a column, up to 255, which a plain booster has. Cuts fall at the edges of bins.
+    interaction_cst : {"pairwise", "no_interactions"}, list of lists or None
+        The columns that may meet on a path down a tree: any two, none, or those of one group. Groups list names or
+        positions, and the columns in no group form one more.
+    offset : str, other column name or None
+        A column of X that is added to the raw prediction and never split on, such as the logarithm of an exposure.
+        Not for more than two classes.
     early_stopping : bool or None
         Whether a plain booster stops once the validation loss no longer falls. None does so only if `fit` gets `X_val`
         and `y_val`. False holds no rows out, so it makes "auto" a plain booster of 100 rounds.
@@ -98,7 +103,7 @@ class Boosting(FittedEnsemble):
 
     _member_parameters = ("monotonic_cst", "observations")
 
-    loss: str
+    loss: Any
     n_estimators: int | str
     learning_rate: float | str
     grow_policy: str
@@ -118,10 +123,13 @@ class Boosting(FittedEnsemble):
     effort: float = 1.0
     scoring: Any = "loss"
     warm_start: bool = False
+    interaction_cst: InteractionGroups = None
+    offset: Hashable = None
 
     _losses_: np.ndarray
     _members_: dict[str, list[Any]]
 
+    @refusing_foreign_names
     def fit(
         self,
         X: TableLike,
@@ -165,15 +173,32 @@ class Boosting(FittedEnsemble):
         data = self._read(X, y, sample_weight)
         plan = read_plan(self, data, self._loss(data), X_val is not None)
         plan.plain.loss.check(data.target.values)
-        table = BinnedTable(data.features, data.target, plan.plain.max_bins, self._threads())
+        table = BinnedTable(data.features, data.target, plan.plain.max_bins, self._threads(), plan.plain.offset)
         if groups is not None:
             table.groups = read_groups(groups, read_table(X), data)
         if X_val is not None:
             self._add_validation(table, plan.plain.loss, X_val, y_val, sample_weight_val)
         watcher = Watcher(make_scorer(self.scoring, plan.plain.loss.link, table, data, X, X_val), callback)
         if plan.is_auto:
-            return self._keep(data, fit_auto(table, plan.choices, plan.effort, watcher))
-        return self._keep(data, fit_plain(table, plan.plain, held_rows(table, plan.plain), watcher))
+            return self._keep(data, plan.plain, fit_auto(table, plan.choices, plan.effort, watcher))
+        return self._keep(data, plan.plain, fit_plain(table, plan.plain, held_rows(table, plan.plain), watcher))
+
+    def set_params(self, **params: Any) -> Self:
+        """Change parameters, as in scikit-learn.
+
+        Parameters
+        ----------
+        **params : dict
+            The new values, by name.
+
+        Returns
+        -------
+        self
+            The model.
+        """
+        own = self.get_params()
+        refuse_foreign(self, [name for name in params if name not in own], ValueError)
+        return super().set_params(**params)
 
     def _add_validation(self, table: BinnedTable, loss: Loss, X: Any, y: Any, sample_weight: Any) -> None:
         try:
@@ -195,12 +220,14 @@ class Boosting(FittedEnsemble):
         table = self._read_dask(X, y, sample_weight).encode(may_gather=True)
         plan = read_plan(self, table.outline, self._loss(table.outline), False)
         settings = lone_settings(plan.choices, table.n_rows) if plan.is_auto else plan.plain
-        return self._keep(table.outline, boost_table(table, settings))
+        return self._keep(table.outline, settings, boost_table(table, settings))
 
-    def _keep(self, data: TrainingData, boosted: Boosted) -> Self:
+    def _keep(self, data: TrainingData, settings: Settings, boosted: Boosted) -> Self:
+        quantiles = getattr(settings.loss, "quantiles", ())
+        ensemble = replace(boosted.ensemble, offset=settings.offset, quantiles=quantiles)
         self._set_fit(
-            ensemble_=boosted.ensemble,
-            schema_=boosted.schema.keeping(boosted.ensemble.nodes.features_used.tolist()),
+            ensemble_=ensemble,
+            schema_=boosted.schema.keeping(ensemble.features_read),
             _losses_=boosted.losses,
             _members_=members_table(boosted.members),
             **self._fit_of(data),
@@ -232,7 +259,7 @@ class Boosting(FittedEnsemble):
 
     def _stages(self, X: Any) -> Iterator[np.ndarray]:
         self._require_fit()
-        features, n_threads = self.ensemble_.nodes.features_used.tolist(), self._threads()
+        features, n_threads = self.ensemble_.features_read, self._threads()
         columns = self.schema_.encode(X, features, n_threads, type(self).__name__)
         return stages(self.ensemble_, self.schema_, columns, n_threads)
 
@@ -251,8 +278,9 @@ class GradientBoostingClassifier(EnsembleClassifier, Boosting):
 
     Parameters
     ----------
-    loss : {"log_loss"}
-        What is minimised.
+    loss : {"log_loss"} or function
+        What is minimised. For two classes, `function(y, raw)` may return each row's gradient and hessian, where y
+        is 0 or 1 and `raw` is the log-odds of 1.
 
     Examples
     --------
@@ -264,10 +292,11 @@ class GradientBoostingClassifier(EnsembleClassifier, Boosting):
     True
     """
 
+    @refusing_foreign_names
     def __init__(
         self,
         *,
-        loss: Literal["log_loss"] = "log_loss",
+        loss: Literal["log_loss"] | LossFunction = "log_loss",
         n_estimators: int | Auto = "auto",
         effort: float = 1.0,
         learning_rate: float | Auto = "auto",
@@ -280,6 +309,8 @@ class GradientBoostingClassifier(EnsembleClassifier, Boosting):
         max_features: MaxFeatures | Auto = "auto",
         max_bins: int | Auto = "auto",
         monotonic_cst: Monotonic = None,
+        interaction_cst: InteractionGroups = None,
+        offset: Hashable = None,
         early_stopping: bool | None = None,
         scoring: str | Callable[..., float] | None = "loss",
         validation_fraction: float | Auto = "auto",
@@ -296,8 +327,7 @@ class GradientBoostingClassifier(EnsembleClassifier, Boosting):
 
     def _loss(self, data: TrainingData) -> Loss:
         assert data.target.classes is not None
-        check_choice("loss", self.loss, ("log_loss",))
-        return log_loss(len(data.target.classes))
+        return classification_loss(self.loss, len(data.target.classes))
 
     @by_partition
     def decision_function(self, X: TableLike) -> np.ndarray:
@@ -352,10 +382,18 @@ class GradientBoostingRegressor(Regressor, Boosting):
 
     Parameters
     ----------
-    loss : {"squared_error", "absolute_error", "quantile", "poisson"}
-        What is minimised. These predict the mean, the median, a quantile, and the mean of counts.
-    quantile : float
-        The quantile that `loss="quantile"` predicts, between 0 and 1.
+    loss : {"squared_error", "absolute_error", "quantile", "huber", "poisson", "gamma", "tweedie"} or function
+        What is minimised. These predict the mean, the median, a quantile, a mean that resists outliers, and the
+        means of counts, of positive amounts and of amounts with zeros. `function(y, raw)` returns each row's gradient
+        and hessian, and `predict` then gives the raw score.
+    quantile : float or list of float
+        The quantile that `loss="quantile"` predicts, between 0 and 1. With a rising list, `predict` has a column for
+        each, and they never cross.
+    power : float
+        For `loss="tweedie"`: the variance goes with the mean to this power, from 1 (Poisson) to 2 (gamma).
+    delta : float or None
+        For `loss="huber"`: the error, in the units of y, beyond which the loss is linear. None is the median distance
+        of y from its median.
 
     Examples
     --------
@@ -367,11 +405,17 @@ class GradientBoostingRegressor(Regressor, Boosting):
     True
     """
 
+    power: float = 1.5  # The defaults serve earlier releases' pickles.
+    delta: float | None = None
+
+    @refusing_foreign_names
     def __init__(
         self,
         *,
-        loss: Literal["squared_error", "absolute_error", "quantile", "poisson"] = "squared_error",
-        quantile: float = 0.5,
+        loss: RegressionLoss | LossFunction = "squared_error",
+        quantile: float | Sequence[float] = 0.5,
+        power: float = 1.5,
+        delta: float | None = None,
         n_estimators: int | Auto = "auto",
         effort: float = 1.0,
         learning_rate: float | Auto = "auto",
@@ -384,6 +428,8 @@ class GradientBoostingRegressor(Regressor, Boosting):
         max_features: MaxFeatures | Auto = "auto",
         max_bins: int | Auto = "auto",
         monotonic_cst: Monotonic = None,
+        interaction_cst: InteractionGroups = None,
+        offset: Hashable = None,
         early_stopping: bool | None = None,
         scoring: str | Callable[..., float] | None = "loss",
         validation_fraction: float | Auto = "auto",
@@ -398,13 +444,7 @@ class GradientBoostingRegressor(Regressor, Boosting):
         self._keep_parameters(locals())
 
     def _loss(self, data: TrainingData) -> Loss:
-        kinds = {kind.name: kind for kind in REGRESSION_LOSSES}
-        check_choice("loss", self.loss, tuple(kinds))
-        own = {f.name: check_number(f.name, getattr(self, f.name), **f.metadata) for f in fields(kinds[self.loss])}
-        for kind in REGRESSION_LOSSES:
-            unused = tuple(field.name for field in fields(kind) if field.name not in own)
-            warn_if_given(self, unused, f"without loss={kind.name!r}")
-        return kinds[self.loss](**own)
+        return regression_loss(self)
 
     def staged_predict(self, X: TableLike) -> Iterator[np.ndarray]:
         """`predict` after each round.
@@ -414,5 +454,5 @@ class GradientBoostingRegressor(Regressor, Boosting):
         ndarray
             The result of the first round, then of the first two, and so on.
         """
-        raws, ensemble = self._stages(X), self.ensemble_
-        return (ensemble.result(raw)[:, 0] for raw in raws)
+        raws = self._stages(X)
+        return map(self.ensemble_.numbers, raws)

@@ -12,6 +12,7 @@ from treejit.data.values import as_levels, level_order
 from treejit.learners.boosting.losses.base import Loss
 from treejit.learners.boosting.result import Member
 from treejit.learners.boosting.settings import PLAIN_ROUNDS, POLICIES, Choices, Recipe, Settings
+from treejit.models.boosting_options import check_interactions, check_offset
 from treejit.models.parameters import (
     check_choice,
     check_directions,
@@ -47,13 +48,17 @@ class Plan:
 
 
 def read_plan(model: Any, data: TrainingData, loss: Loss, has_validation: bool) -> Plan:
+    offset = check_offset(model.offset, data)
+    n_columns = max(1, len(data.features.stored) - (offset is not None))  # To split on.
     common = {
         "loss": loss,
         "directions": check_directions(model.monotonic_cst, data),
+        "interactions": check_interactions(model.interaction_cst, data.features.schema),
+        "offset": offset,
         "tolerance": check_number("tol", model.tol),
         "seed": draw_seed(model.random_state),
     }
-    choices = Choices(common, len(data.features.stored), _given_settings(model, data))
+    choices = Choices(common, n_columns, _given_settings(model, data, n_columns))
     stops = has_validation if model.early_stopping is None else check_flag("early_stopping", model.early_stopping)
     is_auto = _is_auto(model.n_estimators) and (stops or model.early_stopping is None)
     n_rounds = PLAIN_ROUNDS
@@ -71,7 +76,7 @@ def _is_auto(value: Any) -> bool:
     return isinstance(value, str) and value == "auto"
 
 
-def _given_settings(model: Any, data: TrainingData) -> dict[str, Any]:
+def _given_settings(model: Any, data: TrainingData, n_columns: int) -> dict[str, Any]:
     """By their names in `Settings`."""
     check_choice("grow_policy", model.grow_policy, ("auto", *POLICIES))
     given: dict[str, Any] = {}
@@ -90,7 +95,7 @@ def _given_settings(model: Any, data: TrainingData) -> dict[str, Any]:
     if not _is_auto(model.subsample):
         given["subsample"] = check_number("subsample", model.subsample, 1e-9, 1)
     if not _is_auto(model.max_features):
-        given["max_features"] = check_features(model.max_features, len(data.features.stored))
+        given["max_features"] = check_features(model.max_features, n_columns)
     if not _is_auto(model.max_bins):
         given["max_bins"] = check_integer("max_bins", model.max_bins, 2, most=255)
     if not _is_auto(model.validation_fraction):

@@ -1,6 +1,6 @@
 """The types in public signatures."""
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any, Literal, Protocol, TypeAlias
 
 import numpy as np
@@ -33,6 +33,8 @@ ColumnLike: TypeAlias = pd.Series | HasArray | Sequence[Any] | ArrowStream | Das
 CategoricalFeatures: TypeAlias = Iterable[Hashable] | None
 ClassWeight: TypeAlias = Literal["balanced"] | Mapping[Any, float] | None
 Folds: TypeAlias = int | Splitter | Iterable[tuple[Any, Any]] | None
+InteractionGroups: TypeAlias = Literal["pairwise", "no_interactions"] | Sequence[Iterable[Hashable]] | None
+LossFunction: TypeAlias = Callable[[np.ndarray, np.ndarray], tuple[Any, Any]]
 MaxFeatures: TypeAlias = Literal["sqrt", "log2"] | float | None
 Monotonic: TypeAlias = Mapping[Any, int] | ColumnLike | None
 Observations: TypeAlias = Literal["auto", "rows", "counts", "distinct"]

@@ -89,11 +89,15 @@ def check_splitter(cv: Any) -> Any:
     return cv
 
 
+def _differs(own: Any, usual: Any) -> bool:
+    return own is not usual and (usual is None or bool(np.any(own != usual)))
+
+
 def warn_if_given(model: Any, names: tuple[str, ...], reason: str) -> None:
     """For parameters that have no effect in this fit. That is no error, since a grid search may well combine them."""
     defaults = type(model).__init__.__kwdefaults__ or {}
     pairs = {name: (getattr(model, name), defaults[name]) for name in names if name in defaults}
-    given = [name for name, (own, usual) in pairs.items() if own is not usual and (usual is None or own != usual)]
+    given = [name for name, (own, usual) in pairs.items() if _differs(own, usual)]
     if given:
         warn(f"{' and '.join(given)} {'has' if len(given) == 1 else 'have'} no effect {reason}.")
 

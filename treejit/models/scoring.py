@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from sklearn.metrics import r2_score
+from sklearn.metrics import d2_pinball_score, r2_score
 
 from treejit.data.spelling import plain, warn, with_look_alikes
 from treejit.data.tables import read_table
@@ -13,9 +13,13 @@ from treejit.data.values import as_level, as_levels, read_values
 
 
 def score(model: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
-    """A classifier's accuracy, or a regressor's R²."""
+    """A classifier's accuracy, a regressor's R², or the mean D² of several quantiles."""
     predicted = model.predict(X)
     target = read_target(read_table(X), y, sample_weight, None, model._classifies)
+    if predicted.ndim == 2:
+        pairs = zip(predicted.T, model.ensemble_.quantiles, strict=True)
+        scores = [d2_pinball_score(target.values, own, sample_weight=target.weights, alpha=q) for own, q in pairs]
+        return float(np.mean(scores))
     if target.classes is None:
         return float(r2_score(target.values, predicted, sample_weight=target.weights))
     if isinstance(target.classes[0], str) != isinstance(model.classes_[0], str):

@@ -33,7 +33,7 @@ class TreeModel(Prepared[P]):
         Returns
         -------
         ndarray of shape (n_rows,)
-            For a Dask table, a lazy Dask collection.
+            For a Dask table, a lazy Dask collection. A model of several quantiles has a column for each.
         """
         return self._predictor().predictions(X, self._threads())
 
@@ -59,7 +59,7 @@ class TreeModel(Prepared[P]):
             training.
         """
         explainer, by_class = self._explainer()
-        columns = self.schema_.encode(X, explainer.features.tolist(), self._threads(), type(self).__name__)
+        columns = self.schema_.encode(X, explainer.features_read, self._threads(), type(self).__name__)
         values = explainer.values(columns, self._threads())
         return values if by_class else values[:, :, 0]
 
@@ -90,9 +90,10 @@ class TreeModel(Prepared[P]):
 
         Parameters
         ----------
-        output : "prediction", "leaf", "segment", label or None
+        output : "prediction", "leaf", "segment", label, float or None
             The prediction, which is the default, a single tree's leaf or its name, or the probability of a class. If a
-            class is itself called "leaf" or "prediction", write `("leaf",)` or `("probability", "leaf")`.
+            class is itself called "leaf" or "prediction", write `("leaf",)` or `("probability", "leaf")`. A model of
+            several quantiles needs one of them.
 
         Returns
         -------
@@ -123,7 +124,7 @@ class TreeModel(Prepared[P]):
         dict of ndarray
             The arrays, by the name of their input.
         """
-        onnx, features = self._onnx(), self._portable().ensemble.nodes.features_used.tolist()
+        onnx, features = self._onnx(), self._portable().ensemble.features_read
         inputs = onnx.model_inputs(self.schema_, features, names, missing_text)
         return onnx.feeds(inputs, self.schema_, X, self._threads(), type(self).__name__)
 
@@ -142,7 +143,8 @@ class TreeModel(Prepared[P]):
         model = self._portable()
         if model.trees not in _EXPLAINERS:
             _EXPLAINERS[model.trees] = Explainer(model.ensemble, model.schema, model.stops, model.blends)
-        return _EXPLAINERS[model.trees], model.classes is not None and model.ensemble.link != "logistic"
+        by_class = model.classes is not None and model.ensemble.link != "logistic"
+        return _EXPLAINERS[model.trees], by_class or bool(model.ensemble.quantiles)
 
     def _onnx(self) -> Any:
         self._require_fit()

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from treejit.data.columns import CategoryColumn, Column, NumberColumn
+from treejit.data.offsets import checked_offsets, without_offsets
 from treejit.data.schema import Schema
 from treejit.predict.kernels import plan as plans
 from treejit.predict.kernels import sweep
@@ -78,7 +79,7 @@ class EnsemblePredictor:
         self.schema = schema
         self.classes = classes
         self.owner = owner
-        self.features = ensemble.nodes.features_used.tolist()
+        self.features = ensemble.features_read
         self.plan = make_plan(ensemble, schema)
         self.is_float = [isinstance(schema.columns[feature], NumberColumn) for feature in self.features]
         self.pack_row = row_packer(self.is_float)
@@ -101,6 +102,7 @@ class EnsemblePredictor:
         return self._from_sums(lambda sums: convert(self._finish(sums)), columns, n_threads, NONE_SKIPPED)
 
     def _from_sums(self, convert: Converter, columns: Columns, n_threads: int, skipped: np.ndarray) -> np.ndarray:
+        columns, offsets = without_offsets(columns, self.schema, self.ensemble.offset)
         n_outputs = len(self.ensemble.base)
         block = self.plan.block
         stride = block * max(1, SUMS_AT_ONCE // (block * n_outputs))
@@ -108,6 +110,8 @@ class EnsemblePredictor:
         def results(sweeper: sweep.Sweeper, start: int, stop: int) -> np.ndarray:
             sums = np.zeros((stop - start, n_outputs))
             sweep.add_trees(sweeper, columns, start, stop, skipped, sums)
+            if offsets is not None:
+                sums += offsets[start:stop, None]
             return convert(sums)
 
         def fill(start: int, stop: int) -> None:
@@ -139,11 +143,16 @@ class EnsemblePredictor:
         if not hasattr(self.per_thread, "row"):
             words = np.empty(len(self.features) + 1, np.int64)
             columns = Columns.of([(words[i:], FLOAT64 if flag else KEY) for i, flag in enumerate(self.is_float)], 1)
+            if self.ensemble.offset is not None:
+                columns = Columns.of(columns.stored[:-1], 1)
             self.per_thread.row = words, columns, sweep.Sweeper(plan=self.plan)
         words, columns, sweeper = self.per_thread.row
         out = np.zeros((1, len(self.ensemble.base)))
-        self.pack_row(words, 0, *self.schema.encode_row(row, self.features))
+        cells = self.schema.encode_row(row, self.features)
+        self.pack_row(words, 0, *cells)
         sweep.add_trees(sweeper, columns, 0, 1, NONE_SKIPPED, out)
+        if self.ensemble.offset is not None:
+            out += checked_offsets(np.array(cells[-1]), self.schema.names[self.ensemble.offset])
         return self._finish(out)
 
     def _finish(self, sums: np.ndarray) -> np.ndarray:
@@ -155,7 +164,7 @@ class EnsemblePredictor:
 
     def _decide(self, raw: np.ndarray) -> np.ndarray:
         if self.classes is None:
-            return self.ensemble.result(raw)[:, 0]
+            return self.ensemble.numbers(raw)
         if self.ensemble.link == "logistic":
             return self.classes.take(raw[:, 0] > 0)
         return self.classes.take(most_likely(raw))

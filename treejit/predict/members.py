@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from treejit.data.offsets import without_offsets
 from treejit.data.schema import Schema
 from treejit.predict.ensemble import EnsemblePredictor
 from treejit.primitives.keys import Columns
@@ -22,9 +23,12 @@ def leaf_finder(ensemble: Ensemble, schema: Schema, owner: str) -> EnsemblePredi
 
 
 def stages(ensemble: Ensemble, schema: Schema, columns: Columns, n_threads: int) -> Iterator[np.ndarray]:
-    """Boosting's raw prediction after each round. `columns` holds the features that the ensemble uses."""
+    """Boosting's raw prediction after each round. `columns` holds the ensemble's `features_read`."""
     n_outputs = len(ensemble.base)
     total = np.zeros((columns.n_rows, n_outputs))
+    columns, offsets = without_offsets(columns, schema, ensemble.offset)
+    if offsets is not None:
+        total += offsets[:, None]
     n_trees = n_outputs * max(1, VALUES_AT_A_TIME // max(total.size, 1))
     for start in range(0, len(ensemble), n_trees):
         steps = _values(ensemble, range(len(ensemble))[start : start + n_trees], schema, columns, n_threads)

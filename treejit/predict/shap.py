@@ -6,6 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from treejit.data.offsets import without_offsets
 from treejit.data.schema import Schema
 from treejit.predict.kernels.shap import STOP, SUMS, Nodes, ShapPlan, add_tree, attribute
 from treejit.predict.kernels.walk import Walker
@@ -29,6 +30,8 @@ class Explainer:
         self.stops = stops
         self.blends = blends
         self.features = ensemble.nodes.features_used
+        self.features_read = ensemble.features_read
+        self.offset = ensemble.offset
         self.n_outputs = len(ensemble.base)
         value = ensemble.nodes.value
         # What raises one of two probabilities lowers the other as much, so only the second is worked out.
@@ -44,10 +47,15 @@ class Explainer:
         self.expected = ensemble.base + ensemble.scale * means
 
     def values(self, columns: Columns, n_threads: int) -> np.ndarray:
-        """(rows, features, outputs). `columns` holds `features`. Rows sum to the raw prediction less `expected`."""
+        """(rows, features, outputs). `columns` holds `features_read`.
+
+        Rows sum to the raw prediction less `expected`."""
         out = np.zeros((columns.n_rows, len(self.schema.columns), self.n_outputs))
         if not columns.n_rows:
             return out
+        columns, added = without_offsets(columns, self.schema, self.offset)
+        if added is not None:
+            out[:, self.offset] = added[:, None]
         for plan in self.plans:
             steps = len(plan.splits) * plan.width + columns.n_columns * plan.n_outputs
             cost = 1 + steps * len(plan.points) // LANES_PER_VALUE

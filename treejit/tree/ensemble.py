@@ -21,7 +21,9 @@ class Ensemble:
     starts: np.ndarray  # Each tree's root, and then the number of nodes.
     base: np.ndarray
     scale: float
-    link: str  # "identity", "exp", "logistic" or "softmax".
+    link: str  # "identity", "exp", "logistic", "softmax" or "sorted".
+    offset: int | None = None  # A feature that is added to the raw prediction as it is. No tree splits on it.
+    quantiles: tuple[float, ...] = ()  # By output, if the link is "sorted".
 
     @classmethod
     def of(cls, trees: Sequence[Tree], base: np.ndarray, scale: float = 1.0, link: str = "identity") -> "Ensemble":
@@ -39,6 +41,11 @@ class Ensemble:
     def __iter__(self) -> Iterator[Tree]:
         return map(self.tree, range(len(self)))
 
+    @property
+    def features_read(self) -> list[int]:
+        """The features that the trees use, and then the offset."""
+        return self.nodes.features_used.tolist() + ([] if self.offset is None else [self.offset])
+
     def tree(self, index: int) -> Tree:
         nodes = slice(*self.starts[index : index + 2])
         levels = slice(self.nodes.level_start[nodes.start], self.nodes.level_start[nodes.stop])
@@ -48,6 +55,10 @@ class Ensemble:
         """(rows, outputs) raw predictions as probabilities or means. A logistic one gives both classes."""
         return linked(raw, self.link)
 
+    def numbers(self, raw: np.ndarray) -> np.ndarray:
+        """A regressor's predictions: one for each row, or a column for each quantile."""
+        return self.result(raw) if self.quantiles else self.result(raw)[:, 0]
+
 
 def linked(raw: np.ndarray, link: str) -> np.ndarray:
     if link == "logistic":
@@ -56,4 +67,6 @@ def linked(raw: np.ndarray, link: str) -> np.ndarray:
         return both
     if link == "softmax":
         return softmax(raw, axis=1)
+    if link == "sorted":
+        return np.sort(raw, axis=1)
     return np.exp(raw) if link == "exp" else raw

@@ -63,6 +63,12 @@ class Graph:
     def take(self, vector: Any, places: str) -> str:
         return self.GatherElements(vector, places)  # Several times quicker than Gather in onnxruntime.
 
+    def ascending(self, table: str, width: int) -> str:
+        """The table with each of its rows sorted."""
+        names = [next(self._fresh), next(self._fresh)]
+        self.nodes.append(helper.make_node("TopK", [table, self.name_of([width])], names, axis=1, largest=0))
+        return names[0]
+
     def look_up(self, values: str, table: dict[Any, int], default: int, text: bool = False) -> str:
         keys = {"keys_strings" if text else "keys_int64s": list(table)}
         return self.LabelEncoder(values, domain=ML, values_int64s=list(table.values()), default_int64=default, **keys)

@@ -24,13 +24,19 @@ Output = tuple[str, int, list[int]]  # A value, its type, and its shape for one 
 
 
 def model_onnx(model: Portable, names: Renames = None, missing_text: str = "") -> ModelProto:
-    inputs = model_inputs(model.schema, model.ensemble.nodes.features_used.tolist(), names, missing_text)
+    inputs = model_inputs(model.schema, model.ensemble.features_read, names, missing_text)
     graph = Graph({given.name for given in inputs})
     needs_loop = model.stops or model.ensemble.nodes.n_children.max() > 2
     raw, leaves = (_by_loop if needs_loop else _by_operator)(graph, model, inputs)
+    if model.ensemble.offset is not None:
+        raw = graph.Add(raw, graph.Unsqueeze(inputs[-1].name, [1]))
     results = _linked(graph, raw, model.ensemble.link)
-    if model.classes is None:
-        outputs: dict[str, Output] = {"prediction": (graph.Reshape(results, [-1]), DOUBLE, [])}
+    outputs: dict[str, Output]
+    if model.ensemble.quantiles:
+        width = len(model.ensemble.quantiles)
+        outputs = {"prediction": (graph.ascending(results, width), DOUBLE, [width])}
+    elif model.classes is None:
+        outputs = {"prediction": (graph.Reshape(results, [-1]), DOUBLE, [])}
     else:
         scores = results if model.payoffs is None else graph.MatMul(results, model.payoffs)
         is_best = graph.GreaterOrEqual(scores, graph.Sub(graph.ReduceMax(scores, [1]), TIED))

@@ -26,7 +26,10 @@ MOST_NODES = 2_000_000
 
 def model_sql(model: Portable, dialect: str, output: Any = None, names: Renames = None) -> str:
     writer = SqlWriter(dialect, model.schema, names)
-    wanted = read_output(output, model.classes, bool(model.segment_names))
+    if model.ensemble.quantiles:
+        wanted: str | int = _quantile_place(output, model.ensemble.quantiles)
+    else:
+        wanted = read_output(output, model.classes, bool(model.segment_names))
     n_nodes = model.ensemble.nodes.node_count
     if n_nodes > MOST_NODES:
         raise ValueError(
@@ -40,8 +43,21 @@ def model_sql(model: Portable, dialect: str, output: Any = None, names: Renames 
         tree = TreeSql(writer, model.trees, model.schema, stops=False, blends=False)
         return writer.render(tree.choice(lambda node: writer.literal(node, "integer")))
     if isinstance(wanted, int) or model.classes is None:
-        return writer.render(Sums(model, writer).result(wanted if isinstance(wanted, int) else 0))
-    return writer.render(Sums(_paid(model), writer).label(model.classes))
+        result = Sums(model, writer).result(wanted if isinstance(wanted, int) else 0)
+    else:
+        result = Sums(_paid(model), writer).label(model.classes)
+    if model.ensemble.offset is not None:  # LEAST and CASE would turn a missing offset into an ordinary answer.
+        result = case([(writer.is_missing(model.schema.columns[model.ensemble.offset]), exp.Null())], result)
+    return writer.render(result)
+
+
+def _quantile_place(output: Any, quantiles: tuple[float, ...]) -> int:
+    if not isinstance(output, float) or not np.isclose(quantiles, output, rtol=1e-12, atol=0).any():
+        raise ValueError(
+            f"An expression is one column, so output must be one of the model's quantiles, {list(quantiles)}, "
+            f"not {output!r}. Call to_sql once for each."
+        )
+    return int(np.abs(np.subtract(quantiles, output)).argmin())
 
 
 def _segment(model: Portable, writer: SqlWriter) -> Sql:
@@ -99,6 +115,18 @@ def _exp(writer: SqlWriter, power: Sql) -> Sql:
     return call("EXP", writer.extreme("GREATEST", [power, writer.number(-LARGEST_EXPONENT)]))
 
 
+def _in_place(writer: SqlWriter, figures: Sequence[Sql], place: int) -> Sql:
+    """What sorting the figures would put in that place: the least that more than `place` of them do not exceed."""
+    one = writer.literal(1, "integer")
+    zero = writer.literal(0, "integer")
+    candidates = []
+    for figure in figures:
+        count = total([case([(exp.LTE(this=other, expression=figure), one)], zero) for other in figures])
+        is_late_enough = exp.GT(this=count, expression=writer.literal(place, "integer"))
+        candidates.append(case([(is_late_enough, figure)], writer.extreme("GREATEST", figures)))
+    return writer.extreme("LEAST", candidates)
+
+
 class Sums:
     def __init__(self, model: Portable, writer: SqlWriter) -> None:
         self.model, self.writer, self.ensemble = model, writer, model.ensemble
@@ -117,6 +145,9 @@ class Sums:
                 terms.append(tree.value(values[:, list(weights)] @ list(weights.values())))
             elif weight := weights.get(index % self.n_outputs):
                 terms.append(tree.value(weight * values[:, 0]))
+        if ensemble.offset is not None:
+            offset = self.writer.value(self.model.schema.columns[ensemble.offset])
+            terms.append(exp.Mul(this=self.writer.number(sum(weights.values())), expression=offset))
         base = sum(weight * ensemble.base[output] for output, weight in weights.items())
         return self.writer.total([self.writer.number(base, exact=False), *terms] if base or not terms else terms)
 
@@ -130,6 +161,8 @@ class Sums:
             raw, is_sum = self.raw({output: 1}), self.model.blends or len(self.trees) > 1
             is_capped = is_sum and self.model.classes is not None  # Shares can add up to just over 1.
             return writer.extreme("LEAST", [raw, writer.number(1.0)]) if is_capped else raw
+        if link == "sorted":
+            return self._with_raws(lambda raws: _in_place(writer, raws, output), "number")
         if link == "exp":
             return _exp(writer, self.raw({output: 1}))
         if link == "logistic":

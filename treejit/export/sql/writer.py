@@ -158,6 +158,9 @@ class SqlWriter:
             self._operands[column.name] = Operand(kind, value, is_nan, is_missing)
         return self._operands[column.name]
 
+    def value(self, column: Column) -> Sql:
+        return self._operand(column).value
+
     def is_missing(self, column: Column) -> Sql:
         return self._operand(column).is_missing
 

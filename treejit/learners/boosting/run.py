@@ -4,12 +4,14 @@ import numpy as np
 
 from treejit.grow.assembly import assemble
 from treejit.grow.progress import Progress
+from treejit.learners.boosting.called import CalledRounds
 from treejit.learners.boosting.kernels.booster import Booster, boost
 from treejit.learners.boosting.kernels.records import Problem
 from treejit.learners.boosting.kernels.shard import Shard
 from treejit.learners.boosting.kernels.stopping import Curve, note_losses
 from treejit.learners.boosting.kernels.team import Team
 from treejit.learners.boosting.losses.base import Start
+from treejit.learners.boosting.losses.custom import Custom
 from treejit.learners.boosting.result import Boosted, result_of
 from treejit.learners.boosting.settings import Settings
 from treejit.learners.boosting.setup import blank_histogram, loss_fields, make_finders, rules_of
@@ -56,6 +58,9 @@ class Run:
         ]
         problem.workers = np.array([booster.address for booster in self.boosters])
         self.curve = self.boosters[0].curve
+        self.called = None
+        if isinstance(settings.loss, Custom):
+            self.called = CalledRounds(settings.loss, self.rows, held, self.curve)
         self.stopping = self.curve  # The one that decides the best round.
         self.best_scores = np.empty(0)
         if self.is_scored:
@@ -86,7 +91,8 @@ class Run:
         """From now on, `best_scores` holds the scores after the best round."""
         self.best_scores = self.rows.scores.copy()
         if not self.is_scored:
-            self.problem.best_scores = self.best_scores
+            keeper = self.called or self.problem
+            keeper.best_scores = self.best_scores
 
     @property
     def may_go_on(self) -> bool:
@@ -109,11 +115,13 @@ class Run:
                 self._watch()
 
     def _boost(self, stop: int, is_long: bool) -> None:
-        def work(booster: Booster) -> bool:
-            return boost(booster, self.n_rounds, stop)
-
         abort = self.problem.team.stop if is_long else None
-        self.has_stopped = not run_tasks(work, self.boosters, len(self.boosters), abort)[0]
+
+        def grow(first: int, stop: int) -> bool:
+            return run_tasks(lambda booster: boost(booster, first, stop), self.boosters, len(self.boosters), abort)[0]
+
+        goes_on = self.called.boost(self.n_rounds, stop, grow) if self.called else grow(self.n_rounds, stop)
+        self.has_stopped = not goes_on
 
     def _watch(self) -> None:
         losses = {"train": float(self.curve.training.span()[-1] * self.start.loss_unit / self.totals[0])}

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from treejit.learners.boosting.interactions import Interactions
 from treejit.learners.boosting.kernels import records
 from treejit.learners.boosting.losses.base import Loss
 
@@ -25,6 +26,8 @@ class Settings:
     max_features: int
     max_bins: int
     directions: tuple[int, ...]
+    interactions: Interactions
+    offset: int | None  # The feature that is added to the scores, and never split on.
     validation_share: float  # Of the rows, to hold out when no set is given.
     patience: int  # 0 for no early stopping.
     tolerance: float

@@ -10,6 +10,7 @@ from treejit.learners.boosting.kernels.loss import RowLoss, evaluate_rows, refit
 from treejit.learners.boosting.kernels.records import BLOCK, Problem
 from treejit.learners.boosting.kernels.search import Scanner
 from treejit.learners.boosting.losses.base import Loss, Start
+from treejit.learners.boosting.losses.custom import Custom
 from treejit.learners.boosting.settings import POLICIES, Settings
 from treejit.primitives.binning import MAX_BINS, MOST_LEVELS, Bins
 from treejit.primitives.sorting import Sorter
@@ -32,6 +33,7 @@ def rules_of(settings: Settings, layout: Layout, bins: Bins, n_rows: int, n_outp
         "sizes": sizes,
         "n_levels": layout.n_levels,
         "directions": layout.in_order(settings.directions),
+        **settings.interactions.rules(layout.order, settings.offset),
         "policy": POLICIES[settings.policy],
         "max_depth": min(settings.max_depth or n_rows, n_rows),
         "max_leaves": min(settings.max_leaves or 0, n_rows + 1),
@@ -46,9 +48,13 @@ def rules_of(settings: Settings, layout: Layout, bins: Bins, n_rows: int, n_outp
     }
 
 
-def row_loss(loss: Loss, start: Start, y: np.ndarray, weights: np.ndarray) -> RowLoss:
+def row_loss(
+    loss: Loss, start: Start, y: np.ndarray, weights: np.ndarray, offsets: np.ndarray | None = None
+) -> RowLoss:
     """The compiled loss of these rows, at the starting scores."""
     scores = start.scores.repeat(len(y))
+    if offsets is not None:
+        scores += np.tile(offsets / start.step_unit, len(start.scores))
     return loss.rows(
         parameter=loss.parameter(start),
         n_outputs=len(start.scores),
@@ -57,11 +63,14 @@ def row_loss(loss: Loss, start: Start, y: np.ndarray, weights: np.ndarray) -> Ro
         scores=scores,
         gradients=np.empty_like(scores),
         hessians=np.empty_like(scores),
+        **loss.row_fields(scores),
     )
 
 
 def row_losses(loss: Loss, rows: RowLoss) -> np.ndarray:
     """Each row's loss at its present scores, without weights. The gradients and hessians are brought up to date."""
+    if isinstance(loss, Custom):
+        return loss.since_start(rows)
     n_rows = len(rows.targets)
     losses = np.empty(2 * n_rows)
     evaluate_rows(rows, 0, n_rows, losses)
@@ -73,7 +82,7 @@ def loss_fields(loss: Loss, rows: RowLoss) -> dict[str, Any]:
     n_rows = len(rows.targets)
     return {
         "loss": rows.address,
-        "evaluate_rows": entry_address(evaluate_rows, rows),
+        "evaluate_rows": entry_address(evaluate_rows, rows) if loss.is_compiled else 0,
         "refit_leaf": entry_address(refit_leaf, rows, Sorter()) if loss.refits_leaves else 0,
         "n_rows": n_rows,
         "weights": rows.weights,

@@ -2,12 +2,15 @@
 
 import numpy as np
 
+from treejit.learners.boosting.called import staged_totals
 from treejit.learners.boosting.kernels.staging import Staging, add_stage
 from treejit.learners.boosting.losses.base import Loss, Start
+from treejit.learners.boosting.losses.custom import Custom
 from treejit.learners.boosting.setup import row_losses
 from treejit.learners.boosting.table import BinnedTable
 from treejit.predict.ensemble import NONE_SKIPPED, make_plan
 from treejit.predict.kernels.sweep import Sweeper, add_trees
+from treejit.predict.members import stages
 from treejit.primitives.keys import Columns
 from treejit.runtime import entry_address
 from treejit.runtime.threads import run_tasks
@@ -25,6 +28,8 @@ def staged_losses(ensemble: Ensemble, table: BinnedTable, rows: np.ndarray, loss
         part = rows[first : first + ROWS_PER_TASK]
         columns = Columns.of(table.as_predicted(ensemble.nodes.features_used, part), len(part))
         compiled = table.row_loss(loss, start, part)
+        if isinstance(loss, Custom):
+            return staged_totals(loss, compiled, stages(ensemble, table.features.schema, columns, 1), ensemble.base)
         totals = np.zeros(1 + len(ensemble) // n_outputs)
         totals[0] = row_losses(loss, compiled) @ (compiled.weights if len(compiled.weights) else np.ones(len(part)))
         staging = Staging(

@@ -7,6 +7,7 @@ import numpy as np
 
 from treejit.data.columns import CategoryColumn
 from treejit.data.features import Features
+from treejit.data.offsets import read_offsets
 from treejit.data.schema import Schema
 from treejit.data.tables import Table
 from treejit.data.targets import Target
@@ -17,6 +18,7 @@ from treejit.learners.boosting.kernels.loss import RowLoss
 from treejit.learners.boosting.kernels.records import UNSEEN_BIN
 from treejit.learners.boosting.losses.base import Loss, Start
 from treejit.learners.boosting.setup import row_loss
+from treejit.learners.boosting.starting import start_in_memory
 from treejit.primitives.binning import MOST_LEVELS, code_columns, empty_bins, fill_words, finish_bins
 from treejit.primitives.keys import BLOCK, KEY, LARGEST, MISSING, UNSEEN, Columns, Stored, column_keys
 from treejit.runtime.threads import run_ranges
@@ -38,10 +40,13 @@ def most_bins(schema: Schema, max_bins: int) -> int:
 
 
 class BinnedTable(Layout):
-    def __init__(self, features: Features, target: Target, max_bins: int, n_threads: int) -> None:
+    def __init__(
+        self, features: Features, target: Target, max_bins: int, n_threads: int, offset: int | None = None
+    ) -> None:
         check_size(features.n_rows)
         super().__init__(features, target, features.tie_order(n_threads))
         self.n_threads = n_threads
+        self.offset = offset  # The feature that is added to the scores.
         self.bins = quantile_bins(self, most_bins(features.schema, max_bins), n_threads)
         self.parts = [(self.columns, target)]
         self.groups: np.ndarray | None = None  # By training row: the code of a group that is held out together.
@@ -81,12 +86,24 @@ class BinnedTable(Layout):
 
     def start(self, loss: Loss, held: np.ndarray | None = None) -> Start:
         """The one that suits the training rows, less any that are held."""
+        n_rows = self.features.n_rows
         if held is None or not len(held):
-            return loss.start(self.target)
-        return loss.start(self.target.take(np.flatnonzero(held[: self.features.n_rows] == 0)))
+            return start_in_memory(loss, self.target, self.offsets_of(slice(n_rows)))
+        rows = np.flatnonzero(held[:n_rows] == 0)
+        return start_in_memory(loss, self.target.take(rows), self.offsets_of(rows))
 
     def row_loss(self, loss: Loss, start: Start, rows: np.ndarray | slice = slice(None)) -> RowLoss:
-        return row_loss(loss, start, self.targets[rows], self.weights[rows] if len(self.weights) else self.weights)
+        weights = self.weights[rows] if len(self.weights) else self.weights
+        return row_loss(loss, start, self.targets[rows], weights, self.offsets_of(rows))
+
+    def offsets_of(self, rows: np.ndarray | slice) -> np.ndarray | None:
+        return None if self.offset is None else self._offsets[rows]
+
+    @cached_property
+    def _offsets(self) -> np.ndarray:
+        column = self.order.tolist().index(self.offset)
+        name = self.features.schema.names[self.order[column]]
+        return np.concatenate([read_offsets(columns.stored[column], name) for columns, _ in self.parts])
 
     def as_predicted(self, features: np.ndarray, rows: np.ndarray) -> list[Stored]:
         """These features of some training rows, or of some rows of the validation set."""

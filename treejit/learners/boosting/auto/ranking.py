@@ -37,7 +37,7 @@ def ranked_table(table: BinnedTable, settings: Settings, start: Start) -> Binned
     weights = rows.weights if len(rows.weights) else 1.0
     order = np.argsort(table.ranks[:n_rows])[check_random_state(settings.seed % 2**32).permutation(n_rows)]
     for_training, for_prediction = ranked(table.features, -rows.gradients * weights, rows.hessians * weights, order)
-    result = BinnedTable(for_training, table.target, settings.max_bins, table.n_threads)
+    result = BinnedTable(for_training, table.target, settings.max_bins, table.n_threads, table.offset)
     result.predicted = for_prediction
     if table.validation is not None:
         with warnings.catch_warnings(action="ignore"):  # The first table has named any unseen levels.

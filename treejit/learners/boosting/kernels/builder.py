@@ -7,6 +7,7 @@ import math
 
 from treejit.grow.kernels.records import NONE, Node
 from treejit.learners.boosting.kernels.finder import Finder
+from treejit.learners.boosting.kernels.interactions import allow_columns
 from treejit.learners.boosting.kernels.records import (
     ALL_KNOWN,
     LEAFWISE,
@@ -186,6 +187,9 @@ class Builder(Struct):
         for which in range(len(leaves) // size):
             group = leaves[which : which + size]
             whole.seed = group[0].seed
+            if len(self.problem.column_groups):
+                allowed = self.finder.allowed.resize(self.problem.n_columns)
+                allow_columns(self.problem, self.nodes.span(), group[0].parent, allowed)
             self.finder.propose(which, group, whole if is_symmetric else group[0])
         team.barrier()
         for which in range(len(leaves) // size):

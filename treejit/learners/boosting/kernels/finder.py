@@ -23,7 +23,8 @@ class Finder(Struct):
     free: Buffer[Ints]  # Those that no leaf holds.
     merged: Buffer[Ints]  # The sum of several leaves' histograms of one column.
     drawn: Buffer[Ints]
-    eligible: Buffer[Bytes]  # By column.
+    allowed: Buffer[Bytes]  # By column, for the leaf in hand. Empty without interaction constraints.
+    eligible: Buffer[Bytes]  # By column: allowed and drawn.
 
     # Other threads read these. There is room for two proposals: those of two siblings.
     proposals: Buffer[Records[Leaf]]
@@ -86,13 +87,19 @@ class Finder(Struct):
         problem = self.problem
         eligible = self.eligible.resize(problem.n_columns)
         drawn = self.drawn.resize(problem.n_columns)
-        takes_all = problem.max_features == problem.n_columns
+        allowed = self.allowed.span()
+        n_allowed = 0
         for column in range(problem.n_columns):
-            eligible[column] = takes_all
-            drawn[column] = column
-        if not takes_all:
+            eligible[column] = 0
+            if not len(allowed) or allowed[column]:
+                drawn[n_allowed] = column
+                n_allowed += 1
+        if n_allowed <= problem.max_features:
+            for place in range(n_allowed):
+                eligible[drawn[place]] = 1
+        else:
             for place in range(problem.max_features):
-                eligible[draw_next(drawn, place, seed)] = 1
+                eligible[draw_next(drawn[:n_allowed], place, seed)] = 1
         return eligible
 
     @inline

@@ -58,6 +58,10 @@ class Problem(Struct):
     directions: Ints
     has_strays: Bytes  # A row outside the sample may find no branch. Empty unless such rows follow the weights.
 
+    # Interaction constraints.
+    column_groups: Bytes  # For each group, a flag for each column. Empty if any columns may meet.
+    most_on_path: int  # Different columns.
+
     # The settings.
     policy: int
     max_depth: int

@@ -9,7 +9,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -38,6 +38,17 @@ class Loss:
     link: ClassVar[str] = "identity"
     most_step: ClassVar[float] = math.inf
     refits_leaves: ClassVar[bool] = False  # That needs a leaf's rows in one place, which rules Dask out.
+    starts_from_sample: ClassVar[bool] = False  # On Dask, `start` gets a sample of the rows, and no stand-in.
+    is_compiled: ClassVar[bool] = True
+
+    @property
+    def is_of_residuals(self) -> bool:
+        """Whether the loss is known to depend on y less the raw score alone."""
+        return self.is_compiled and self.link in ("identity", "sorted")
+
+    def resolved(self) -> "Loss":
+        """The loss to fit, which is another one where these parameters make them the same."""
+        return self
 
     def check(self, y: np.ndarray) -> None:
         """On Dask, `y` holds only the least and the greatest target."""
@@ -49,6 +60,10 @@ class Loss:
     def parameter(self, start: Start) -> float:
         """The `parameter` of `rows`."""
         return 0.0
+
+    def row_fields(self, scores: np.ndarray) -> dict[str, Any]:
+        """The fields that `rows` adds to those of `RowLoss`, which starts at these scores."""
+        return {}
 
 
 def mean_of(target: Target) -> float:

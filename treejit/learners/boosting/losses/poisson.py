@@ -26,12 +26,12 @@ class Poisson(Loss):
     def check(self, y: np.ndarray) -> None:
         if y.min() < 0:
             raise ValueError(
-                f"loss='poisson' needs a y that is never negative, but its least value is {y.min():g}. "
+                f"loss={self.name!r} needs a y that is never negative, but its least value is {y.min():g}. "
                 "Use loss='squared_error'."
             )
 
     def start(self, target: Target) -> Start:
         mean = mean_of(target)
         if mean == 0:
-            raise ValueError("loss='poisson' needs a y with a positive sum, but all rows to train on have 0.")
+            raise ValueError(f"loss={self.name!r} needs a y with a positive sum, but all rows to train on have 0.")
         return Start(np.log([mean]), np.zeros(1), unit=mean, loss_unit=mean)

@@ -28,13 +28,18 @@ class PinballRows(RowLoss):
 
     @inline
     def best_step(self, output: int, rows: Ints, sorter: Sorter) -> float:
+        return self.residual_quantile(output, rows, sorter, self.parameter)
+
+    @inline
+    def residual_quantile(self, output: int, rows: Ints, sorter: Sorter, quantile: float) -> float:
+        scores = self.part(self.scores, output, 0, len(self.targets))
         keys = sorter.keys.resize(len(rows))
         items = sorter.items.resize(len(rows))
         for i in range(len(rows)):
-            keys[i] = float_key(self.targets[rows[i]] - self.scores[rows[i]])
+            keys[i] = float_key(self.targets[rows[i]] - scores[rows[i]])
             items[i] = rows[i]
         sorter.sort(len(rows))
-        return weighted_quantile(keys, items, self.weights, self.parameter)
+        return weighted_quantile(keys, items, self.weights, quantile)
 
 
 @dataclass(frozen=True)
