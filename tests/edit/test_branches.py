@@ -41,6 +41,7 @@ def test_missing_values_take_the_best_branch_or_the_given_one(split, branch):
     ("split", "rules"),
     [
         ({"feature": "size", "threshold": [0, math.inf]}, ["size <= 0", "size > 0", "size is missing"]),
+        ({"feature": "grade", "threshold": ["C", math.inf]}, ["grade <= C", "grade >= B", "grade is missing"]),
         (
             {"feature": "city", "categories": [["Oslo"], ["Lima", "Pune"]], "missing": "left"},
             ["city = Oslo or missing", "city in {Lima, Pune}", "city = Kiev"],

@@ -105,11 +105,13 @@ def _ordered_cut(column: CategoryColumn, codes: list[int]) -> int:
 
 def cut_key(column: Column, threshold: Any) -> int:
     """The key of exactly this threshold."""
+    is_endless = is_number(threshold) and threshold == math.inf
     if isinstance(column, CategoryColumn):
         if not column.ordered:
             raise TypeError(f"Column {column.name!r} holds categories that have no order. Give categories instead.")
-        return _codes(column, [threshold])[0]
-    if is_number(threshold) and threshold == math.inf:
+        if not is_endless or threshold in column.codes:
+            return _codes(column, [threshold])[0]
+    if is_endless:
         return LARGEST
     if isinstance(column, TimeColumn):
         threshold = _time(column, threshold)

@@ -84,7 +84,7 @@ class CutDraft(Draft):
         positions = shares.cumsum() / (shares.sum() or 1)
         chain = _chain(self.start)
         cuts = self.start.cut[chain].tolist() or stops[len(stops) // 2 :][:1].tolist()
-        missing = None
+        missing: int | str | None = None
         if LARGEST in cuts:
             missing = OWN
         elif self.keeps_missing and self.start.missing[0] != NO_BRANCH:

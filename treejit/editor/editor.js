@@ -110,7 +110,7 @@ function picture({ ask, watch, view }) {
   function reveal() {
     const card = canvas.querySelector('[aria-selected="true"]')?.getBoundingClientRect(), frame = canvas.getBoundingClientRect();
     if (!card) return;
-    const beyond = view("node").isLeaf ? 12 : 1.9 * card.width;
+    const beyond = view("node").isLeaf ? 12 : 1.35 * card.width;
     const shift = (before, after) => Math.min(before - 12, Math.max(0, after + 12));
     canvas.scrollBy(shift(card.left - frame.left, card.right + beyond - frame.right), shift(card.top - frame.top, card.bottom - frame.bottom));
   }

@@ -19,7 +19,8 @@ def scores_of(model: Any, table: Table, target: Target) -> dict[str, float]:
     if target.classes is None:
         predicted = model.predict(table)
         rmse = np.sqrt(np.average(np.square(y - predicted), weights=weights))
-        return {"R²": float(r2_score(y, predicted, sample_weight=weights)), "RMSE": float(rmse)}
+        scores = {"R²": float(r2_score(y, predicted, sample_weight=weights))} if len(y) > 1 else {}
+        return scores | {"RMSE": float(rmse)}
     if len(target.classes) != 2:
         guesses = pd.Index(target.classes).get_indexer(model.predict(table))
         return {"accuracy": float(np.average(guesses == y, weights=weights))}

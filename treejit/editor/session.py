@@ -115,7 +115,7 @@ class Session:
         best = None if as_it_is else next(own.stump for own in focus.candidates if own.feature == feature)
         measure = panels.Measure.at(focus.scene, self._node)
         draft = draft_for(self.rows.bench, focus.site, feature, measure, best)
-        view = draft.view() | {"name": focus.scene.name(feature), "measure": measure.name}
+        view: dict[str, Any] = draft.view() | {"name": focus.scene.name(feature), "measure": measure.name}
         self.draft = draft
         self.views["draft"] = view | {"feature": feature, "hasMissing": draft.has_missing}
         self.preview(view["shape"])

@@ -59,7 +59,8 @@ class Editor(anywidget.AnyWidget):
 
     def _ipython_display_(self) -> None:
         """A notebook does not keep a widget, so a still picture goes with it. The live widget hides that one."""
-        data, metadata = self._repr_mimebundle_()
+        bundle: Any = self._repr_mimebundle_()
+        data, metadata = bundle
         display(data, metadata=metadata, raw=True)
         if handle := display(self._still(), raw=True, display_id=True):
             self._stills.append(handle)
@@ -67,7 +68,10 @@ class Editor(anywidget.AnyWidget):
     def _still(self) -> dict[str, str]:
         assert self._session.focus is not None
         image = base64.b64encode(self._session.focus.drawing.file().encode()).decode()
-        html = f'<img class="{self._still_class}" alt="The edited tree" src="data:image/svg+xml;base64,{image}"/>'
+        html = (
+            f'<div class="{self._still_class}"><p>The tree as it was last edited. Editing needs a running kernel.</p>'
+            f'<img alt="The edited tree" src="data:image/svg+xml;base64,{image}"/></div>'
+        )
         return {"text/html": html, "text/plain": self._session.model.to_text(max_depth=4)}
 
     def _on_request(self, widget: Any, request: dict[str, Any], buffers: Any) -> None:
