@@ -1,12 +1,18 @@
 """An ensemble's prediction against its members', which walk their trees by keys, for each way through the sweep."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 
 from treejit import GradientBoostingRegressor, RandomForestClassifier, RandomForestRegressor
+from treejit.data.columns import NumberColumn
+from treejit.data.schema import Schema
 from treejit.predict import ensemble as ensemble_prediction
+from treejit.predict import pages
 from treejit.predict.kernels import plan as plans
+from treejit.tree.ensemble import Ensemble
 
 pytestmark = pytest.mark.filterwarnings("ignore:Levels unseen")
 
@@ -51,6 +57,17 @@ def test_symmetric_trees(depth):
     assert members["depth"].max() == depth
 
 
+@pytest.mark.parametrize("n_levels", [3, 200, 300])
+def test_symmetric_trees_on_levels(n_levels):
+    X, y, rows = table(n_levels)
+    model = GradientBoostingRegressor(n_estimators=7, grow_policy="symmetric", max_depth=4).fit(X, y)
+    nodes = model.ensemble_.nodes
+    by_level = nodes.n_levels > 0
+    nodes.weight[:] = 1  # So that at every split of a depth, the levels that are not listed go one way.
+    _, members = check(model, rows)
+    assert (members["is_symmetric"] & np.logical_or.reduceat(by_level, nodes.roots)).any()
+
+
 @pytest.mark.parametrize("ordered", [False, True])
 @pytest.mark.parametrize("n_levels", [0, 3, 6, 7, 8, 63, 64, 253, 254, 255, 256, 600])
 @pytest.mark.parametrize("depth", [3, None])
@@ -63,15 +80,34 @@ def test_swept_and_stepped_trees(depth, n_levels, ordered):
     assert members["needs_long_codes"].any() == (plans.MANY_LEVELS in plan.coding) == (plan.n_levels.max() > 254)
 
 
-def test_a_column_with_more_cuts_than_a_byte_has_codes():
-    X, y, rows = table(6)
-    model = RandomForestRegressor(n_estimators=3).fit(X, y)
+@pytest.mark.parametrize("n_levels", [6, 300])
+@pytest.mark.parametrize("way", ["pages", "pages for the tops", "keys"])
+@pytest.mark.parametrize("long_runs", [False, True])
+def test_a_column_with_more_cuts_than_a_byte_has_codes(monkeypatch, n_levels, way, long_runs):
+    monkeypatch.setattr(pages, "MOST_PAGES", {"pages": 99, "pages for the tops": 2, "keys": 0}[way])
+    monkeypatch.setattr(ensemble_prediction, "CACHED_NODES", 0 if long_runs else 10**9)
+    X, y, rows = table(n_levels)
+    model = RandomForestRegressor(n_estimators=5, min_samples_leaf=2).fit(X, y)
     nodes = model.ensemble_.nodes
     moved = nodes.feature == 0
-    nodes.cut[moved] += np.arange(moved.sum())  # No fit gives so many, but a file may.
-    plan, members = check(model, rows)
+    nodes.cut[moved] += np.arange(moved.sum())  # No fit gives so many, but a converted model does.
+    at_cuts = model.schema_.columns[0].as_floats(np.resize(nodes.cut[moved], N_NEW) + np.arange(N_NEW) % 2)
+    plan, members = check(model, rows.assign(a=np.where(np.arange(N_NEW) % 9, at_cuts, np.nan)))
     assert plan.coding[0] == plans.UNCODED
-    assert members["needs_keys"].all()
+    assert (len(plan.page_sources) > 0) == (way != "keys")
+    assert members["by_heads"].all() == (way != "pages")
+    assert members["swept_depth"].any() or way == "keys"
+
+
+def test_columns_past_those_that_a_step_can_name():
+    X = np.zeros((40, plans.MOST_COLUMNS + 2))
+    X[::2, -1] = 1
+    model = RandomForestRegressor(n_estimators=1, bootstrap=False, max_features=None).fit(X[:, -1:], X[:, -1])
+    stump = model.ensemble_.tree(0)
+    stumps = [replace(stump, feature=np.int32([column, -1, -1])) for column in range(X.shape[1])]
+    schema = Schema(tuple(map(NumberColumn, range(X.shape[1]))), named=False)
+    predictor = ensemble_prediction.EnsemblePredictor(Ensemble.of(stumps, np.zeros(1)), schema, None, "")
+    np.testing.assert_array_equal(predictor.predictions(X, 1), X[:, -1])
 
 
 @pytest.mark.parametrize("n_classes", [2, 3, 40])

@@ -12,6 +12,7 @@ from treejit.data.schema import Schema
 from treejit.predict.kernels import plan as plans
 from treejit.predict.kernels import sweep
 from treejit.predict.kernels.walk import Walker
+from treejit.predict.pages import MOST_PAGES, paged
 from treejit.predict.single import logistic_of, most_likely, row_packer, softmax_of, walker_fields, within_one_of
 from treejit.primitives.binning import MOST_LEVELS, empty_bins, finish_bins
 from treejit.primitives.keys import BLOCK, FLOAT64, KEY, Columns
@@ -21,7 +22,9 @@ from treejit.tree.ensemble import Ensemble
 CACHED_NODES = 50_000  # More do not stay in cache from block to block, so each tree gets a long run of rows.
 LONG_RUN_BYTES = 2**20
 SUMS_AT_ONCE = 2**15  # They are turned into results while they are still in cache.
+HEAD_BYTES = 4
 NONE_SKIPPED = np.empty(0, np.uint8)
+NO_PAGES = np.empty(0, np.int64)
 
 Converter = Callable[[np.ndarray], np.ndarray]  # Row by row.
 
@@ -38,15 +41,29 @@ def make_plan(ensemble: Ensemble, schema: Schema) -> plans.Plan:
     features = ensemble.nodes.features_used
     if nodes.tree_sizes.max() >= plans.MOST_NODES:
         raise ValueError(f"A tree has over {plans.MOST_NODES:,} nodes, which is the limit. Raise min_samples_leaf.")
-    used = [schema.columns[feature] for feature in features.tolist()]
+    slots = np.full(len(schema.columns) + 1, -1, np.int32)
+    slots[features] = np.arange(len(features))
+    column = slots[nodes.feature]
+    plan = _plan_of(ensemble, schema, column, NO_PAGES)
+    is_crowded = (plan.coding == plans.UNCODED) & (plan.n_levels == 0)
+    if is_crowded.any() and len(features) + MOST_PAGES <= plans.MOST_COLUMNS:
+        plan = _plan_of(ensemble, schema, *paged(nodes, column, is_crowded))
+    return plan
+
+
+def _plan_of(ensemble: Ensemble, schema: Schema, column: np.ndarray, page_sources: np.ndarray) -> plans.Plan:
+    """`column` is each node's column of codes."""
+    nodes = ensemble.nodes
+    features = ensemble.nodes.features_used
+    used = [schema.columns[feature] for feature in [*features, *features[page_sources]]]
     n_levels = np.array([_levels_to_code(column) for column in used], np.int64)
     coding = np.select([n_levels == 0, n_levels <= MOST_LEVELS], [plans.CUTS, plans.LEVELS], plans.MANY_LEVELS)
     coding[plans.MOST_COLUMNS :] = plans.UNCODED
-    slots = np.full(len(schema.columns) + 1, -1, np.int32)
-    bins = empty_bins(len(features))
-    slots[features] = np.arange(len(features))
-    bins.n_bins[: len(features)] = 2
-    long_run = min(max(1, LONG_RUN_BYTES // (BLOCK * max(len(features), len(ensemble.base)))), 32)
+    coding[page_sources] = plans.UNCODED
+    bins = empty_bins(len(used))
+    bins.n_bins[: len(used)] = 2
+    row_bytes = len(used) + HEAD_BYTES * np.count_nonzero(coding == plans.UNCODED)
+    long_run = min(max(1, LONG_RUN_BYTES // (BLOCK * max(int(row_bytes), len(ensemble.base)))), 32)
     block = BLOCK
     if nodes.node_count > CACHED_NODES:
         block *= long_run
@@ -56,8 +73,11 @@ def make_plan(ensemble: Ensemble, schema: Schema) -> plans.Plan:
         bins=bins,
         coding=coding,
         n_levels=n_levels,
+        has_other=np.array([isinstance(c, CategoryColumn) and c.has_other for c in used], np.int64),
         has_long_codes=(coding == plans.MANY_LEVELS).any(),
-        column=slots[nodes.feature],
+        column_bits=len(features).bit_length(),
+        page_sources=page_sources,
+        column=column,
         first_child=nodes.first_child,
         steps=np.empty(nodes.node_count, np.int64),
         hops=np.empty(2 * nodes.node_count, np.int32),

@@ -281,11 +281,16 @@ def code_block(bins: Bins, columns: Columns, column: int, n_levels: int, first: 
     for start in range(0, len(out), BLOCK):
         codes = out[start : lesser(start + BLOCK, len(out))]
         keys = scratch[: len(codes)]
-        found = scratch[BLOCK : BLOCK + len(codes)]
         columns.load(column, first + start, keys)
-        find_bins(bins, column, keys, found)
-        for i in range(len(codes)):
-            codes[i] = found[i] if keys[i] != MISSING else 0
+        code_keys(bins, column, keys, scratch[BLOCK:], codes)
+
+
+@kernel
+def code_keys(bins: Bins, column: int, keys: Ints, scratch: Ints, out: Bytes) -> None:
+    """The bins of these keys, as bytes."""
+    find_bins(bins, column, keys, scratch)
+    for i in range(len(keys)):
+        out[i] = scratch[i] if keys[i] != MISSING else 0
 
 
 @kernel

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import softmax
 
 from treejit.tree.flat import LEVEL_FIELDS, Tree
 from treejit.tree.joining import Joiner
@@ -66,7 +65,9 @@ def linked(raw: np.ndarray, link: str) -> np.ndarray:
         both[:, 0], both[:, 1] = 1 / (1 + odds), odds / (1 + odds)
         return both
     if link == "softmax":
-        return softmax(raw, axis=1)
+        # NumPy's max and sum are slow along a short last axis.
+        odds = np.exp(raw - np.ascontiguousarray(raw.T).max(axis=0)[:, None])
+        return odds / np.einsum("ij->i", odds)[:, None]
     if link == "sorted":
         return np.sort(raw, axis=1)
     return np.exp(raw) if link == "exp" else raw

@@ -6,9 +6,12 @@ make in it, or a level's code plus one. Missing values have code 0.
 A *set* is where, in `sets`, the bits of the codes that go right start. All cuts share 512 sets of four words, at
 CUT_WORDS * (missing goes right << CODE_BITS | last code on the left). Children count from the tree's root, and a leaf
 is its own child.
+
+A tree with cuts that have no code is stepped by *heads*: the high halves of the keys and cuts, which take half the
+cache. Only where two heads are equal is the whole key read.
 """
 
-from treejit.predict.kernels.walk import Walker
+from treejit.predict.kernels.walk import BY_LEVEL, Walker, column_in
 from treejit.primitives.binning import MAX_BINS, Bins
 from treejit.primitives.keys import LARGEST, MISSING
 from treejit.runtime import Buffer, Floats, Ints, Ints32, Records, Struct, entry, inline
@@ -28,6 +31,9 @@ LAST_CODE = 2**CODE_BITS - 1
 CUT_WORDS = 2**CODE_BITS // 64  # Of one cut's set.
 CUT_SETS = CUT_WORDS * 2 * 2**CODE_BITS  # The words that they all take. The empty set of the leaves follows.
 MOST_HOP_NODES = 2 ** (31 - CODE_BITS)
+
+MISSING_HEAD = MISSING >> 32
+LEVELS_HEAD = 0  # Of every level and every split on levels, so that those always read the key.
 
 # The time for a block of rows, where sweeping one cut takes 1.
 HOP_COST = 60  # Stepping down once in a tree of cuts alone,
@@ -69,6 +75,11 @@ def cut_in(step: int) -> tuple[int, int]:
     return cut >> CODE_BITS, cut & LAST_CODE
 
 
+@inline
+def head_of(key: int) -> int:
+    return greater(key >> 32, MISSING_HEAD + (key != MISSING))
+
+
 class Member(Struct):
     """One tree, and the ways in which it can be evaluated."""
 
@@ -81,6 +92,7 @@ class Member(Struct):
     hops: bool  # It has only cuts, so `Plan.hops` can stand for its steps.
     needs_long_codes: bool  # It tests a column of MANY_LEVELS.
     needs_keys: bool  # It has a step BY_KEY.
+    by_heads: bool  # It needs keys, and `Plan.hops` holds its heads.
 
 
 class Plan(Struct):
@@ -90,12 +102,17 @@ class Plan(Struct):
     bins: Bins
     coding: Ints  # By column.
     n_levels: Ints
+    has_other: Ints  # By column: no level is unseen, since the "other" group takes those.
     has_long_codes: bool
+    has_heads: bool  # Some member goes by them.
+    column_bits: int  # Enough for the table's columns.
+    page_sources: Ints  # The table's columns are followed by pages, each of which codes some cuts of one of them.
     column: Ints32  # By node, or -1.
     first_child: Ints
     steps: Ints  # By node.
     # Two shorter words for each node, for cuts where nothing is missing. The first is first child << CODE_BITS |
     # LAST_CODE - last code on the left, so that adding a code carries into the child. The second is column * stride.
+    # By heads, they are the cut's head, and (first child << column_bits | column) << 1 | missing goes right.
     hops: Ints32
     block: int  # Rows coded at a time.
     stride: int  # From one column's codes to the next.
@@ -132,7 +149,7 @@ class Plan(Struct):
 
     @inline
     def set_of(self, node: int, column: int) -> int:
-        """The set for a split's step. A split on levels gets a new one."""
+        """The set for a split's step. A split on levels gets a new one, unless it repeats the node before it."""
         walker = self.walker
         if self.coding[column] == CUTS:
             return cut_set(walker.missing[node], self.place_of(column, walker.steps[2 * node]))
@@ -143,14 +160,20 @@ class Plan(Struct):
         bits = self.sets.extend(n_words)
         first = walker.level_start[node]
         stop = walker.level_start[node + 1]
+        needs_default = stop - first < self.n_levels[column] or not self.has_other[column]
         for word in range(n_words):
-            bits[word] = -walker.default[node]
+            bits[word] = -walker.default[node] if needs_default else 0  # So that splits that act alike look alike.
         put_bit(bits, 0, walker.missing[node])
         for i in range(first, stop):
             put_bit(bits, walker.level_code[i] + 1, walker.level_branch[i])
         if first == stop:  # An ordered category.
             for code in range(self.n_levels[column]):
                 put_bit(bits, code + 1, code > walker.steps[2 * node])
+        if node > 0 and self.column[node - 1] == column:
+            earlier = set_in(self.steps[node - 1])
+            if are_equal(bits, self.sets.span()[earlier:]):
+                self.sets.resize(place)
+                return earlier
         return place
 
     @inline
@@ -171,6 +194,16 @@ class Plan(Struct):
         self.hops[2 * node + 1] = 0
         if len(self.sole_class):
             self.sole_class[node] = only_one(self.values[node * self.width : (node + 1) * self.width])
+
+    @inline
+    def write_heads(self, member: Member) -> None:
+        self.has_heads = True
+        walker = self.walker
+        for node in range(member.root, member.root + member.size):
+            step = walker.steps[2 * node + 1]
+            link = (child_of(self.steps[node]) << self.column_bits) | column_in(step)
+            self.hops[2 * node] = LEVELS_HEAD if step & BY_LEVEL else head_of(walker.steps[2 * node])
+            self.hops[2 * node + 1] = (link << 1) | walker.missing[node]
 
     @inline
     def describe(self, member: Member) -> None:
@@ -199,7 +232,7 @@ class Plan(Struct):
             stop += 2 * n_splits
             member.depth += 1
         member.hops = only_cuts and member.size < MOST_HOP_NODES
-        member.is_symmetric = only_cuts and alike and member.depth <= CODE_BITS
+        member.is_symmetric = alike and not member.needs_keys and member.depth <= CODE_BITS
         self.choose_top(member)
 
     @inline
@@ -207,8 +240,6 @@ class Plan(Struct):
         """Sweep to the depth that saves the most time. The nodes at that depth must be numbered in a byte."""
         member.swept_depth = 0
         member.swept_size = 0
-        if member.needs_keys:
-            return
         step_cost = HOP_COST if member.hops else STEP_COST
         start = 0
         stop = 1
@@ -218,6 +249,8 @@ class Plan(Struct):
             n_splits = 0
             saved += step_cost
             for node in range(member.root + start, member.root + stop):
+                if set_in(self.steps[node]) == BY_KEY:
+                    return
                 if self.column[node] >= 0:
                     n_splits += 1
                     saved -= self.sweep_cost(self.column[node], depth)
@@ -244,6 +277,15 @@ def put_bit(bits: Ints, place: int, value: int) -> None:
     word = place >> 6
     bit = place & 63
     bits[word] = (bits[word] & ~(1 << bit)) | (int(value) << bit)
+
+
+@inline
+def are_equal(first: Ints, second: Ints) -> bool:
+    """As far as the first goes."""
+    differences = 0
+    for i in range(len(first)):
+        differences |= first[i] ^ second[i]
+    return differences == 0
 
 
 @inline
@@ -292,3 +334,6 @@ def make_plan(plan: Plan, roots: Ints, most_levels: int) -> None:
             else:
                 plan.write_leaf(node, member.root)
         plan.describe(member)
+        member.by_heads = member.needs_keys and member.size < 1 << (30 - plan.column_bits)
+        if member.by_heads:
+            plan.write_heads(member)

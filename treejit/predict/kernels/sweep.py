@@ -2,7 +2,8 @@
 
 symmetric   Each depth has one test, so the leaf is built bit by bit, in vector lanes.
 swept       A small tree, or a large one's top: each split is applied to all rows, as a compare-and-select.
-stepped     The rest: rows advance in lockstep, and each looks its code up in the node's set of bits.
+stepped     The rest: rows advance in lockstep, and each looks its code up in the node's set of bits, or
+            compares heads.
 """
 
 from typing import Any
@@ -11,15 +12,20 @@ from treejit.predict.kernels.plan import (
     CODE_BITS,
     CUTS,
     LEVELS,
+    LEVELS_HEAD,
     MANY_LEVELS,
+    MISSING_HEAD,
     Member,
     Plan,
     child_of,
     column_of,
     cut_in,
+    head_of,
+    question_of,
     set_in,
 )
-from treejit.primitives.binning import code_block, code_levels
+from treejit.predict.kernels.walk import column_in
+from treejit.primitives.binning import code_block, code_keys, code_levels
 from treejit.primitives.keys import BLOCK, Columns
 from treejit.runtime import Buffer, Bytes, Floats, Ints, Ints32, Struct, entry, inline, kernel
 from treejit.runtime.intrinsics import address_of, as_bytes, call_entry, greater, lesser, shift_right, trailing_zeros
@@ -28,6 +34,7 @@ from treejit.runtime.vectors import BYTE_LANES, bits_of, load, splat, store, whe
 FEWEST_SWEPT = 32  # Fewer rows do not fill the vectors.
 HELD = 4  # Trees whose values are added in one pass over the sums.
 STEP_BLOCK = 256  # Rows that are stepped together.
+HEAD_PADDING = 16  # One cache line, which puts the columns in different sets of the cache.
 STEPS_PER_PASS = 4  # Between two looks for rows that have reached a leaf.
 
 
@@ -42,6 +49,9 @@ class Sweeper(Struct):
     places: Bytes  # The leaves of up to HELD swept trees.
     held: Buffer[Ints]  # Where each of those trees' values start.
     long_codes: Buffer[Ints32]  # All columns again, if one has too many levels for a byte.
+    heads: Buffer[Ints32]  # Of the block in hand, if the plan has any: `heads[column * head_stride + row]`.
+    head_stride: int
+    fetched: Buffer[Ints32]  # For the stepped rows: their nodes' two words, and their heads. STEP_BLOCK of each.
     has_missing: bool  # In a column of cuts, in this block.
     scratch: Buffer[Ints]
     nodes: Buffer[Ints32]  # By stepped row.
@@ -50,6 +60,12 @@ class Sweeper(Struct):
     @inline
     def column_codes(self, step: int, first: int) -> Bytes:
         return self.codes[column_of(step) * self.plan.stride + first :]
+
+    @inline
+    def level_bits(self, step: int) -> Bytes:
+        """The step's set, with a bit for the missing code, each level and the unseen ones."""
+        n_bytes = (self.plan.n_levels[column_of(step)] + 9) >> 3
+        return as_bytes(self.plan.sets.span()[set_in(step) :])[:n_bytes]
 
     @kernel
     def sweep(self, member: Member, first: int, size: int, places: Bytes) -> None:
@@ -69,10 +85,9 @@ class Sweeper(Struct):
                 for i in range(0, size, BYTE_LANES):
                     move(places, i, node, child, goes_right(load(codes, i), step))
             elif coding == LEVELS:
-                bits = as_bytes(plan.sets.span()[set_in(step) :])
-                n_bytes = (plan.n_levels[column_of(step)] + 9) >> 3
+                bits = self.level_bits(step)
                 for i in range(0, size, BYTE_LANES):
-                    move(places, i, node, child, is_in(load(codes, i), bits, n_bytes))
+                    move(places, i, node, child, is_in(load(codes, i), bits))
             else:
                 self.look_up(step, node, first, size, places)
 
@@ -93,14 +108,26 @@ class Sweeper(Struct):
     @kernel
     def sweep_symmetric(self, member: Member, first: int, size: int, places: Bytes) -> None:
         """Set `places` to each row's leaf, counted from the first leaf."""
+        plan = self.plan
         for i in range(0, size, BYTE_LANES):
             store(places, i, splat(0))
         for depth in range(member.depth):
-            step = self.plan.steps[member.root + (1 << depth) - 1]
+            step = plan.steps[member.root + (1 << depth) - 1]
             codes = self.column_codes(step, first)
-            for i in range(0, size, BYTE_LANES):
-                left = load(places, i) + load(places, i)
-                store(places, i, where(goes_right(load(codes, i), step), left + 1, left))
+            coding = plan.coding[column_of(step)]
+            if coding == CUTS:
+                for i in range(0, size, BYTE_LANES):
+                    append_bit(places, i, goes_right(load(codes, i), step))
+            elif coding == LEVELS:
+                bits = self.level_bits(step)
+                for i in range(0, size, BYTE_LANES):
+                    append_bit(places, i, is_in(load(codes, i), bits))
+            else:
+                long_codes = self.long_codes.span()[first:]
+                sets = plan.sets.span()
+                stride = plan.stride
+                for i in range(size):
+                    places[i] = 2 * places[i] + follow(question_of(step), sets, long_codes[i:], stride)
 
     @kernel
     def descend(self, member: Member, columns: Columns, row: int, first: int, nodes: Ints32, start_depth: int) -> None:
@@ -114,6 +141,8 @@ class Sweeper(Struct):
         stride = self.plan.stride
         hops = plan.hops[2 * member.root :]
         use_hops = member.hops and not self.has_missing
+        by_heads = member.by_heads
+        child_shift = plan.column_bits + 1
         long_codes = self.long_codes.span()
         if plan.has_long_codes:
             long_codes = long_codes[first:]
@@ -123,23 +152,23 @@ class Sweeper(Struct):
         for i in range(len(nodes)):
             rows[i] = i
             at[i] = nodes[i]
+        first_look = greater(start_depth, STEPS_PER_PASS) + STEPS_PER_PASS
         for depth in range(start_depth + 1, member.depth + 1):
             if use_hops:
                 for j in range(len(rows)):
                     at[j] = (hops[2 * at[j]] + codes[hops[2 * at[j] + 1] + rows[j]]) >> CODE_BITS
+            elif by_heads:
+                self.step_by_heads(member, columns, row, first, rows, at)
             elif member.needs_keys:
                 for j in range(len(rows)):
-                    node = member.root + at[j]
-                    if plan.column[node] >= 0:
-                        branch = plan.walker.branch(node, columns.key(plan.column[node], row + rows[j]))
-                        at[j] = child_of(steps[at[j]]) + branch
+                    at[j] = step_by_key(plan, member.root, at[j], columns, row + rows[j])
             elif member.needs_long_codes:
                 for j in range(len(rows)):
                     at[j] = follow(steps[at[j]], sets, long_codes[rows[j] :], stride)
             else:
                 for j in range(len(rows)):
                     at[j] = follow(steps[at[j]], sets, codes[rows[j] :], stride)
-            if depth == member.depth or (depth >= 2 * STEPS_PER_PASS and depth % STEPS_PER_PASS == 0):
+            if depth == member.depth or (depth >= first_look and depth % STEPS_PER_PASS == 0):
                 n_active = 0
                 for j in range(len(rows)):
                     i = rows[j]
@@ -147,27 +176,86 @@ class Sweeper(Struct):
                     nodes[i] = node
                     rows[n_active] = i
                     at[n_active] = node
-                    child = hops[2 * node] >> CODE_BITS if use_hops else child_of(steps[node])
+                    if use_hops:
+                        child = hops[2 * node] >> CODE_BITS
+                    elif by_heads:
+                        child = hops[2 * node + 1] >> child_shift
+                    else:
+                        child = child_of(steps[node])
                     n_active += child != node
                 rows = rows[:n_active]
                 if n_active == 0:
                     return
 
+    @kernel
+    def step_by_heads(self, member: Member, columns: Columns, row: int, first: int, rows: Ints32, at: Ints32) -> None:
+        """In one loop, each load would wait for the one before. Apart, they overlap, and the rest is vectorised."""
+        plan = self.plan
+        hops = plan.hops[2 * member.root :]
+        heads = self.heads.span()[first:]
+        stride = self.head_stride
+        column_mask = (1 << plan.column_bits) - 1
+        child_shift = plan.column_bits + 1
+        fetched = self.fetched.span()
+        cuts = fetched[:STEP_BLOCK]
+        links = fetched[STEP_BLOCK:]
+        found = fetched[2 * STEP_BLOCK :]
+        for j in range(len(rows)):
+            cuts[j] = hops[2 * at[j]]
+            links[j] = hops[2 * at[j] + 1]
+        for j in range(len(rows)):
+            found[j] = heads[((links[j] >> 1) & column_mask) * stride + rows[j]]
+        has_ties = False
+        for j in range(len(rows)):
+            is_right = (found[j] > cuts[j]) | ((found[j] == MISSING_HEAD) & links[j])
+            child = (links[j] >> child_shift) + is_right
+            is_tied = found[j] == cuts[j]
+            at[j] = at[j] if is_tied else child
+            has_ties |= is_tied
+        if has_ties:
+            for j in range(len(rows)):
+                if found[j] == cuts[j]:
+                    at[j] = step_by_key(plan, member.root, at[j], columns, row + rows[j])
+
+    @kernel
+    def code_heads_and_pages(self, columns: Columns, row: int, first: int, size: int) -> None:
+        """For up to BLOCK rows, which start at `row` in the table and at `first` in the block."""
+        plan = self.plan
+        keys = self.scratch.span()[:size]
+        scratch = self.scratch.span()[BLOCK:]
+        page = 0
+        for column in range(columns.n_columns):
+            first_page = page
+            while page < len(plan.page_sources) and plan.page_sources[page] == column:
+                page += 1
+            if plan.has_heads or page > first_page:
+                columns.load(column, row, keys)
+            for own in range(columns.n_columns + first_page, columns.n_columns + page):
+                code_keys(plan.bins, own, keys, scratch, self.codes[own * plan.stride + first :])
+            if plan.has_heads:
+                heads = self.heads.span()[column * self.head_stride + first :]
+                has_levels = plan.n_levels[column] > 0
+                for i in range(size):
+                    heads[i] = LEVELS_HEAD if has_levels else head_of(keys[i])
+
     @inline
     def code_rows(self, columns: Columns, row: int, size: int) -> None:
-        """Fill `codes`, and `long_codes` if the plan needs them, for `size` rows from `row` on."""
+        """Fill `codes`, and `long_codes` and `heads` if the plan needs them, for `size` rows from `row` on."""
         plan = self.plan
         scratch = self.scratch.span()
         self.has_missing = False
-        for column in range(columns.n_columns):
+        if plan.has_heads or len(plan.page_sources):
+            for first in range(0, size, BLOCK):
+                self.code_heads_and_pages(columns, row + first, first, lesser(BLOCK, size - first))
+        for column in range(len(plan.coding)):
             coding = plan.coding[column]
             start = column * plan.stride
             codes = self.codes[start : start + size]
-            if coding <= LEVELS:
-                code_block(plan.bins, columns, column, plan.n_levels[column], row, scratch, codes)
-            else:
+            if coding > LEVELS:
                 for i in range(size):  # A leaf may read them.
                     codes[i] = 0
+            elif column < columns.n_columns:
+                code_block(plan.bins, columns, column, plan.n_levels[column], row, scratch, codes)
             if coding == CUTS:
                 has_missing = False
                 for i in range(size):
@@ -259,13 +347,20 @@ def goes_right(codes: Any, step: int) -> Any:
 
 
 @inline
-def is_in(codes: Any, bits: Bytes, n_bytes: int) -> Any:
+def is_in(codes: Any, bits: Bytes) -> Any:
     """A mask of the codes whose bit is set."""
     found = splat(bits[0])
     wanted = codes >> 3
-    for byte in range(1, n_bytes):
+    for byte in range(1, len(bits)):
         found = where(wanted == byte, bits[byte], found)
     return (found >> (codes & 7)) & 1 == 1
+
+
+@inline
+def append_bit(places: Bytes, start: int, is_right: Any) -> None:
+    """Take the rows of one vector a level down a symmetric tree."""
+    left = load(places, start) + load(places, start)
+    store(places, start, where(is_right, left + 1, left))
 
 
 @inline
@@ -281,6 +376,15 @@ def follow(step: int, sets: Ints, codes: Bytes | Ints32, stride: int) -> int:
     code = codes[column_of(step) * stride]
     word = sets[set_in(step) + (code >> 6)]
     return child_of(step) + ((word >> (code & 63)) & 1)
+
+
+@kernel
+def step_by_key(plan: Plan, root: int, node: int, columns: Columns, row: int) -> int:
+    """The child for one row of the table. It and `node` count from `root`."""
+    if plan.column[root + node] < 0:
+        return node
+    key = columns.key(column_in(plan.walker.steps[2 * (root + node) + 1]), row)
+    return child_of(plan.steps[root + node]) + plan.walker.branch(root + node, key)
 
 
 @inline
@@ -308,12 +412,16 @@ def add_trees(sweeper: Sweeper, columns: Columns, start: int, stop: int, skipped
     """Add every tree's values to `out`, which holds these rows alone. A row whose bit is set in a tree's part of
     `skipped` gets none from that tree."""
     plan = sweeper.plan
-    n_codes = greater(columns.n_columns, 1) * sweeper.plan.stride
+    n_codes = greater(len(plan.coding), 1) * sweeper.plan.stride
     memory = sweeper.memory.resize(HELD * BLOCK + n_codes + BYTE_LANES)
     sweeper.places = memory[-address_of(memory) % BYTE_LANES :]
     sweeper.codes = sweeper.places[HELD * BLOCK :]
     if plan.has_long_codes:
         sweeper.long_codes.resize(n_codes)
+    if plan.has_heads:
+        sweeper.head_stride = lesser(plan.block, stop - start) + HEAD_PADDING
+        sweeper.heads.resize(columns.n_columns * sweeper.head_stride)
+        sweeper.fetched.resize(3 * STEP_BLOCK)
     sweeper.scratch.resize(2 * BLOCK)
     sweeper.nodes.resize(STEP_BLOCK)
     sweeper.active.resize(2 * STEP_BLOCK)
