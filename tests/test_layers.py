@@ -9,7 +9,8 @@ import treejit
 
 PACKAGE = Path(treejit.__file__).parent
 LAYERS = """
-    extras runtime primitives data tree predict grow learners edit views editor export distributed models risk
+    extras runtime primitives data tree predict grow learners edit views editor export converters
+    distributed models risk
 """.split()  # noqa: SIM905
 SOURCES = [path for path in PACKAGE.rglob("*.py") if path != PACKAGE / "__init__.py"]
 

@@ -3,6 +3,7 @@
 from treejit.models.boosting import GradientBoostingClassifier, GradientBoostingRegressor
 from treejit.models.c50 import C50Classifier
 from treejit.models.cart import CARTClassifier, CARTRegressor
+from treejit.models.conversion import convert
 from treejit.models.forest import RandomForestClassifier, RandomForestRegressor
 from treejit.models.measures import (
     entropy,
@@ -34,6 +35,7 @@ __all__ = [
     "RandomForestRegressor",
     "Scorecard",
     "WOEBinner",
+    "convert",
     "entropy",
     "gain_ratio",
     "gini",
