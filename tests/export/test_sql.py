@@ -99,6 +99,14 @@ def test_a_lookup_on_every_kind_of_column(database, kind):
     np.testing.assert_allclose(database.run(sql), quietly(model.predict, X), rtol=1e-12)
 
 
+def test_a_long_sum_of_trees(database):
+    model = treejit.GradientBoostingRegressor(n_estimators=60, grow_policy="symmetric", max_depth=3)
+    model.fit(*customers(200, 0))
+    X = customers(40, 1, gaps=0.5)[0]
+    database.load(X)
+    np.testing.assert_allclose(database.run(model.to_sql(database.dialect)), quietly(model.predict, X), rtol=1e-12)
+
+
 def test_levels_that_a_collation_or_a_preprocessor_would_confuse(database):
     levels = ["a", "A", "a ", "á", "ss", "ß", "😀", "😁", "", " ", "${spark.master}", "\\${x}", "a\\\nb", "a\\nb", "{}"]
     X = pd.DataFrame({"x": pd.Categorical(levels)})

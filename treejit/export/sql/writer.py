@@ -14,7 +14,7 @@ from treejit.data.values import DURATION, as_level
 from treejit.export.portable import Renames, checked_text, column_type, common_type, outside_names, value_type
 from treejit.export.sql.dialects import dialect_named
 from treejit.export.sql.dialects.base import Formula
-from treejit.export.sql.syntax import Sql, all_of, any_of, call, in_groups, total
+from treejit.export.sql.syntax import LONGEST_CHAIN, Sql, all_of, any_of, call, case, in_groups, total
 from treejit.tree.conditions import Condition, Interval, LevelSet
 
 
@@ -98,7 +98,12 @@ class SqlWriter:
 
     def total(self, terms: Sequence[Sql]) -> Sql:
         """A sum of large terms."""
-        return total(terms, self.dialect.longest_sum)
+        whole = total(terms, self.dialect.longest_sum)
+        if self.dialect.hides_long_sums and len(terms) > LONGEST_CHAIN and self._operands:
+            is_missing = exp.Paren(this=next(iter(self._operands.values())).is_missing)
+            always = any_of([is_missing, exp.Not(this=is_missing)])  # A plain TRUE would be folded away.
+            return case([(always, whole)], exp.Null())
+        return whole
 
     def extreme(self, function: str, parts: Sequence[Sql]) -> Sql:
         """GREATEST or LEAST."""

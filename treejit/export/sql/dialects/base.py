@@ -31,6 +31,7 @@ class Dialect:
     most_values = 2_000_000
     most_characters = math.inf
     longest_sum = LONGEST_CHAIN  # Terms in one pair of brackets.
+    hides_long_sums = False  # Whether they go in a CASE that always holds.
     longest_list: int | None = None  # Levels in one IN.
     blend_tiers = 3  # More of them make C4.5's SQL shorter, and nest it deeper.
 

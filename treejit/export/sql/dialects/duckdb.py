@@ -18,6 +18,7 @@ class DuckDB(Dialect):
     nanosecond_kinds = (NAIVE,)
 
     longest_sum = 2  # The planner goes over each term again for every `+` above it.
+    hides_long_sums = True  # Outside a CASE, the search for repeated terms takes more than linear time.
     longest_list = 4  # A longer IN becomes a join, which returns the rows in another order.
     blend_tiers = 6
 
