@@ -4,6 +4,7 @@ from treejit.models.boosting import GradientBoostingClassifier, GradientBoosting
 from treejit.models.c50 import C50Classifier
 from treejit.models.cart import CARTClassifier, CARTRegressor
 from treejit.models.conversion import convert
+from treejit.models.extra_trees import ExtraTreesClassifier, ExtraTreesRegressor
 from treejit.models.forest import RandomForestClassifier, RandomForestRegressor
 from treejit.models.measures import (
     entropy,
@@ -28,6 +29,8 @@ __all__ = [
     "C50Classifier",
     "CARTClassifier",
     "CARTRegressor",
+    "ExtraTreesClassifier",
+    "ExtraTreesRegressor",
     "GradientBoostingClassifier",
     "GradientBoostingRegressor",
     "ID3Classifier",

@@ -38,6 +38,12 @@ class TrainingData:
         return default_event(classes, np.bincount(self.target.values, counts, 2))
 
     @property
+    def weight(self) -> float:
+        """Of all rows."""
+        weights = self.target.weights  # On Dask there is one, the mean.
+        return self.features.n_rows * (1.0 if weights is None else float(weights.mean()))
+
+    @property
     def n_observations(self) -> float:
         """The number of equally weighted observations that the table is worth."""
         weights = self.target.weights  # On Dask there is one, the mean.

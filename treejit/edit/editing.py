@@ -13,6 +13,7 @@ from treejit.data.training import TrainingData
 from treejit.edit.monotonic import value_bounds
 from treejit.edit.regrowth import grow_at
 from treejit.grow.growth import Learner, Limits, best_first
+from treejit.grow.medians import node_medians
 from treejit.grow.pruning import Path, shrunk
 from treejit.primitives.keys import LARGEST, MISSING
 from treejit.tree.figures import node_figures, over_subtrees
@@ -116,6 +117,8 @@ def with_figures(tree: Tree, data: TrainingData, flow: Flow, criterion: str) -> 
     if criterion == "poisson":
         logs = np.bincount(flow.nodes, target.weights * xlogy(target.values, target.values), tree.node_count)
         impurity = over_subtrees(tree, logs) / np.where(weight > 0, weight, 1) + entr(value[:, 0])
+    elif criterion == "absolute_error":
+        value, impurity = node_medians(tree, flow.nodes, target)
     elif figures.variance is not None:
         impurity = np.nan_to_num(figures.variance)
     else:

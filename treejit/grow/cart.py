@@ -1,5 +1,6 @@
 """Sets up CART's growers."""
 
+from dataclasses import dataclass
 from typing import Any
 
 from treejit.data.features import Features
@@ -9,7 +10,10 @@ from treejit.grow.growth import Learner
 from treejit.grow.kernels.binned import BinnedCartGrower
 from treejit.grow.kernels.cart import CartGrower
 from treejit.grow.kernels.criteria.cells import CellCriterion
+from treejit.grow.kernels.drawn_cuts import BestCutGrower, RowwiseBestCutGrower, RowwiseRandomCutGrower
 from treejit.grow.kernels.grower import Grower
+from treejit.grow.kernels.lane_cuts import LaneCutGrower
+from treejit.grow.kernels.lanes import Lanes
 from treejit.grow.kernels.rowwise import RowwiseGrower
 from treejit.grow.kernels.zoom import Zoom
 from treejit.primitives.binning import MAX_BINS, bin_columns
@@ -46,3 +50,26 @@ class CartLearner(Learner):
             least_binned=FEWEST_BINS + n_bins / len(self.order) * (ROWS_TO_PAY_A_BIN + ROWS_TO_PAY_A_FIELD * width),
             **shared,
         )
+
+
+@dataclass(frozen=True)
+class Drawing:
+    """What a single tree leaves to chance at each node."""
+
+    max_features: int
+    random_cuts: bool
+    seed: int
+
+
+class DrawingLearner(Learner):
+    def __init__(self, features: Features, target: Target, criterion: str, drawing: Drawing, n_threads: int) -> None:
+        super().__init__(features, target, features.tie_order(n_threads), criterion_maker(criterion, target))
+        self.drawing = drawing
+        self.seed = drawing.seed
+
+    def make_grower(self, **shared: Any) -> Grower:
+        shared |= {"first_list": 1, "max_features": self.drawing.max_features}
+        has_cells = isinstance(shared["criterion"], CellCriterion)
+        if not self.drawing.random_cuts:
+            return BestCutGrower(**shared) if has_cells else RowwiseBestCutGrower(**shared)
+        return LaneCutGrower(lanes=Lanes.blank(), **shared) if has_cells else RowwiseRandomCutGrower(**shared)

@@ -11,6 +11,8 @@ from treejit.data.targets import Target
 from treejit.grow.kernels.criteria import mean
 from treejit.grow.kernels.criteria.base import Criterion
 from treejit.grow.kernels.criteria.classes import Entropy, Gini
+from treejit.grow.kernels.criteria.median import MedianCriterion
+from treejit.primitives.sorting import Sorter
 
 MEAN_KINDS = {"squared_error": mean.SQUARED_ERROR, "poisson": mean.POISSON, "gini": mean.GINI, "entropy": mean.ENTROPY}
 
@@ -19,6 +21,8 @@ CriterionMaker = Callable[..., Criterion]  # Each thread needs a criterion of it
 
 def criterion_maker(name: str, target: Target, is_whole: bool = True) -> CriterionMaker:
     """A part of a target may have no events, which the whole may not."""
+    if name == "absolute_error":
+        return partial(median_criterion, target)
     n_classes = 0 if target.classes is None else len(target.classes)
     if n_classes not in (0, 2):
         return class_criterion_maker(name, target, target.weights is not None)
@@ -36,6 +40,17 @@ def criterion_maker(name: str, target: Target, is_whole: bool = True) -> Criteri
         fields["target_logs"] = xlogy(y, y)
     width = mean.SHORT_WIDTH if n_classes and not weighted else mean.FULL_WIDTH
     return partial(mean.MeanCriterion, width=width, **fields, **_weights(target))
+
+
+def median_criterion(target: Target, **limits: Any) -> MedianCriterion:
+    return MedianCriterion(
+        target=target.values,
+        n_values=1,
+        sorter=Sorter(),
+        weighted=target.weights is not None,
+        **_weights(target),
+        **limits,
+    )
 
 
 def is_poisson(make_criterion: CriterionMaker) -> bool:

@@ -31,6 +31,7 @@ class Limits:
     min_samples_leaf: int = 1
     max_leaf_nodes: int | None = None
     min_gain: float = 0.0  # As a fall in impurity, times the share of all weight that is in the node.
+    min_weight: float = 0.0  # Of a leaf.
     level_penalty: float = 0.0
     grows_fully: bool = False  # Even where no split on levels earns its penalty.
     directions: tuple[int, ...] = ()  # Each feature's monotonic constraint, if there are any.
@@ -56,6 +57,7 @@ class Learner(Layout):
     """Data and a policy. `grow` may be called from several threads."""
 
     binary = True  # Every split adds one leaf, so `max_leaf_nodes` can cut growth short.
+    seed = 0  # Of what is drawn at the nodes.
 
     def __init__(self, features: Features, target: Target, order: np.ndarray, make_criterion: CriterionMaker) -> None:
         super().__init__(features, target, order)
@@ -82,6 +84,7 @@ class Learner(Layout):
         plant(growers[0], listed, n_rows)
         root: Any = growers[0].frames.span()
         root["lower"], root["upper"] = limits.bounds
+        root["seed"] = self.seed
         Crew(growers[0].job, growers).run(interruptible=n_values > VALUES_UNINTERRUPTED)
         return self.finished(assemble(growers, self.features.schema, self.order, self.place_cuts), limits)
 
@@ -115,7 +118,7 @@ class Learner(Layout):
         return [
             self.make_grower(
                 job=job,
-                criterion=self.make_criterion(min_leaf=min_leaf),
+                criterion=self.make_criterion(min_leaf=min_leaf, min_weight=limits.min_weight),
                 sorter=Sorter(),
                 levels=NodeLevels(),
                 worker=i,

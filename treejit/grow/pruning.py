@@ -116,7 +116,7 @@ def node_losses(tree: Tree, leaves: np.ndarray, target: Target, loss: str, passi
         kind = losses.DEVIANCE
         table = np.where(value > 0, value, LEAST_RATE * target.values.max(initial=0))
     elif target.classes is None:
-        kind = losses.SQUARED
+        kind = losses.ABSOLUTE if loss == "absolute_error" else losses.SQUARED
         table = value
     elif loss == "errors":
         kind = losses.BY_CLASS

@@ -8,7 +8,7 @@ from treejit.data.tables import is_dask
 from treejit.data.targets import Target
 from treejit.data.training import TrainingData
 from treejit.distributed.cart import SpreadCart, sampled_target, spread_folds, with_bounded_trees
-from treejit.grow.cart import CartLearner
+from treejit.grow.cart import CartLearner, Drawing, DrawingLearner
 from treejit.grow.extremes import RARE_BELOW, event_share, ordinary_range
 from treejit.grow.growth import Learner, Limits
 from treejit.grow.selection import LEVEL_PENALTY, Search, leaf_sizes
@@ -18,18 +18,30 @@ from treejit.models.hints import (
     ClassWeight,
     ColumnLike,
     Folds,
+    MaxFeatures,
     Monotonic,
     Observations,
     Seed,
     TableLike,
 )
-from treejit.models.parameters import check_choice, check_directions, check_number, draw_seed, warn_if_given
+from treejit.models.parameters import (
+    check_choice,
+    check_directions,
+    check_features,
+    check_in_memory,
+    check_leaf_weight,
+    check_medians,
+    check_number,
+    draw_seed,
+    warn_if_given,
+)
 from treejit.models.single_tree import SingleTree
 
 SIZE_LIMITS = (
     "max_depth",
     "min_samples_split",
     "min_samples_leaf",
+    "min_weight_fraction_leaf",
     "max_leaf_nodes",
     "min_impurity_decrease",
     "ccp_alpha",
@@ -42,6 +54,9 @@ class Cart(SingleTree):
 
     Parameters
     ----------
+    splitter : {"best", "random"}
+        Whether each column offers its best split, or one at random: a cut that is uniform between the node's least and
+        greatest value, or a random set of its levels. The best of those offers is taken.
     prune : {"auto", "cv", None}
         "cv" chooses the size by cross-validation within the size limits, and None grows to them. "auto" is None if a
         limit is given or there are under 30 rows, and otherwise "cv".
@@ -56,8 +71,12 @@ class Cart(SingleTree):
     criterion: str
     prune: str | None
     cv_rule: str
-    level_penalty: float | str = "auto"  # The default serves earlier releases' pickles.
     monotonic_cst: Any
+    # The defaults serve earlier releases' pickles.
+    level_penalty: float | str = "auto"
+    splitter: str = "best"
+    max_features: float | str | None = None
+    min_weight_fraction_leaf: float | None = None
 
     def fit(self, X: TableLike, y: ColumnLike, sample_weight: ColumnLike | None = None) -> Self:
         """Grow the tree. X and y may also be Dask collections.
@@ -70,6 +89,9 @@ class Cart(SingleTree):
         if not is_dask(X):
             return super().fit(X, y, sample_weight)
         check_choice("criterion", self.criterion, self.criteria)
+        check_medians(self.criterion, on_dask=True)
+        check_in_memory(f"splitter={self.splitter!r}", self._has_random_cuts(), "splitter='best'")
+        check_in_memory("max_features", self.max_features is not None, "a random forest")
         table = self._read_dask(X, y, sample_weight).encode(may_gather=True)
         search = self._search(table.outline, self._limits(table.n_rows))
         target = sampled_target(table) if search.has_choices else table.outline.target
@@ -100,6 +122,19 @@ class Cart(SingleTree):
         check_choice("criterion", self.criterion, self.criteria)
         return CartLearner(data.features, data.target, self.criterion, self._threads())
 
+    def _fit_learner(self, data: TrainingData) -> Learner:
+        n_columns = len(data.features.stored)
+        max_features = check_features(self.max_features, n_columns)
+        if not self._has_random_cuts() and max_features == n_columns:
+            return self._learner(data)
+        check_choice("criterion", self.criterion, self.criteria)
+        drawing = Drawing(max_features, self._has_random_cuts(), draw_seed(self.random_state))
+        return DrawingLearner(data.features, data.target, self.criterion, drawing, self._threads())
+
+    def _has_random_cuts(self) -> bool:
+        check_choice("splitter", self.splitter, ("best", "random"))
+        return self.splitter == "random"
+
     def _warn_of_unused(self, search: Search) -> None:
         if search.rule is None:
             warn_if_given(
@@ -113,13 +148,15 @@ class Cart(SingleTree):
         return self.criterion
 
     def _loss(self) -> str:
-        return "poisson" if self.criterion == "poisson" else "squared_error"
+        return "squared_error" if self._classifies else self.criterion
 
     def _search(self, data: TrainingData, limits: Limits) -> Search:
         check_choice("prune", self.prune, ("auto", "cv", None))
         check_choice("cv_rule", self.cv_rule, ("min", "1se"))
         directions = check_directions(self.monotonic_cst, data)
-        limits = replace(limits, directions=directions, level_penalty=self._level_penalty())
+        check_medians(self.criterion, directions)
+        min_weight = check_leaf_weight(self.min_weight_fraction_leaf, data.weight)
+        limits = replace(limits, directions=directions, min_weight=min_weight, level_penalty=self._level_penalty())
         if limits.directions and self.shrinkage:
             raise ValueError("Shrinkage can undo a monotonic constraint. Give only one of shrinkage and monotonic_cst.")
         search, n_rows = super()._search(data, limits), data.features.n_rows
@@ -133,6 +170,8 @@ class Cart(SingleTree):
         if self.min_samples_leaf is None:
             tried = [replace(search.limits[0], min_samples_leaf=size) for size in leaf_sizes(share)]
             search = replace(search, limits=tried)
+        if self.criterion == "absolute_error":  # No wild value sways it.
+            return search
         if target.classes is None:
             return replace(search, ordinary=ordinary_range(target.values))
         return replace(search, loss="log_loss") if share < RARE_BELOW else search
@@ -141,9 +180,9 @@ class Cart(SingleTree):
 class CARTClassifier(Classifier, Cart):
     """A classification tree with exact two-way splits.
 
-    The size limits are `max_depth`, `min_samples_split`, `min_samples_leaf`, `max_leaf_nodes`, `min_impurity_decrease`
-    and `ccp_alpha`. With none given, cross-validation chooses the size. With any, it is scikit-learn's tree on numbers,
-    ties aside.
+    The size limits are `max_depth`, `min_samples_split`, `min_samples_leaf`, `min_weight_fraction_leaf`,
+    `max_leaf_nodes`, `min_impurity_decrease` and `ccp_alpha`. With none given, cross-validation chooses the size. With
+    any, it is scikit-learn's tree on numbers, ties aside.
 
     Examples
     --------
@@ -163,9 +202,12 @@ class CARTClassifier(Classifier, Cart):
         self,
         *,
         criterion: Literal["gini", "entropy"] = "gini",
+        splitter: Literal["best", "random"] = "best",
         max_depth: int | None = None,
         min_samples_split: float | None = None,
         min_samples_leaf: float | None = None,
+        min_weight_fraction_leaf: float | None = None,
+        max_features: MaxFeatures = None,
         max_leaf_nodes: int | None = None,
         min_impurity_decrease: float | None = None,
         ccp_alpha: float | None = None,
@@ -187,14 +229,15 @@ class CARTClassifier(Classifier, Cart):
 class CARTRegressor(Regressor, Cart):
     """A regression tree with exact two-way splits.
 
-    The size limits are `max_depth`, `min_samples_split`, `min_samples_leaf`, `max_leaf_nodes`, `min_impurity_decrease`
-    and `ccp_alpha`. With none given, cross-validation chooses the size. With any, it is scikit-learn's tree on numbers,
-    ties aside.
+    The size limits are `max_depth`, `min_samples_split`, `min_samples_leaf`, `min_weight_fraction_leaf`,
+    `max_leaf_nodes`, `min_impurity_decrease` and `ccp_alpha`. With none given, cross-validation chooses the size. With
+    any, it is scikit-learn's tree on numbers, ties aside.
 
     Parameters
     ----------
-    criterion : {"squared_error", "poisson"}
-        The impurity that a split lowers. "poisson" is for counts and rates, which cannot be negative.
+    criterion : {"squared_error", "absolute_error", "poisson"}
+        The impurity that a split lowers. "absolute_error" gives each leaf its weighted median, which wild values do
+        not move. "poisson" is for counts and rates, which cannot be negative.
 
     Examples
     --------
@@ -206,15 +249,18 @@ class CARTRegressor(Regressor, Cart):
     [226.0, 96.0]
     """
 
-    criteria = ("squared_error", "poisson")
+    criteria = ("squared_error", "absolute_error", "poisson")
 
     def __init__(
         self,
         *,
-        criterion: Literal["squared_error", "poisson"] = "squared_error",
+        criterion: Literal["squared_error", "absolute_error", "poisson"] = "squared_error",
+        splitter: Literal["best", "random"] = "best",
         max_depth: int | None = None,
         min_samples_split: float | None = None,
         min_samples_leaf: float | None = None,
+        min_weight_fraction_leaf: float | None = None,
+        max_features: MaxFeatures = None,
         max_leaf_nodes: int | None = None,
         min_impurity_decrease: float | None = None,
         ccp_alpha: float | None = None,

@@ -332,7 +332,10 @@ class FittedTree(TreeModel[Predictor]):
             require(type(node) is int and 0 <= node < self.tree_.node_count and type(name) is str, "segment names")
 
     def _make_predictor(self) -> Predictor:
-        return Predictor(self.tree_, self.schema_, vars(self).get("classes_"), type(self).__name__)
+        predictor = Predictor(self.tree_, self.schema_, vars(self).get("classes_"), type(self).__name__)
+        if self._loss() == "absolute_error":
+            predictor.statistic = "median"
+        return predictor
 
     def _portable(self) -> Portable:
         predictor = self._predictor()

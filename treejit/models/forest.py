@@ -31,8 +31,11 @@ from treejit.models.parameters import (
     check_directions,
     check_features,
     check_flag,
+    check_in_memory,
     check_integer,
+    check_leaf_weight,
     check_limits,
+    check_medians,
     check_rows,
     draw_seed,
 )
@@ -44,7 +47,7 @@ MOST_DRAWS = 32  # For each row.
 
 
 class Forest(FittedEnsemble):
-    """What the two forests share.
+    """What all forests share.
 
     Parameters
     ----------
@@ -64,6 +67,7 @@ class Forest(FittedEnsemble):
     """
 
     _member_parameters = ("criterion", "monotonic_cst", "observations")
+    _has_random_cuts: ClassVar[bool] = False
 
     criteria: ClassVar[tuple[str, ...]]
     n_estimators: int
@@ -71,6 +75,7 @@ class Forest(FittedEnsemble):
     max_depth: int | None
     min_samples_split: float
     min_samples_leaf: float
+    min_weight_fraction_leaf: float = 0.0  # The default serves earlier releases' pickles.
     max_leaf_nodes: int | None
     min_impurity_decrease: float
     max_features: float | str | None
@@ -94,6 +99,8 @@ class Forest(FittedEnsemble):
             The fitted model.
         """
         check_choice("criterion", self.criterion, self.criteria)
+        check_medians(self.criterion, on_dask=is_dask(X))
+        check_in_memory(type(self).__name__, is_dask(X) and self._has_random_cuts, "a random forest")
         if is_dask(X) and self.oob_score:
             raise ValueError(
                 "oob_score keeps a prediction for each row, so it cannot go with a Dask table. Turn it off."
@@ -103,10 +110,16 @@ class Forest(FittedEnsemble):
         features = data.features
         limits, sampling = check_limits(self, features.n_rows), self._sampling(data)
         limits = replace(limits, directions=check_directions(self.monotonic_cst, data))
+        check_medians(self.criterion, limits.directions)
         max_bins = check_integer("max_bins", self.max_bins, 2, most=255) or 255
 
         def grow(sampling: Sampling) -> GrownForest:
-            priced = replace(limits, level_penalty=sampling.level_penalty(features.n_rows, data.n_observations))
+            weight = sampling.n_draws(features.n_rows) if sampling.bootstrap else data.weight
+            priced = replace(
+                limits,
+                min_weight=check_leaf_weight(self.min_weight_fraction_leaf, weight),
+                level_penalty=sampling.level_penalty(features.n_rows, data.n_observations),
+            )
             if table:
                 return grow_forest(table, self.criterion, sampling, max_bins, priced)
             learner = ForestLearner(features, data.target, self.criterion, sampling, max_bins, self._threads())
@@ -152,6 +165,7 @@ class Forest(FittedEnsemble):
             bootstrap=bootstrap,
             max_samples=n_draws if isinstance(self.max_samples, int | np.integer) else self.max_samples,
             seed=draw_seed(self.random_state),
+            random_cuts=self._has_random_cuts,
         )
 
     def _out_of_bag(self, ensemble: Ensemble, bags: np.ndarray, data: TrainingData) -> dict[str, Any]:
@@ -205,6 +219,7 @@ class RandomForestClassifier(EnsembleClassifier, Forest):
         max_depth: int | None = None,
         min_samples_split: float = 2,
         min_samples_leaf: float = 1,
+        min_weight_fraction_leaf: float = 0.0,
         max_leaf_nodes: int | None = None,
         min_impurity_decrease: float = 0.0,
         max_features: MaxFeatures = "sqrt",
@@ -229,8 +244,9 @@ class RandomForestRegressor(Regressor, Forest):
 
     Parameters
     ----------
-    criterion : {"squared_error", "poisson"}
-        The impurity that a split lowers. "poisson" is for counts and rates, which cannot be negative.
+    criterion : {"squared_error", "absolute_error", "poisson"}
+        The impurity that a split lowers. "absolute_error" gives each leaf its weighted median, which wild values do
+        not move. "poisson" is for counts and rates, which cannot be negative.
 
     Attributes
     ----------
@@ -247,16 +263,17 @@ class RandomForestRegressor(Regressor, Forest):
     20
     """
 
-    criteria = ("squared_error", "poisson")
+    criteria = ("squared_error", "absolute_error", "poisson")
 
     def __init__(
         self,
         *,
         n_estimators: int = 100,
-        criterion: Literal["squared_error", "poisson"] = "squared_error",
+        criterion: Literal["squared_error", "absolute_error", "poisson"] = "squared_error",
         max_depth: int | None = None,
         min_samples_split: float = 2,
         min_samples_leaf: float = 1,
+        min_weight_fraction_leaf: float = 0.0,
         max_leaf_nodes: int | None = None,
         min_impurity_decrease: float = 0.0,
         max_features: MaxFeatures = 1.0,

@@ -112,6 +112,30 @@ def check_limits(model: Any, n_rows: int) -> Limits:
     )
 
 
+def check_leaf_weight(fraction: Any, total: float) -> float:
+    """The least weight of a leaf. It is a little low, so that rounding forbids no leaf of exactly that share."""
+    if fraction is None:
+        return 0.0
+    return check_number("min_weight_fraction_leaf", fraction, 0, 0.5) * total * (1 - 1e-12)
+
+
+def check_in_memory(option: str, is_given: bool, remedy: str) -> None:
+    """For an option that a fit on Dask lacks."""
+    if is_given:
+        raise ValueError(f"{option} cannot go with a Dask table. Use {remedy}, or fit on a part that fits in memory.")
+
+
+def check_medians(criterion: str, directions: tuple[int, ...] = (), on_dask: bool = False) -> None:
+    """Medians do not follow from sums over rows, which Dask and monotonic constraints work with."""
+    if criterion != "absolute_error":
+        return
+    check_in_memory("criterion='absolute_error'", on_dask, "criterion='squared_error'")
+    if directions:
+        raise ValueError(
+            "criterion='absolute_error' cannot go with monotonic_cst. Use another criterion, or no constraint."
+        )
+
+
 def check_directions(constraints: Any, data: TrainingData) -> tuple[int, ...]:
     """`monotonic_cst`, a dict by column name or a value for each column, as a value for each. Empty for none."""
     schema, classes = data.features.schema, data.target.classes

@@ -10,6 +10,8 @@ min_samples_split : int, float or None
     The fewest rows that a node must have to be split: a number, or a share of all rows.
 min_samples_leaf : int, float or None
     The fewest rows in a leaf: a number, or a share of all rows.
+min_weight_fraction_leaf : float or None
+    The least share of all weight in a leaf, up to 0.5.
 max_leaf_nodes : int or None
     The most leaves of a tree. None sets no limit.
 min_impurity_decrease : float or None

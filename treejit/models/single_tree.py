@@ -38,6 +38,12 @@ from treejit.views.plots import plot_pruning
 if TYPE_CHECKING:
     from treejit.editor.widget import Editor
 
+LOSS_NAMES = {
+    "squared_error": "mean squared error",
+    "absolute_error": "mean absolute error",
+    "poisson": "half Poisson deviance",
+}
+
 
 class SingleTree(FittedTree):
     """A subclass gives `_learner`.
@@ -74,7 +80,7 @@ class SingleTree(FittedTree):
             The fitted model.
         """
         data = self._read(X, y, sample_weight)
-        search, learner = self._search(data, self._limits(data.features.n_rows)), self._learner(data)
+        search, learner = self._search(data, self._limits(data.features.n_rows)), self._fit_learner(data)
         return self._fit_with(data, search, learner, lambda: self._folds(X, y, data, learner))
 
     def _fit_with(
@@ -117,7 +123,7 @@ class SingleTree(FittedTree):
         """
         data = self._read(X, y, sample_weight)
         limits = self._search(data, self._limits(data.features.n_rows)).limits[0]
-        tree = self._learner(data).grow(limits, self._threads())
+        tree = self._fit_learner(data).grow(limits, self._threads())
         alphas, impurities = Path(tree).weakest_first()
         return Bunch(ccp_alphas=alphas, impurities=impurities)
 
@@ -191,7 +197,7 @@ class SingleTree(FittedTree):
         """
         table = self.pruning_table_
         if not self._classifies:
-            loss = "half Poisson deviance" if self._loss() == "poisson" else "mean squared error"
+            loss = LOSS_NAMES[self._loss()]
         elif table.cv_error.notna().any() and 1 - self.tree_.value[0].max() < RARE_BELOW:
             loss = "log loss"
         else:
@@ -396,6 +402,10 @@ class SingleTree(FittedTree):
 
     def _learner(self, data: TrainingData) -> Learner:
         raise NotImplementedError
+
+    def _fit_learner(self, data: TrainingData) -> Learner:
+        """It may leave splits to chance. Edits take `_learner`, which finds the best."""
+        return self._learner(data)
 
     def _warn_of_unused(self, search: Search) -> None:
         if not search.has_choices:

@@ -151,6 +151,7 @@ class Predictor:
 
     ends_early = False  # A level with no branch at a node takes that node's value.
     blends = False  # A missing value with no branch takes them all.
+    statistic = "mean"  # What a regression tree's values are, for the views to say.
 
     def __init__(self, tree: Tree, schema: Schema, classes: np.ndarray | None, owner: str) -> None:
         """`owner` names the estimator in messages."""

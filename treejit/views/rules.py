@@ -95,7 +95,7 @@ def rule_table(
         "n": training_rows(tree)[leaves],
         "share": tree.weight[leaves] / (tree.weight[0] or 1),
         "prediction": model.outputs[leaves],
-        figure: tree.observed[leaves, shown],
+        model.statistic if model.classes is None else figure: tree.observed[leaves, shown],
         "lift": lift(tree.observed),
     }
     if held is not None:

@@ -61,7 +61,12 @@ class CartGrower(Grower):
         self.subset.resize(0)
         if job.level_penalty and job.n_ordered < job.columns.n_columns:
             self.criterion.weigh_noise(self.row_list(frame, self.member_list))
-        return not self.outranked(frame.bottleneck)
+        return self.criterion.weight >= 2 * self.criterion.min_weight and not self.outranked(frame.bottleneck)
+
+    @inline
+    def is_constrained(self, column: int) -> bool:
+        """Whether more than the numbers of rows can forbid a cut of this column."""
+        return self.job.directions[column] != 0 or self.criterion.min_weight > 0
 
     @inline
     def outranked(self, gain: float) -> bool:

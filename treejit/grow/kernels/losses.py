@@ -2,9 +2,23 @@
 
 import math
 
-from treejit.runtime import Floats, Ints, entry
+from treejit.runtime import Floats, Ints, entry, inline
 
-BY_CLASS, SQUARED, DEVIANCE = range(3)
+BY_CLASS, SQUARED, ABSOLUTE, DEVIANCE = range(4)
+
+
+@inline
+def loss_at(kind: int, table: Floats, place: int, y: float) -> float:
+    """`place` is that of a prediction in `table` or, for BY_CLASS, of the first class's loss."""
+    if kind == BY_CLASS:
+        return table[place + int(y)]
+    if kind == SQUARED:
+        return (y - table[place]) * (y - table[place])
+    if kind == ABSOLUTE:
+        return abs(y - table[place])
+    if y > 0:
+        return table[place] - y + y * math.log(y / table[place])
+    return table[place] - y
 
 
 @entry
@@ -19,14 +33,7 @@ def add_losses(
         y = targets[row]
         weight = weights[row]
         while node >= 0:
-            if kind == BY_CLASS:
-                loss = table[node * width + int(y)]
-            elif kind == SQUARED:
-                loss = (y - table[node]) * (y - table[node])
-            else:
-                loss = table[node] - y
-                if y > 0:
-                    loss += y * math.log(y / table[node])
+            loss = loss_at(kind, table, node * width, y)
             sums[2 * node] += weight * loss
             sums[2 * node + 1] += weight * loss * loss
             node = parent[node]

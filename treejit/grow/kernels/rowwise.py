@@ -3,6 +3,8 @@
 Cuts of ordered columns are exact. A split on levels is the best cut along the levels' mean residuals.
 """
 
+import math
+
 from treejit.grow.kernels.cart import CartGrower, missing_branches
 from treejit.grow.kernels.criteria.cells import is_cut_after
 from treejit.grow.kernels.levels import index_of
@@ -26,6 +28,12 @@ class RowwiseGrower(CartGrower):
         arranged = self.arranged.span()
         gains = self.gains.resize(len(arranged))
         criterion.score_cuts(arranged, gains)
+        if criterion.min_weight:
+            left_weight = 0.0
+            for i in range(len(arranged)):
+                left_weight += criterion.weight_of(slot_of(arranged[i]))
+                if not criterion.is_heavy_enough(left_weight):
+                    gains[i] = -math.inf
         best = need
         position = NONE
         for i in range(criterion.min_leaf - 1, len(arranged) - criterion.min_leaf):
@@ -48,8 +56,10 @@ class RowwiseGrower(CartGrower):
             n_moved = 0  # From the end of the list to its front.
             if missing == LEFT_BRANCH:
                 n_moved = n_missing
-            for i in range(size):
-                arranged[(i + n_moved) % size] = entries[i]
+            for i in range(n_moved):
+                arranged[i] = entries[size - n_moved + i]
+            for i in range(n_moved, size):
+                arranged[i] = entries[i - n_moved]
             gain, position = self.best_cut(n_moved, self.need(column))
             if position != NONE:
                 is_best |= self.offer(gain, column, missing if n_missing else NONE, position - n_moved)

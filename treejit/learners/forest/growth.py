@@ -14,10 +14,17 @@ from treejit.grow.criteria import criterion_maker
 from treejit.grow.edges import quantile_bins
 from treejit.grow.folds import content_order
 from treejit.grow.growth import VALUES_UNINTERRUPTED, Learner, Limits
+from treejit.grow.kernels.criteria.cells import CellCriterion
 from treejit.grow.kernels.grower import DONE, Grower, grow
 from treejit.grow.progress import Progress
 from treejit.grow.selection import LEVEL_PENALTY
 from treejit.learners.forest.importances import FEWEST_SCORED, count_scored, held_out_gains
+from treejit.learners.forest.kernels.drawn_edges import (
+    BestEdgeGrower,
+    ExtraGrower,
+    RowwiseBestEdgeGrower,
+    RowwiseRandomEdgeGrower,
+)
 from treejit.learners.forest.kernels.grower import RESTING_SHARE, ForestGrower, Urn, start_tree
 from treejit.runtime.threads import CELLS_PER_TASK, run_tasks
 from treejit.tree.ensemble import Ensemble
@@ -36,6 +43,7 @@ class Sampling:
     bootstrap: bool
     max_samples: float | None  # A number of draws if it is an int, else a share of the rows.
     seed: int
+    random_cuts: bool = False
 
     def level_penalty(self, n_rows: int, n_observations: float) -> float:
         """A row's draws agree with each other, so a resampled level's mean strays further by chance."""
@@ -71,7 +79,7 @@ class ForestLearner(Learner):
     ) -> None:
         weighed = target
         if sampling.bootstrap:  # Each tree's draws will be its weights.
-            weighed = Target(target.values, np.ones(features.n_rows), target.classes)
+            weighed = replace(target, weights=np.ones(features.n_rows))
         super().__init__(features, target, features.tie_order(n_threads), criterion_maker(criterion, weighed))
         self.sampling = sampling
         self.bins = quantile_bins(self, max_bins, n_threads)
@@ -98,7 +106,13 @@ class ForestLearner(Learner):
         criterion.counts_rows = self.sampling.bootstrap
         if self.sampling.bootstrap:
             criterion.sample_weight = np.empty(self.features.n_rows)
-        return ForestGrower.of(self.bins, self.sampling.max_features, **shared)
+        has_cells = isinstance(criterion, CellCriterion)
+        kind: type[ForestGrower | BestEdgeGrower]
+        if self.sampling.random_cuts:
+            kind = ExtraGrower if has_cells else RowwiseRandomEdgeGrower
+        else:
+            kind = ForestGrower if has_cells else RowwiseBestEdgeGrower
+        return kind.of(self.bins, self.sampling.max_features, **shared)
 
     def _tree_weight(self) -> float:
         """The weight of the rows that one tree grows on."""

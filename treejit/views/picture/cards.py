@@ -240,7 +240,7 @@ class Painter:
             details.insert(0, scene.segment_names[node])
         for label, n_rows, value in lines:
             rows = count(n_rows, "weighted row" if scene.weighted and label == "train" else "row")
-            details.append(f"{label}: {rows}{'' if value is None else self._summary(value)}")
+            details.append(f"{label}: {rows}{'' if value is None else self._summary(label, value)}")
         if node in scene.path and not card.is_bundle and tree.n_children[node]:
             cell = scene.row_value(node)
             details.append(
@@ -254,9 +254,10 @@ class Painter:
             details.append(f"To see below it, {'raise max_nodes' if card.is_bundle else f'use show(node={node})'}.")
         return "\n".join(details)
 
-    def _summary(self, value: np.ndarray) -> str:
+    def _summary(self, label: str, value: np.ndarray) -> str:
         if self.scene.classes is None:
-            return f", mean {number_text(value[0])}"
+            statistic = self.scene.model.statistic if label == "train" else "mean"
+            return f", {statistic} {number_text(value[0])}"
         codes = (-value).argsort(kind="stable")[:MOST_LISTED].tolist()
         return "".join(f", {self.scene.class_text(code)} {value[code]:.2%}" for code in codes if value[code])
 

@@ -110,7 +110,11 @@ class Drawing:
                 names.append((GREY, last if n_others == 1 else f"{n_others:,} other classes"))
             keys = [_keyed(dot(5, -4, 5, colour), 14, name, INK) for colour, name in names]
             return [*keys, _keyed("", 0, f"%: {'weighted ' * scene.weighted}share of the predicted class")]
-        title = "Mean" if scale.event is None else f"Share of {shortened(scene.class_text(scale.event), 160)}"
+        title = (
+            scene.model.statistic.title()
+            if scale.event is None
+            else f"Share of {shortened(scene.class_text(scale.event), 160)}"
+        )
         title = f"Weighted {title[0].lower()}{title[1:]}" if scene.weighted else title
         low, middle, high = (scene.figure_text(figure) for figure in (scale.low, scale.middle, scale.high))
         figures = scene.tree.observed[:, scale.event or 0]

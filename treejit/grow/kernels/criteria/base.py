@@ -23,6 +23,7 @@ class Criterion(Struct):
     weighted: bool
     counts_rows: bool  # A weight is a number of copies, so `noise` goes by weight.
     min_leaf: int
+    min_weight: float  # Of a leaf.
     width: int  # The floats in a cell, or 0 if the criterion has no cells.
     n_values: int  # The floats in a node's prediction.
 
@@ -86,6 +87,11 @@ class Criterion(Struct):
         if self.weighted:
             return self.weights.span()[slot]
         return 1.0
+
+    @inline
+    def is_heavy_enough(self, left_weight: float) -> bool:
+        """Whether both sides of a split reach `min_weight`."""
+        return self.min_weight == 0 or self.min_weight <= left_weight <= self.weight - self.min_weight
 
     @inline
     def set_node(self, n_rows: int, weight: float, impurity: float) -> None:

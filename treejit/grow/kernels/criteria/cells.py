@@ -42,6 +42,7 @@ class CellCriterion(Criterion):
 
     @inline
     def allows(self, left: Floats) -> bool:
+        """To honour `min_weight`, also ask `is_heavy_enough`."""
         return self.min_leaf <= self.rows_in(left) <= self.n_rows - self.min_leaf
 
     # Optional: faster ways to the same tree.

@@ -143,6 +143,11 @@ class ClassCriterion(CellCriterion):
             return cell[self.n_values]
         return self.weight_in(cell)
 
+    @inline
+    def allows(self, left: Floats) -> bool:
+        has_enough_rows = self.min_leaf <= self.rows_in(left) <= self.n_rows - self.min_leaf
+        return has_enough_rows and (self.min_weight == 0 or self.is_heavy_enough(self.weight_in(left)))
+
     @kernel
     def quadratic_gain(self, left: Floats) -> float:
         present = self.present.span()
@@ -275,7 +280,7 @@ class Gini(ClassCriterion):
             passes = deviations >= bar * weight * (node_weight - weight)
             if passes & is_cut_after(entries, i) and i >= start:  # One rare branch, not two that are hard to predict.
                 gain = self.quadratic_gain(left)
-                if gain > need:
+                if gain > need and self.is_heavy_enough(weight):
                     best = gain
                     position = i
                     need = gain + self.tolerance
@@ -380,7 +385,7 @@ class Entropy(ClassCriterion):
             terms[label] = term
             if is_cut_after(entries, i) and i >= start:
                 gain = summed - self.both_sides(weight, self.weight)
-                if gain > need:
+                if gain > need and self.is_heavy_enough(weight):
                     best = gain
                     position = i
                     need = gain + self.tolerance

@@ -212,6 +212,8 @@ class MeanCriterion(CellCriterion):
     @inline
     def admits(self, weight: float, deviation: float) -> bool:
         """Whether a left side of this weight and deviation may be split off, whatever its number of rows."""
+        if not self.is_heavy_enough(weight):
+            return False
         if self.kind == POISSON and self.is_fluke(weight, deviation):
             return False
         return self.direction == 0 or self.keeps_constraint(weight, deviation)

@@ -7,23 +7,22 @@ on it. Where that leaves the question open, the criterion scans the column's his
 
 from typing import Any
 
-from treejit.grow.kernels.cart import NO_SCORE, CartGrower
+from treejit.grow.kernels.drawing import DrawingGrower
 from treejit.grow.kernels.grower import LEFT, RIGHT
+from treejit.grow.kernels.lanes import Lanes
 from treejit.grow.kernels.records import NONE, Frame, Node
-from treejit.learners.forest.kernels.lanes import Lanes
 from treejit.learners.forest.kernels.tiny import TINY_ROWS, TinyNode
 from treejit.primitives.binning import MAX_BINS, MOST_LEVELS, Bins
 from treejit.primitives.cells import accumulate, clear
 from treejit.primitives.entries import LOOK_AHEAD, MISSING_RANK, pack, payload_of
 from treejit.primitives.keys import MISSING
-from treejit.primitives.random import draw_next, scramble, uniform
+from treejit.primitives.random import scramble, uniform
 from treejit.runtime import Buffer, Bytes, Floats, Ints, Ints32, Struct, entry, inline, kernel
-from treejit.runtime.intrinsics import greater, lesser, prefetch
+from treejit.runtime.intrinsics import lesser, prefetch
 from treejit.runtime.vectors import LANES, highest
 
 DRAWS_AT_ONCE = 256
 RESTING_SHARE = 1 / 8
-MARKED_COLUMNS = 63  # `Frame.constant` has a bit for each of the first so many.
 MISSING_LEFT = 0  # The branch that the missing rows take.
 MISSING_RIGHT = 1
 LAST_BIN = MAX_BINS - 1  # Also a mask: `(bin - 1) & LAST_BIN` moves the missing rows from bin 0 to the end.
@@ -32,15 +31,12 @@ FIELDS_PER_SORTED_ROW = 24  # Sorting and scanning a row takes as long as scanni
 FIELDS_PER_BIN = 4  # Visiting a bin costs as much as this many numbers, on top of those in its cell.
 
 
-class ForestGrower(CartGrower):
+class ForestGrower(DrawingGrower):
     bins: Bins
     lanes: Lanes
     tiny: TinyNode
-    max_features: int
 
-    drawn: Buffer[Ints]  # Every column, those drawn so far first. `start_tree` borrows it for rows.
-    batch: Buffer[Ints]  # The drawn columns that are searched together.
-    n_useful: int  # Drawn columns that are not constant.
+    in_lanes: bool  # The node in hand suits them.
     cells: Buffer[Floats]  # One column's histogram.
 
     @classmethod
@@ -50,55 +46,23 @@ class ForestGrower(CartGrower):
         )
 
     @inline
-    def need(self, column: int) -> float:
-        """The gain that a column must exceed. The one that was drawn first wins a tie."""
-        if self.has_split():
-            return self.score + self.criterion.tolerance
-        return self.score - self.criterion.tolerance
+    def open_batches(self, frame: Frame) -> int:
+        self.in_lanes = frame.size > 0 and self.lanes.open(self.criterion)  # On Dask, a frame holds no rows.
+        return LANES if self.in_lanes else 1
 
     @inline
-    def split(self, frame: Frame, node: Node) -> bool:
-        """Draw columns until `max_features` of them vary in this node, and on until one of them can split it."""
-        if not self.start_search(frame):
-            return False
-        if self.score <= 0:  # The penalty on levels picks among columns, but stops no tree.
-            self.score = NO_SCORE
-        drawn = self.drawn.resize(self.job.columns.n_columns)
-        for column in range(len(drawn)):
-            drawn[column] = column
-        in_lanes = frame.size > 0 and self.lanes.open(self.criterion)  # On Dask, a frame holds no rows.
-        most_at_once = LANES if in_lanes else 1
-        batch = self.batch.resize(LANES)
-        n_drawn = 0
-        self.n_useful = 0
-        while n_drawn < len(drawn) and (self.n_useful < self.max_features or not self.has_split()):
-            n_wanted = lesser(greater(self.max_features - self.n_useful, 1), most_at_once)
-            count = 0
-            while count < n_wanted and n_drawn < len(drawn):
-                column = draw_next(drawn, n_drawn, frame.seed)
-                n_drawn += 1
-                batch[count] = column
-                count += (frame.constant & bit_of(column)) == 0  # Kept, unless an ancestor found it constant.
-            if count == 0:
-                break
-            if not in_lanes:
-                self.note_column(frame, batch[0], self.search_column(frame, batch[0]))
-            elif frame.size <= TINY_ROWS:
-                self.search_tiny(frame, batch[:count])
-            else:
-                self.search_histograms(frame, batch[:count])
-            if self.is_unbeatable():
-                break
-        if self.has_split() and not self.job.n_levels[self.column]:
-            self.mark_edge(frame, node)
-        return self.finish_search(frame, node)
-
-    @inline
-    def note_column(self, frame: Frame, column: int, varies: bool) -> None:
-        if varies:
-            self.n_useful += 1
+    def search_batch(self, frame: Frame, columns: Ints) -> None:
+        if not self.in_lanes:
+            self.note_column(frame, columns[0], self.search_column(frame, columns[0]))
+        elif frame.size <= TINY_ROWS:
+            self.search_tiny(frame, columns)
         else:
-            frame.constant |= bit_of(column)
+            self.search_histograms(frame, columns)
+
+    @inline
+    def mark_split(self, frame: Frame, node: Node) -> None:
+        if not self.job.n_levels[self.column]:
+            self.mark_edge(frame, node)
 
     @inline
     def offer_cut(self, gain: float, column: int, missing: int, has_missing: bool, cut: int) -> bool:
@@ -180,7 +144,7 @@ class ForestGrower(CartGrower):
     @inline
     def is_exact(self, column: int) -> bool:
         """Whether the lanes give an ordered column's gain, and not just a bound on it."""
-        return self.criterion.is_quadratic() and not self.job.directions[column]
+        return self.criterion.is_quadratic() and not self.is_constrained(column)
 
     @inline
     def may_win(self, column: int, bound: float) -> bool:
@@ -300,14 +264,6 @@ class ForestGrower(CartGrower):
 
 
 @inline
-def bit_of(column: int) -> int:
-    """The column's bit in `Frame.constant`, or 0 if it has none."""
-    if column >= MARKED_COLUMNS:
-        return 0
-    return 1 << column
-
-
-@inline
 def count_sides(has_missing: bool) -> int:
     """How many sides to try the missing rows on: the right, and then, if there are any, the left."""
     return 2 if has_missing else 1
@@ -361,7 +317,7 @@ class Urn(Struct):
 
 
 @entry
-def start_tree(grower: ForestGrower, urn: Urn, seed: int) -> None:
+def start_tree(grower: DrawingGrower, urn: Urn, seed: int) -> None:
     """Start a tree on drawn rows. The criterion gets the number of times that each was drawn as its weight."""
     n_rows = grower.job.columns.n_rows
     weights = grower.criterion.sample_weight

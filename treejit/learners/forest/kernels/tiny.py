@@ -5,7 +5,7 @@ Each row stands for the cut after its own bin. That needs neither a histogram no
 
 import numpy as np
 
-from treejit.learners.forest.kernels.lanes import ROW, Lanes, weight_of
+from treejit.grow.kernels.lanes import ROW, Lanes, weight_of
 from treejit.primitives.binning import MAX_BINS, Bins
 from treejit.primitives.entries import payload_of
 from treejit.runtime import Floats, Ints, Struct, inline, kernel

@@ -1,0 +1,113 @@
+"""Extremely randomised trees."""
+
+from typing import Literal
+
+from treejit.models.base import Regressor
+from treejit.models.fitted_ensemble import EnsembleClassifier
+from treejit.models.forest import Forest
+from treejit.models.hints import CategoricalFeatures, ClassWeight, MaxFeatures, Monotonic, Observations, Seed
+
+
+class ExtraTreesClassifier(EnsembleClassifier, Forest):
+    """The mean class shares of many deep trees, whose cuts are drawn at random.
+
+    Each drawn column offers one split: at a random bin edge within the node's range, or by a random set of its
+    levels. The best offer is taken. By default every tree gets all rows.
+
+    Attributes
+    ----------
+    oob_decision_function_ : ndarray of shape (n_rows, n_classes)
+        The out-of-bag probabilities, or NaN for a row that every tree drew. Only with `oob_score`.
+
+    Examples
+    --------
+    >>> import treejit
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True, as_frame=True)
+    >>> model = treejit.ExtraTreesClassifier(n_estimators=20, bootstrap=True, oob_score=True).fit(X, y)
+    >>> model.oob_score_ > 0.9
+    True
+    """
+
+    _has_random_cuts = True
+    criteria = ("gini", "entropy")
+
+    def __init__(
+        self,
+        *,
+        n_estimators: int = 100,
+        criterion: Literal["gini", "entropy"] = "gini",
+        max_depth: int | None = None,
+        min_samples_split: float = 2,
+        min_samples_leaf: float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        max_leaf_nodes: int | None = None,
+        min_impurity_decrease: float = 0.0,
+        max_features: MaxFeatures = "sqrt",
+        bootstrap: bool = False,
+        max_samples: float | None = None,
+        oob_score: bool = False,
+        max_bins: int = 255,
+        monotonic_cst: Monotonic = None,
+        class_weight: ClassWeight = None,
+        categorical_features: CategoricalFeatures = None,
+        observations: Observations = "auto",
+        n_jobs: int | None = None,
+        random_state: Seed = 0,
+    ) -> None:
+        self._keep_parameters(locals())
+
+
+class ExtraTreesRegressor(Regressor, Forest):
+    """The mean of many deep regression trees, whose cuts are drawn at random.
+
+    Each drawn column offers one split: at a random bin edge within the node's range, or by a random set of its
+    levels. The best offer is taken. By default every tree gets all rows.
+
+    Parameters
+    ----------
+    criterion : {"squared_error", "absolute_error", "poisson"}
+        The impurity that a split lowers. "absolute_error" gives each leaf its weighted median, which wild values do
+        not move. "poisson" is for counts and rates, which cannot be negative.
+
+    Attributes
+    ----------
+    oob_prediction_ : ndarray of shape (n_rows,)
+        The out-of-bag predictions, or NaN for a row that every tree drew. Only with `oob_score`.
+
+    Examples
+    --------
+    >>> import treejit
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> model = treejit.ExtraTreesRegressor(n_estimators=20).fit(X, y)
+    >>> len(model.estimators_)
+    20
+    """
+
+    _has_random_cuts = True
+    criteria = ("squared_error", "absolute_error", "poisson")
+
+    def __init__(
+        self,
+        *,
+        n_estimators: int = 100,
+        criterion: Literal["squared_error", "absolute_error", "poisson"] = "squared_error",
+        max_depth: int | None = None,
+        min_samples_split: float = 2,
+        min_samples_leaf: float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        max_leaf_nodes: int | None = None,
+        min_impurity_decrease: float = 0.0,
+        max_features: MaxFeatures = 1.0,
+        bootstrap: bool = False,
+        max_samples: float | None = None,
+        oob_score: bool = False,
+        max_bins: int = 255,
+        monotonic_cst: Monotonic = None,
+        categorical_features: CategoricalFeatures = None,
+        observations: Observations = "auto",
+        n_jobs: int | None = None,
+        random_state: Seed = 0,
+    ) -> None:
+        self._keep_parameters(locals())
