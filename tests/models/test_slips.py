@@ -110,8 +110,16 @@ def test_errors_name_the_remedy(call, message):
     ("model", "remedy", "message"),
     [
         (GradientBoostingRegressor(quantile=0.9), {"loss": "quantile"}, "quantile has no effect without loss="),
-        (GradientBoostingRegressor(n_iter_no_change=5, tol=0), {"early_stopping": True}, "change and tol have no"),
-        (GradientBoostingRegressor(validation_fraction=0.2), {"early_stopping": True}, "early_stopping=True"),
+        (
+            GradientBoostingRegressor(n_estimators=9, n_iter_no_change=5, tol=0),
+            {"early_stopping": True},
+            "change and tol have no",
+        ),
+        (
+            GradientBoostingRegressor(n_estimators=9, validation_fraction=0.2),
+            {"early_stopping": True},
+            "early_stopping=True",
+        ),
         (GradientBoostingRegressor(grow_policy="symmetric", min_samples_leaf=5), {"grow_policy": "leafwise"}, "symm"),
         (CARTClassifier(max_depth=3, cv=KFold(3), cv_rule="1se"), {"prune": "cv"}, "cv and cv_rule .* prune='cv'"),
         (CARTClassifier(max_depth=3, cv=3, shrinkage="cv", cv_rule="1se"), {"prune": "cv"}, "^cv_rule has"),

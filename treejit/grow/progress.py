@@ -22,6 +22,7 @@ class Progress:
         self.bar: Any = None
 
     def advance(self, steps: int = 1) -> None:
+        steps = min(steps, self.total - self.done)  # The total may have been an estimate.
         self.done += steps
         if self.bar is not None:
             self.bar.update(steps)

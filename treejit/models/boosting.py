@@ -8,12 +8,14 @@ import numpy as np
 import pandas as pd
 
 from treejit.data.features import Features
+from treejit.data.merging import read_for_tree
 from treejit.data.tables import is_dask, read_table
 from treejit.data.training import TrainingData, read_known_target
 from treejit.distributed.boosting import boost_table
 from treejit.distributed.lazy import by_partition
 from treejit.export.checks import require
-from treejit.learners.boosting.auto.fit import fit_auto, lone_settings
+from treejit.learners.boosting.auto.budget import Budget
+from treejit.learners.boosting.auto.fit import fit_auto
 from treejit.learners.boosting.fit import fit_plain
 from treejit.learners.boosting.holdout import held_rows
 from treejit.learners.boosting.losses.base import Loss
@@ -26,6 +28,7 @@ from treejit.models.base import Regressor
 from treejit.models.boosting_options import classification_loss, regression_loss
 from treejit.models.boosting_plan import members_table, read_groups, read_plan
 from treejit.models.boosting_scorer import make_scorer
+from treejit.models.boosting_warm import fit_further
 from treejit.models.fitted_ensemble import EnsembleClassifier, FittedEnsemble
 from treejit.models.foreign_names import refuse_foreign, refusing_foreign_names
 from treejit.models.hints import (
@@ -170,9 +173,14 @@ class Boosting(FittedEnsemble):
             return self._fit_dask(X, y, sample_weight, in_memory_only)
         if callback is not None and not callable(callback):
             raise TypeError(f"callback must be a function of the round and the losses, not {callback!r}.")
-        data = self._read(X, y, sample_weight)
+        is_warm = self.warm_start is True and self.__sklearn_is_fitted__()
+        data = self._read_for_fit(X, y, sample_weight) if is_warm else self._read(X, y, sample_weight)
         plan = read_plan(self, data, self._loss(data), X_val is not None)
         plan.plain.loss.check(data.target.values)
+        if plan.is_auto and is_warm:
+            raise ValueError("warm_start adds rounds up to n_estimators, so that must be an integer, not 'auto'.")
+        if plan.is_auto and plan.plain.offset is None:
+            data.target = replace(data.target, values=plan.plain.loss.tamed(data.target.values))
         table = BinnedTable(data.features, data.target, plan.plain.max_bins, self._threads(), plan.plain.offset)
         if groups is not None:
             table.groups = read_groups(groups, read_table(X), data)
@@ -180,8 +188,27 @@ class Boosting(FittedEnsemble):
             self._add_validation(table, plan.plain.loss, X_val, y_val, sample_weight_val)
         watcher = Watcher(make_scorer(self.scoring, plan.plain.loss.link, table, data, X, X_val), callback)
         if plan.is_auto:
-            return self._keep(data, plan.plain, fit_auto(table, plan.choices, plan.effort, watcher))
-        return self._keep(data, plan.plain, fit_plain(table, plan.plain, held_rows(table, plan.plain), watcher))
+            boosted = fit_auto(table, plan.choices, plan.effort, watcher)
+        elif is_warm:
+            boosted = fit_further(self.ensemble_, self.schema_, self._losses_, table, plan.plain, watcher)
+        else:
+            boosted = fit_plain(table, plan.plain, held_rows(table, plan.plain), watcher)
+        return self._keep(data, plan.plain, boosted, vars(self).get("_members_", {}) if is_warm else {})
+
+    def _read_for_fit(self, X: Any, y: Any, sample_weight: Any) -> TrainingData:
+        """In the codes of the present fit."""
+        return read_for_tree(
+            read_table(X),
+            y,
+            sample_weight,
+            schema=self.schema_,
+            classes=vars(self).get("classes_"),
+            class_weight=self._class_weight(),
+            categorical_features=self.categorical_features,
+            reading=self._reading(),
+            owner=type(self).__name__,
+            n_threads=self._threads(),
+        )
 
     def set_params(self, **params: Any) -> Self:
         """Change parameters, as in scikit-learn.
@@ -219,17 +246,20 @@ class Boosting(FittedEnsemble):
                 )
         table = self._read_dask(X, y, sample_weight).encode(may_gather=True)
         plan = read_plan(self, table.outline, self._loss(table.outline), False)
-        settings = lone_settings(plan.choices, table.n_rows) if plan.is_auto else plan.plain
-        return self._keep(table.outline, settings, boost_table(table, settings))
+        settings = plan.plain
+        if plan.is_auto:
+            n_classes = 0 if table.classes is None else len(table.classes)
+            settings = Budget(plan.choices, table.n_rows, n_classes if n_classes > 2 else 1, 0).lone_booster()
+        return self._keep(table.outline, settings, boost_table(table, settings), {})
 
-    def _keep(self, data: TrainingData, settings: Settings, boosted: Boosted) -> Self:
+    def _keep(self, data: TrainingData, settings: Settings, boosted: Boosted, earlier: dict[str, list[Any]]) -> Self:
         quantiles = getattr(settings.loss, "quantiles", ())
         ensemble = replace(boosted.ensemble, offset=settings.offset, quantiles=quantiles)
         self._set_fit(
             ensemble_=ensemble,
             schema_=boosted.schema.keeping(ensemble.features_read),
             _losses_=boosted.losses,
-            _members_=members_table(boosted.members),
+            _members_={name: earlier.get(name, []) + own for name, own in members_table(boosted.members).items()},
             **self._fit_of(data),
         )
         return self

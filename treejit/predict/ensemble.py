@@ -20,6 +20,7 @@ from treejit.runtime.threads import run_ranges
 from treejit.tree.ensemble import Ensemble
 
 CACHED_NODES = 50_000  # More do not stay in cache from block to block, so each tree gets a long run of rows.
+SMALL_TREE = 512  # Nodes. One block of rows repays fetching such a tree.
 LONG_RUN_BYTES = 2**20
 SUMS_AT_ONCE = 2**15  # They are turned into results while they are still in cache.
 HEAD_BYTES = 4
@@ -65,7 +66,7 @@ def _plan_of(ensemble: Ensemble, schema: Schema, column: np.ndarray, page_source
     row_bytes = len(used) + HEAD_BYTES * np.count_nonzero(coding == plans.UNCODED)
     long_run = min(max(1, LONG_RUN_BYTES // (BLOCK * max(int(row_bytes), len(ensemble.base)))), 32)
     block = BLOCK
-    if nodes.node_count > CACHED_NODES:
+    if nodes.node_count > max(CACHED_NODES, SMALL_TREE * len(ensemble)):
         block *= long_run
     n_sole_classes = nodes.node_count if nodes.value.shape[1] > 2 else 0
     plan = plans.Plan(

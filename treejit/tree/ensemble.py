@@ -46,7 +46,11 @@ class Ensemble:
         return self.nodes.features_used.tolist() + ([] if self.offset is None else [self.offset])
 
     def tree(self, index: int) -> Tree:
-        nodes = slice(*self.starts[index : index + 2])
+        return self.trees(index, index + 1)
+
+    def trees(self, start: int, stop: int) -> Tree:
+        """A range of the trees, end to end."""
+        nodes = slice(self.starts[start], self.starts[stop])
         levels = slice(self.nodes.level_start[nodes.start], self.nodes.level_start[nodes.stop])
         return Tree(**{name: a[levels if name in LEVEL_FIELDS else nodes] for name, a in self.nodes.arrays().items()})
 

@@ -30,8 +30,8 @@ LOSSES = {
 
 def booster(loss, **parameters):
     if loss in ("two", "many"):
-        return GradientBoostingClassifier(**parameters)
-    return GradientBoostingRegressor(loss=loss, **LOSSES[loss][0], **parameters)
+        return GradientBoostingClassifier(**{"n_estimators": 100} | parameters)
+    return GradientBoostingRegressor(loss=loss, **LOSSES[loss][0], **{"n_estimators": 100} | parameters)
 
 
 def answers(model, rows):

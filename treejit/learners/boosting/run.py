@@ -23,6 +23,7 @@ VALUES_PER_BOOSTER = 20_000  # A smaller table does not repay another thread.
 VALUES_PER_CALL = 200_000_000  # Between updates of the progress bar.
 VALUES_UNINTERRUPTED = 20_000_000
 VALUES_PER_BIN = 50  # Scanning a bin in all of a tree's nodes takes about as long as summing this many values.
+KEPT_HISTOGRAM_WORDS = 2**20
 NONE_HELD = np.empty(0, np.uint8)
 
 
@@ -35,8 +36,10 @@ class Run:
         n_threads: int,
         watcher: Watcher | None = None,
         start: Start | None = None,
+        head_start: np.ndarray | None = None,
     ) -> None:
-        """`held` flags the table's validation rows, or is NONE_HELD. By default the start suits the other rows."""
+        """`held` flags the table's validation rows, or is NONE_HELD. By default the start suits the other rows.
+        `head_start` is added to the starting scores, by output and row."""
         self.table = table
         self.settings = settings
         self.held = held
@@ -45,6 +48,9 @@ class Run:
         self.n_rounds = 0
         self.has_stopped = False
         self.rows = table.row_loss(settings.loss, self.start)
+        self.rows.guidance = settings.guidance
+        if head_start is not None:
+            self.rows.scores[:] += head_start.ravel()
         self.problem = problem = self._problem(n_threads)
         self.is_scored = self.watcher.scorer is not None and settings.patience > 0
         self.boosters = [
@@ -113,6 +119,9 @@ class Run:
             progress.advance(n_added)
             if is_watched:
                 self._watch()
+        if len(self.boosters[0].finder.pool) > KEPT_HISTOGRAM_WORDS:  # Many boosters may be waiting for their turn.
+            for booster, finder in zip(self.boosters, make_finders(problem), strict=True):
+                booster.finder = finder
 
     def _boost(self, stop: int, is_long: bool) -> None:
         abort = self.problem.team.stop if is_long else None

@@ -33,6 +33,7 @@ class Settings:
     tolerance: float
     seed: int
     level_penalty: float = 0.8
+    guidance: float = 0.0  # See `RowLoss`.
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,7 @@ class Recipe:
     column_share: float = 1.0
     max_bins: int = 255
     level_penalty: float = 0.8
+    guidance: float = 0.0
     patience: int = 10
     validation_share: float = 0.1
 
@@ -76,6 +78,7 @@ class Choices:
             max_features=max(1, round(recipe.column_share * self.n_columns)),
             max_bins=recipe.max_bins,
             level_penalty=recipe.level_penalty,
+            guidance=recipe.guidance,
             patience=recipe.patience,
             validation_share=recipe.validation_share,
             **self.common,

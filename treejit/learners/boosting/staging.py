@@ -19,6 +19,15 @@ from treejit.tree.ensemble import Ensemble
 ROWS_PER_TASK = 4096  # Fixed, so that the sums do not depend on the threads.
 
 
+def loss_curve(ensemble: Ensemble, table: BinnedTable, held: np.ndarray, loss: Loss, start: Start) -> np.ndarray:
+    """As in `Boosted`. `held` flags the validation rows, or is empty."""
+    sides = held if len(held) else np.zeros(table.n_rows, np.uint8)
+    losses = np.full((1 + len(ensemble) // len(ensemble.base), 2), np.nan)
+    for side in np.unique(sides).tolist():
+        losses[:, side] = staged_losses(ensemble, table, np.flatnonzero(sides == side), loss, start)
+    return losses
+
+
 def staged_losses(ensemble: Ensemble, table: BinnedTable, rows: np.ndarray, loss: Loss, start: Start) -> np.ndarray:
     """The mean loss on these rows of the table before each round and after the last, as prediction gives it."""
     n_outputs = len(ensemble.base)

@@ -1,7 +1,9 @@
 """Chooses how much of each candidate to take, and joins the members into one ensemble."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -9,9 +11,10 @@ from treejit.learners.boosting.losses.base import Loss, Start
 from treejit.learners.boosting.setup import row_losses
 from treejit.learners.boosting.table import BinnedTable
 from treejit.tree.ensemble import Ensemble
+from treejit.tree.flat import Tree
 
+STAGES = 32  # The members take this many turns in the joined ensemble.
 ROUNDING = 1e-9
-SURE_GAIN = 2.0  # Standard errors. Choosing the best round and candidate on noise alone seldom gains as much.
 
 
 class HeldOut:
@@ -21,6 +24,8 @@ class HeldOut:
         rows = np.concatenate([np.flatnonzero(held) for held in folds])
         self.rows = table.row_loss(loss, start, rows)
         self.loss = loss
+        is_grouped = table.groups is not None and not table.has_validation
+        self.groups = np.unique(np.asarray(table.groups)[rows], return_inverse=True)[1] if is_grouped else None
         self.weights = self.rows.weights if len(self.rows.weights) else np.ones(len(rows))
         self.initial = self.rows.scores.reshape(-1, len(rows)).copy()
 
@@ -31,10 +36,13 @@ class HeldOut:
     def mean_loss(self, scores: np.ndarray) -> float:
         return float(np.average(self.losses(scores), weights=self.weights))
 
-    def shows_signal(self, scores: np.ndarray) -> bool:
-        """Whether these scores beat the constant by more than chance would."""
+    def evidence(self, scores: np.ndarray, optimism: float) -> float:
+        """By how many standard errors these scores beat the constant. `optimism` is taken off the summed gain."""
         gains = (self.losses(self.initial) - self.losses(scores)) * self.weights
-        return bool(gains.mean() * np.sqrt(len(gains)) > SURE_GAIN * gains.std())
+        if self.groups is not None:  # A group's rows gain or lose together.
+            gains = np.bincount(self.groups, gains)
+        error = gains.std() * np.sqrt(len(gains))
+        return float(gains.sum() - optimism) / max(float(error), 1e-300)
 
 
 def fill_slots(scores: Sequence[np.ndarray], held: HeldOut, n_slots: int) -> np.ndarray:
@@ -53,16 +61,19 @@ def joined(members: Sequence[Ensemble], shares: Sequence[float]) -> Ensemble:
     """The weighted mean of boosters that share a base. Their rounds are interleaved, so that all members are equally
     far along at any stage."""
     n_outputs = len(members[0].base)
-    parts = [
-        replace(member.nodes, value=member.nodes.value * share, gain=member.nodes.gain * share)
-        for member, share in zip(members, shares, strict=True)
-    ]
-    nodes = Ensemble.of(parts, members[0].base).nodes
-    if len(members) > 1:
-        stages = np.concatenate([(np.arange(len(member)) // n_outputs) / len(member) for member in members])
-        roots = nodes.roots[np.argsort(stages, kind="stable")]
-        nodes = nodes.relinked(nodes.first_child, nodes.n_children, np.arange(nodes.node_count), roots)
-    return Ensemble.of([nodes], members[0].base, 1.0, members[0].link)
+    parts = []
+    for stage in range(STAGES):
+        for member, share in zip(members, shares, strict=True):
+            n_rounds = len(member) // n_outputs
+            start, stop = (n_outputs * math.ceil(n_rounds * end / STAGES) for end in (stage, stage + 1))
+            if start < stop:
+                nodes = member.trees(start, stop)
+                parts.append(replace(nodes, value=nodes.value * share, gain=nodes.gain * share))
+    return replace(members[0], **_nodes_of(Ensemble.of(parts, members[0].base).nodes))
+
+
+def _nodes_of(nodes: Tree) -> dict[str, Any]:
+    return {"nodes": nodes, "starts": np.append(nodes.roots, nodes.node_count)}
 
 
 def constant(ensemble: Ensemble) -> Ensemble:
@@ -70,4 +81,4 @@ def constant(ensemble: Ensemble) -> Ensemble:
     nodes = ensemble.nodes
     roots = nodes.roots[: len(ensemble.base)]
     nodes = nodes.relinked(nodes.first_child, np.zeros_like(nodes.n_children), np.arange(nodes.node_count), roots)
-    return Ensemble.of([replace(nodes, value=np.zeros_like(nodes.value))], ensemble.base, 1.0, ensemble.link)
+    return replace(ensemble, **_nodes_of(replace(nodes, value=np.zeros_like(nodes.value))))

@@ -15,6 +15,8 @@ from treejit.runtime.threads import run_tasks
 
 SEED_STRIDE = 2**32  # A booster uses a seed for each round.
 FIRST_LAP = 64  # Rounds. Each lap is as long as all before it.
+QUICKENING = 1.5  # Of the learning rate, in each lap after the second.
+MOST_QUICKENED = 0.4
 VALUES_FOR_A_TEAM = 400_000  # From here, threads gain more by sharing one booster than by taking one each.
 
 
@@ -26,6 +28,7 @@ class Field:
     watcher: Watcher
     progress: Progress
     n_threads: int
+    quickens: bool
     n_started: int = 0
 
     def start_run(self, table: BinnedTable, settings: Settings, held: np.ndarray) -> Run:
@@ -59,8 +62,19 @@ class Trial:
         self.table = table
         self.settings = settings
         self.runs = [field.start_run(table, settings, held) for held in folds]
+        self.rates = learning_rates(settings, field.quickens)
         for run in self.runs:
             run.keep_best_scores()
+
+    @property
+    def distance(self) -> float:
+        """The sum of the learning rates up to the best round, as a mean over the folds."""
+        return float(np.mean([self.rates[: max(run.stopping.best_round, 1)].sum() for run in self.runs]))
+
+    def set_rate(self) -> None:
+        for run in self.runs:
+            if run.may_go_on:
+                run.problem.learning_rate = self.rates[run.n_rounds]
 
     def loss_by(self, n_rounds: int) -> float:
         """The least held-out loss up to this round."""
@@ -68,7 +82,17 @@ class Trial:
 
     @property
     def best_rounds(self) -> float:
-        return float(np.mean([run.stopping.best_round for run in self.runs]))
+        return float(np.mean([max(run.stopping.best_round, 1) for run in self.runs]))
+
+    @property
+    def optimism(self) -> float:
+        """The part of the held-out gain that comes from each fold choosing its own best round."""
+        if self.runs[0].is_scored:
+            return 0.0
+        curves = [run.curve.validation.span() for run in self.runs]
+        length = max(map(len, curves))
+        pooled = sum(np.pad(curve, (0, length - len(curve)), "edge") for curve in curves)
+        return float(np.min(pooled) - sum(curve.min() for curve in curves))
 
     def held_scores(self) -> np.ndarray:
         """(outputs, held rows of each fold in turn), after each fold's best round."""
@@ -76,11 +100,21 @@ class Trial:
         return np.concatenate(parts, axis=1)
 
 
+def learning_rates(settings: Settings, quickens: bool) -> np.ndarray:
+    """By round."""
+    if not quickens:
+        return np.full(settings.n_rounds, settings.learning_rate)
+    laps = np.floor(np.log2(np.maximum(np.arange(settings.n_rounds) / FIRST_LAP, 1)))
+    return np.minimum(settings.learning_rate * QUICKENING**laps, MOST_QUICKENED)
+
+
 def race(trials: list[Trial], field: Field) -> None:
     """A trial that is stopped keeps its trees, and may still earn a place in the blend."""
     running = trials
     n_rounds = FIRST_LAP
     while running and not field.watcher.has_stopped:
+        for trial in running:
+            trial.set_rate()
         field.grow([run for trial in running for run in trial.runs], n_rounds)
         if field.watcher.has_stopped:
             return

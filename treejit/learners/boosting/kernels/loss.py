@@ -11,6 +11,7 @@ class RowLoss(Struct):
     """The arrays by output hold all rows of output 0, then all rows of output 1, and so on."""
 
     parameter: float  # Whatever the loss needs, such as its quantile.
+    guidance: float  # How much of the residual to add to a gradient that has only a sign, to steer the splits.
     n_outputs: int
     targets: Floats  # By row.
     weights: Floats  # By row. Empty when all rows weigh 1.

@@ -53,6 +53,10 @@ class Loss:
     def check(self, y: np.ndarray) -> None:
         """On Dask, `y` holds only the least and the greatest target."""
 
+    def tamed(self, y: np.ndarray) -> np.ndarray:
+        """The target that an automatic fit learns from."""
+        return y
+
     def start(self, target: Target) -> Start:
         """On Dask, `target` is a stand-in with the same mean and extremes, or the same class shares."""
         raise NotImplementedError

@@ -1,6 +1,8 @@
 """The pinball loss, whose best constant is a quantile, and the absolute error, which is twice that of the median.
 
 Their gradients only say on which side a row is. So a leaf's step is the quantile of its rows' residuals.
+At an extreme quantile nearly all rows are on one side, where signs cannot tell near from far, and the fit crawls.
+`guidance` then adds a part of the residual itself. That moves the splits alone, and so not what the fit converges to.
 """
 
 from dataclasses import dataclass, field
@@ -14,9 +16,10 @@ from treejit.learners.boosting.losses.base import Loss, Start
 from treejit.primitives.keys import float_key, floats_to_keys
 from treejit.primitives.sorting import Sorter
 from treejit.runtime import Ints, inline
-from treejit.runtime.intrinsics import greater
+from treejit.runtime.intrinsics import greater, lesser
 
 ROUNDING = 1e-9  # A smaller residual has no side.
+MOST_GUIDED = 2.0  # In typical residuals. A wild one steers no more than this.
 
 
 class PinballRows(RowLoss):
@@ -24,6 +27,7 @@ class PinballRows(RowLoss):
     def at(self, y: float, score: float, quantile: float) -> tuple[float, float, float]:
         loss = greater(quantile * (y - score), (quantile - 1) * (y - score))
         gradient = (1 - quantile) * (score - y > ROUNDING) - quantile * (score - y < -ROUNDING)
+        gradient += self.guidance * lesser(greater(score - y, -MOST_GUIDED), MOST_GUIDED)
         return loss, gradient, 1.0
 
     @inline

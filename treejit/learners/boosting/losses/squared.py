@@ -3,9 +3,14 @@
 import numpy as np
 
 from treejit.data.targets import Target
+from treejit.grow.extremes import ordinary_range
 from treejit.learners.boosting.kernels.loss import RowLoss
 from treejit.learners.boosting.losses.base import Loss, Start, mean_of
 from treejit.runtime import inline
+
+MOST_WILD = 5
+ROWS_FOR_EACH_WILD = 50
+TAME_SHARE = 0.1  # Of the variance.
 
 
 class SquaredRows(RowLoss):
@@ -17,6 +22,16 @@ class SquaredRows(RowLoss):
 class SquaredError(Loss):
     name = "squared_error"
     rows = SquaredRows
+
+    def tamed(self, y: np.ndarray) -> np.ndarray:
+        """A handful of values that make nearly all of the error are too few to learn from or to validate on, and would
+        drown the other rows. They are brought in to the others' range."""
+        ends = ordinary_range(y) if len(y) >= ROWS_FOR_EACH_WILD else None
+        if ends is None:
+            return y
+        clipped = y.clip(*ends)
+        is_handful = np.count_nonzero(clipped != y) <= min(MOST_WILD, len(y) // ROWS_FOR_EACH_WILD)
+        return clipped if is_handful and 0 < clipped.var() < TAME_SHARE * y.var() else y
 
     def start(self, target: Target) -> Start:
         mean = mean_of(target)
