@@ -14,12 +14,13 @@ from treejit.export.container import DamagedFile
 from treejit.models.boosting import GradientBoostingClassifier, GradientBoostingRegressor
 from treejit.models.cart import CARTClassifier, CARTRegressor
 from treejit.models.forest import RandomForestClassifier, RandomForestRegressor
+from treejit.models.hints import TableLike
 from treejit.tree.ensemble import Ensemble
 
 SIGNS_OF_DAMAGE = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError, EOFError)
 
 
-def convert(model_or_path: Any, X: Any = None) -> Any:
+def convert(model_or_path: Any, X: TableLike | None = None) -> Any:
     """Turn a model of XGBoost, LightGBM, CatBoost or scikit-learn into a treejit model with the same predictions.
 
     Parameters
