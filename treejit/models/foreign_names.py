@@ -75,5 +75,6 @@ def refusing_foreign_names(method: F) -> F:
         refuse_foreign(self, [name for name in options if name not in own], TypeError)
         return method(self, *args, **options)
 
-    call.__kwdefaults__ = method.__kwdefaults__
-    return cast(F, call)
+    wrapped = cast(F, call)
+    wrapped.__kwdefaults__ = method.__kwdefaults__
+    return wrapped

@@ -1,5 +1,7 @@
 """Half the Poisson deviance, for counts and rates. The raw prediction is the logarithm of the mean."""
 
+from typing import ClassVar
+
 import numpy as np
 
 from treejit.data.targets import Target
@@ -19,7 +21,7 @@ class PoissonRows(RowLoss):
 
 class Poisson(Loss):
     name = "poisson"
-    rows = PoissonRows
+    rows: ClassVar[type[RowLoss]] = PoissonRows
     link = "exp"
     most_step = 1.0  # Newton overshoots on rare events.
 
