@@ -317,8 +317,8 @@ def test_saving(tmp_path):
     for name, expected in (("a.svg", model.to_svg()), ("a.HTML", model.to_html())):
         model.show().save(tmp_path / name)
         assert (tmp_path / name).read_text(encoding="utf-8") == expected
-    with pytest.raises(ValueError, match=r"\.html or \.svg"):
-        model.show().save(tmp_path / "a.png")
+    with pytest.raises(ValueError, match=r"\.html, \.svg, \.png or \.pdf"):
+        model.show().save(tmp_path / "a.jpg")
 
 
 def test_refusals():

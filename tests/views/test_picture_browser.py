@@ -1,11 +1,13 @@
 """The picture in headless Chromium."""
 
+import io
 import re
 import shutil
 
 import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
 
 from tests.views.test_picture import MARKUP, cards_of, loans
 from treejit import CARTClassifier, ID3Classifier
@@ -132,6 +134,9 @@ def test_theme_follows_system_then_notebook_then_choice(page, model):
     opened(page, fragment)
     page.get_by_title("Switch between light and dark").click()
     assert paper(page) == LIGHT
+    page.emulate_media(color_scheme="light")
+    page.set_content(f'<html theme="dark">{fragment}')  # As in Colab.
+    assert paper(page) == DARK
 
 
 def test_it_is_readable_without_scripts_styles_or_inline_svg(page, model):
@@ -160,3 +165,63 @@ def test_long_names_fit_their_cards_and_markup_stays_text(page):
         assert page.evaluate(SPILLED) == []
         assert page.locator("img").count() == 0
         assert page.evaluate("window.ran") is None
+
+
+def test_folding_a_level_only_folds_and_unfolding_adds_one(page, model):
+    cards = opened(page, model.to_html(row=loans()[0].iloc[0], max_depth=1))
+    counts = [cards.count()]
+    for _ in range(5):
+        page.get_by_title("Fold a level", exact=True).click()
+        counts.append(cards.count())
+    assert counts == [11, 9, 7, 5, 3, 1]
+    page.get_by_title("Unfold a level").click()
+    assert cards.count() == 3
+
+
+def test_the_list_sorts_and_leads_to_a_leaf_with_its_rule(page, model):
+    opened(page, model.to_html(max_depth=1))
+    rules, note = model.rules(), page.locator(".treejit-note")
+    page.get_by_title("List the segments").click()
+    ids = page.locator("tbody td:first-child")
+    assert rules["rate"][list(map(int, ids.all_text_contents()))].tolist() == sorted(rules["rate"], reverse=True)
+    page.locator("th button", has_text="rows").click()
+    page.keyboard.press("Enter")
+    assert rules["n"][list(map(int, ids.all_text_contents()))].tolist() == sorted(rules["n"])
+    leaf = int(ids.first.text_content())
+    ids.first.click()
+    card = page.locator("[data-card][aria-current]")
+    assert f"leaf {leaf}" in card.text_content()
+    playwright.expect(card).to_be_in_viewport(ratio=0.99)
+    assert note.inner_text().splitlines()[:2] == [f"Leaf {leaf}", rules["rule"][leaf]]
+    card = page.locator(f'[data-card="{card.get_attribute("data-card")}"]')
+    card.click()
+    assert note.is_hidden()
+    card.click()
+    assert rules["rule"][leaf] in note.inner_text()
+
+
+def test_the_download_is_what_is_on_the_screen(page, model):
+    page.set_viewport_size({"width": 700, "height": 500})
+    opened(page, model.to_html(max_depth=4))
+    for title in ("Zoom in", "Zoom in", "Switch between light and dark"):
+        page.get_by_title(title).click()
+    view = page.locator(".treejit-view")
+    view.evaluate("view => view.scrollTo(150, 200)")
+    on_screen = Image.open(io.BytesIO(view.screenshot())).convert("L")
+    with page.expect_download() as download:
+        page.get_by_title("Download this view").click()
+    page.set_content(download.value.path().read_text(encoding="utf-8"))
+    saved = Image.open(io.BytesIO(page.locator("svg").screenshot())).convert("L")
+    np.testing.assert_allclose(saved.size, on_screen.size, atol=1)
+    coarse = [np.asarray(image.resize((60, 40)), float)[1:-1, 1:-1] for image in (saved, on_screen)]
+    assert np.abs(coarse[0] - coarse[1]).mean() < 1
+    assert coarse[0].std() > 5
+
+
+@pytest.mark.parametrize("width", [700, 400])
+def test_it_fits_a_notebooks_pane(page, model, width):
+    pane = f'<div id="pane" style="width:{width}px;height:450px;overflow:auto"><div style="height:200px"></div>'
+    opened(page, pane + model.show(max_depth=5)._repr_html_() + '<div style="height:900px"></div></div>')
+    page.get_by_title("Fit the whole tree").click()
+    for part in [page.locator("svg"), *page.locator(".treejit-tools button").all()]:
+        playwright.expect(part).to_be_in_viewport(ratio=0.99)

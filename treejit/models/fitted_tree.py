@@ -185,6 +185,7 @@ class FittedTree(TreeModel[Predictor]):
         max_depth: int | None = None,
         max_nodes: int | None = None,
         theme: Literal["auto", "light", "dark"] = "auto",
+        title: str | None = None,
     ) -> Picture:
         """Draw the tree.
 
@@ -203,15 +204,17 @@ class FittedTree(TreeModel[Predictor]):
         max_depth : int or None
             How many levels are unfolded at first. By default, as many as are easy to read.
         max_nodes : int or None
-            Folded nodes are included, heaviest first, until the picture holds this many: by default 1,000, or 400
-            with data.
+            Folded nodes are included until the picture holds this many, by default 1,000: first the ways to the
+            highest and lowest leaves, and then the heaviest nodes.
         theme : {"auto", "light", "dark"}
             The colours. "auto" follows the page.
+        title : str or None
+            The heading. By default, the name of the estimator.
 
         Returns
         -------
         Picture
-            A notebook displays it. Elsewhere, call its `save("tree.html")`.
+            A notebook displays it. Elsewhere, call its `save` with a name that ends in .html, .svg, .png or .pdf.
         """
         return questions.picture(
             self,
@@ -224,6 +227,7 @@ class FittedTree(TreeModel[Predictor]):
             max_depth=max_depth,
             max_nodes=max_nodes,
             theme=theme,
+            title=title,
         )
 
     def to_svg(

@@ -14,6 +14,7 @@ from treejit.data.tables import Table, read_table
 from treejit.data.targets import Target
 from treejit.data.training import encode_observations
 from treejit.data.values import Numbers, as_level, read_values
+from treejit.models.base import Estimator
 from treejit.models.parameters import check_choice, check_integer, check_number
 from treejit.tree.figures import Figures, as_poisson, node_figures, observed_figures
 from treejit.views.explanation import explanation
@@ -24,6 +25,8 @@ from treejit.views.rules import marked, rule_table
 
 if TYPE_CHECKING:
     from treejit.models.fitted_tree import FittedTree
+
+MOST_CARDS = 1_000
 
 
 def leaf_rules(model: "FittedTree", X: Any, y: Any, sample_weight: Any, event: Any, confidence: float) -> pd.DataFrame:
@@ -90,12 +93,16 @@ def picture(
     max_depth: int | None,
     max_nodes: int | None,
     theme: str,
+    title: str | None,
 ) -> Picture:
     model._require_fit()
     check_choice("theme", theme, ("auto", "light", "dark"))
     root, max_depth = model._check_node(node), check_integer("max_depth", max_depth, 0, optional=True)
-    max_nodes = check_integer("max_nodes", max_nodes, 1, optional=True) or (1_000 if X is None else 400)
-    return Picture(Drawing(scene_of(model, X, y, sample_weight, row, event), root, max_depth, max_nodes, theme))
+    max_nodes = check_integer("max_nodes", max_nodes, 1, optional=True) or MOST_CARDS
+    if not isinstance(title, str | None):
+        raise TypeError(f"title must be text or None, not {title!r}.")
+    scene = scene_of(model, X, y, sample_weight, row, event)
+    return Picture(Drawing(scene, root, max_depth, max_nodes, theme, title=title))
 
 
 def scene_of(model: "FittedTree", X: Any, y: Any, sample_weight: Any, row: Any = None, event: Any = None) -> Scene:
@@ -118,22 +125,24 @@ def _evidence(model: "FittedTree", table: Table, target: Target, leaves: np.ndar
     return as_poisson(figures, data.target) if model._loss() == "poisson" else figures
 
 
-def event_code(model: "FittedTree", event: Any) -> int | None:
+def event_code(model: Estimator, event: Any) -> int | None:
     """The class whose rate is shown. Either of two says all, so if the choice is open, the later one serves."""
     if event is not None or len(vars(model).get("classes_", ())) != 2:
         return class_code(model, event)
     if "_event_" in vars(model):
         return model._event_
+    if "tree_" not in vars(model):
+        return 1
     # A forest's members and earlier releases' trees have only their own shares to go by.
-    code = default_event(model.classes_, model.tree_.observed[0])
+    code = default_event(model.classes_, vars(model)["tree_"].observed[0])
     return 1 if code is None else code
 
 
-def class_code(model: "FittedTree", event: Any) -> int | None:
+def class_code(model: Estimator, event: Any) -> int | None:
     if event is None:
         return None
     if not model._classifies:
-        raise TypeError("event names a class, and a regression tree has none. Leave it out.")
+        raise TypeError("event names a class, and a regression model has none. Leave it out.")
     labels = [as_level(label) for label in model.classes_]
     if as_level(event) not in labels:
         raise ValueError(f"event must be one of classes_, not {with_look_alikes([event], labels, 'it has')}.")

@@ -114,6 +114,18 @@ def over_subtrees(tree: Tree, by_node: np.ndarray) -> np.ndarray:
     return sums
 
 
+def subtree_spans(tree: Tree, leaves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Where each node's items start and stop, once they are sorted from the first leaf to the last. `leaves` has each
+    item's leaf."""
+    sizes = over_subtrees(tree, np.bincount(leaves, minlength=tree.node_count)).astype(np.int64)
+    # A node's items start where its parent's do, after those of its elder siblings.
+    before = sizes.cumsum() - sizes
+    starts = np.append(0, before[1:] - before[tree.first_child[tree.parent[1:]]])
+    for first, stop in zip(tree.depth_starts[1:], tree.depth_starts[2:], strict=False):
+        starts[first:stop] += starts[tree.parent[first:stop]]
+    return starts, starts + sizes
+
+
 def _squared_deviations(
     tree: Tree, leaves: np.ndarray, target: Target, mean: np.ndarray, weight: np.ndarray
 ) -> np.ndarray:

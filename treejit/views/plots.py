@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 
 from treejit.extras import import_extra
+from treejit.views.picture.marks import told_apart
 
 BLUE, ORANGE, GREY = "#0072b2", "#d55e00", "#777777"  # From Okabe and Ito's colour-blind-safe set.
-LONGEST_LABEL = 40
+LABEL_ROOM = 240  # About 40 characters.
 WIDE_RANGE = 30  # Leaves, beyond which the axis is logarithmic.
 
 
@@ -22,7 +23,9 @@ def axes_or_new(ax: Any, height: float) -> Any:
 
 
 def label_rows(ax: Any, texts: Iterable[str]) -> None:
-    labels = [text if len(text) <= LONGEST_LABEL else text[: LONGEST_LABEL - 1] + "…" for text in texts]
+    texts = list(texts)
+    short = told_apart(texts, LABEL_ROOM)
+    labels = [short[text] for text in texts]
     ax.set_yticks(range(len(labels)), labels, parse_math=False)  # Text between two dollar signs is no formula.
 
 

@@ -13,10 +13,11 @@ from treejit.edit.regrowth import Candidate
 from treejit.edit.stability import Refits
 from treejit.predict.single import Predictor, most_likely
 from treejit.tree.conditions import Branches, Condition, branch_conditions
-from treejit.tree.figures import Figures, training_rows
+from treejit.tree.figures import Figures, over_subtrees, training_rows
 from treejit.tree.flat import LEAF, Tree
 from treejit.tree.segments import lineage
 from treejit.views.query import Clause, column_queries, conjunction
+from treejit.views.rule_frame import RuleFrame
 from treejit.views.text import Wording
 
 
@@ -31,23 +32,41 @@ class _Asked:
 
 def leaf_rules(model: Predictor, table: Table | None) -> Iterator[tuple[int, str, str]]:
     """Each leaf with its rule and its query, from left to right. Queries suit the table's names and dtypes."""
-    tree, schema, words = model.tree, model.schema, Wording(model.schema)
+    schema, words = model.schema, Wording(model.schema)
     writers, names = column_queries(schema, model.features, table, model.owner)
-    stack: list[tuple[int, dict[int, _Asked]]] = [(0, {})]  # A path goes by feature, in the order of first asking.
-    while stack:
-        node, path = stack.pop()
-        if tree.n_children[node]:
-            feature = int(tree.feature[node])
-            branches = zip(tree.children_of(node), branch_conditions(tree, schema, node), strict=True)
-            for child, branch in reversed(list(branches)):
-                merged: Any = path[feature].condition & branch if feature in path else branch  # type: ignore[operator]
-                stack.append((child, path | {feature: _Asked(merged)}))
-            continue
+    for leaf, path in _paths(model.tree, schema, np.ones(model.tree.node_count, bool)):
         for feature, asked in path.items():
             if not asked.text:
                 asked.text, asked.clause = words(asked.condition), writers[feature].clause(asked.condition)
         terms = [term for asked in path.values() for term in asked.clause]
-        yield node, _all_of([asked.text for asked in path.values()]), conjunction(terms, names[next(iter(path), 0)])
+        yield leaf, _all_of([asked.text for asked in path.values()]), conjunction(terms, names[next(iter(path), 0)])
+
+
+def rule_texts(tree: Tree, schema: Schema, leaves: list[int], most_levels: int) -> dict[int, str]:
+    """The rules of some leaves."""
+    words, rules = Wording(schema), {}
+    is_wanted = over_subtrees(tree, np.bincount(np.array(leaves, np.intp), minlength=tree.node_count)) > 0
+    for leaf, path in _paths(tree, schema, is_wanted):
+        for asked in path.values():
+            asked.text = asked.text or words(asked.condition, most=most_levels)
+        rules[leaf] = _all_of([asked.text for asked in path.values()])
+    return rules
+
+
+def _paths(tree: Tree, schema: Schema, is_wanted: np.ndarray) -> Iterator[tuple[int, dict[int, _Asked]]]:
+    """Each leaf that only wanted nodes lead to, with what is asked of each feature, in the order of first asking."""
+    stack: list[tuple[int, dict[int, _Asked]]] = [(0, {})]
+    while stack:
+        node, path = stack.pop()
+        if not tree.n_children[node]:
+            yield node, path
+            continue
+        feature = int(tree.feature[node])
+        branches = zip(tree.children_of(node), branch_conditions(tree, schema, node), strict=True)
+        for child, branch in reversed(list(branches)):
+            if is_wanted[child]:
+                merged: Any = path[feature].condition & branch if feature in path else branch  # type: ignore[operator]
+                stack.append((child, path | {feature: _Asked(merged)}))
 
 
 def node_rule(tree: Tree, schema: Schema, node: int, below: int = 0, most_levels: int | None = None) -> str:
@@ -115,7 +134,7 @@ def rule_table(
 
 def marked(rules: pd.DataFrame, is_weighted: bool) -> pd.DataFrame:
     """The word is printed before the names of the columns, which stay as they are."""
-    return rules.rename_axis(columns="weighted") if is_weighted else rules
+    return RuleFrame(rules.rename_axis(columns="weighted") if is_weighted else rules)
 
 
 def split_table(candidates: list[Candidate], schema: Schema) -> pd.DataFrame:

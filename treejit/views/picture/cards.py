@@ -6,13 +6,13 @@ import numpy as np
 
 from treejit.predict.single import most_likely
 from treejit.tree.conditions import Branches, Condition
-from treejit.tree.figures import over_subtrees
 from treejit.views.picture.colours import CARD, EDGE, GREY, INK, MUTED, PAPER, TRACK
 from treejit.views.picture.distributions import Sample
+from treejit.views.picture.leaves import Leaves
 from treejit.views.picture.marks import box, dot, hover, shortened, stroke, text, width_of, wrapped
 from treejit.views.picture.outline import TAG_ROOM, WIDTH, Card
 from treejit.views.picture.scene import Scene
-from treejit.views.picture.wording import Terms, compact, count, percent
+from treejit.views.picture.wording import MOST_LEVELS, Terms, compact, count, percent
 from treejit.views.text import Wording, number_text, takes_no_value, value_text
 
 PAD = 9
@@ -21,7 +21,7 @@ WIDEST, THINNEST = 34, 1.25  # Of a branch.
 OR_MISSING = " or\u00a0missing"
 LEADING_SHARE = 0.4  # Among many classes, a branch takes the colour of one that has this much of it.
 MOST_LISTED = 8  # Classes, on hover.
-MOST_LEVELS = 100  # Browsers cut a tooltip short at about a thousand characters.
+LONGEST_LABEL = 1_500  # Pixels. Its parts are shortened first, and only a range between two long levels exceeds it.
 
 
 @dataclass
@@ -43,7 +43,7 @@ def ring(x: float, y: float) -> str:
 
 
 class Painter:
-    def __init__(self, scene: Scene, cards: list[Card]) -> None:
+    def __init__(self, scene: Scene, cards: list[Card], leaves: Leaves) -> None:
         self.scene, self.tree, self.cards = scene, scene.tree, cards
         self.conditions: dict[int, Condition] = {}  # By the node that each leads to.
         self.branches = Branches(scene.tree, scene.schema)
@@ -52,8 +52,7 @@ class Painter:
         splits = np.array([card.node for card in cards if card.children and not card.is_bundle], int)
         self.splits = np.append(splits, self.tree.parent[root]) if root else splits
         self.sample = Sample(scene, splits) if scene.data is not None and len(splits) else None
-        self.n_leaves = over_subtrees(self.tree, self.tree.n_children == 0)
-        self.has_target = scene.data is not None and scene.data.target is not None
+        self.leaves = leaves
         # The columns of figures are as wide on every card.
         ends = [] if scene.scale is None else [scene.scale.low, scene.scale.middle, scene.scale.high]
         self.figure_room = max([30, *(width_of(scene.figure_text(end), 11, bold=True) for end in ends)])
@@ -99,15 +98,22 @@ class Painter:
         lines: list[tuple[str, float, np.ndarray | None]] = [("train", rows, value)]
         if (figures := scene.compared) is not None:
             n_given, given = _pooled(card, figures.n_samples, figures.weight, figures.value)
-            lines.append(("data", n_given, given if self.has_target else None))
+            lines.append(("data", n_given, given if scene.has_target else None))
         if (real := scene.real) is not None:
             lines.append(("raw", *_pooled(card, real.n_samples, real.weight, real.value)))
         marks, y = self._named(card, *self._heading(card))
-        predicted = 0 if scene.scale else int(most_likely(value if card.is_bundle else tree.value[node]))
+        code = scene.code_shown(value if card.is_bundle else tree.value[node])
+        if scene.scale is None and (is_split or card.is_bundle):  # A leaf names its class beside the arrow.
+            assert scene.groups is not None
+            marks.append(dot(PAD + 4, y + 10, 4, scene.groups.colour(code)))
+            for line in wrapped(scene.class_label(code), ROOM - 12, 10):
+                y += 13
+                marks.append(text(PAD + 12, y + 1, line, INK, 10))
         for label, n_rows, figure in lines:
             y += 15
-            marks.append(self._figures(y, label if len(lines) > 1 else "", n_rows, figure, predicted))
-        y += 8
+            marks.append(self._figures(y, label if len(lines) > 1 else "", n_rows, figure, code))
+        tag, tag_height = self._tag(card, code)
+        y = max(y + 8, tag_height)
         is_leaf, colour, details = not is_split and not card.is_bundle, scene.colour(value), self._details(card, lines)
         edge = f' stroke="{INK}" stroke-width="1.6"' if on_path else f' stroke="{colour if is_leaf else EDGE}"'
         row_text = self._row_text(node) if on_path and not card.is_bundle else ""
@@ -119,9 +125,12 @@ class Painter:
 
         def framed(inside: str, height: int) -> tuple[str, int]:
             if row_text:
-                inside += box(0, height, WIDTH, 18, INK, 6) + box(0, height, WIDTH, 8, INK)
-                inside += text(PAD, height + 12, row_text, PAPER, 10, bold=True)
-                height += 18
+                row_lines = wrapped(row_text, ROOM, 10, bold=True)
+                inside += box(0, height, WIDTH, 6 + 12 * len(row_lines), INK, 6) + box(0, height, WIDTH, 8, INK)
+                for line in row_lines:
+                    height += 12
+                    inside += text(PAD, height, line, PAPER, 10, bold=True)
+                height += 6
             frame = box(0, 0, WIDTH, height, CARD, 6, edge)
             frame += box(0, 0, WIDTH, height, colour, 6, ' fill-opacity=".13"') if is_leaf else ""
             return hover(details) + frame + inside + (ring(0, height / 2) if takes_missing else ""), height
@@ -129,13 +138,15 @@ class Painter:
         folded, short = framed("".join(marks), y)
         unfolded, tall = folded if card.children else "", short
         if is_split and card.children and self.sample is not None:
-            chart, height = self.sample.chart(node, self._terms(node), PAD, y + 18, ROOM)
+            title = wrapped(scene.label(tree.feature[node]), ROOM, 10)
+            top = y + 6 + 12 * len(title)
+            chart, height = self.sample.chart(node, self._terms(node), PAD, top, ROOM)
             if chart:
                 marks.append(stroke(f"M1 {y + 0.5}h{WIDTH - 2}", TRACK))
-                marks.append(text(PAD, y + 13, shortened(scene.name(tree.feature[node]), ROOM, 10), INK, 10))
-                unfolded, tall = framed("".join(marks) + chart, y + 22 + height)
+                marks += [text(PAD, y + 13 + 12 * i, line, INK, 10) for i, line in enumerate(title)]
+                unfolded, tall = framed("".join(marks) + chart, top + 4 + height)
         card.heights = short, tall
-        folded += f'<g transform="translate({WIDTH} {short / 2})">{self._tag(card)}</g>'
+        folded += f'<g transform="translate({WIDTH} {short / 2})">{tag}</g>'
         if scene.scale is None and not is_leaf and value.max() < LEADING_SHARE:
             colour = GREY
         return Face(folded, unfolded, colour, 0, 0, int(tree.feature[node]) if is_split else -1, on_path)
@@ -145,24 +156,25 @@ class Painter:
         if card.node == 0:
             return [text(PAD, 17, "All rows", INK, 12, bold=True)], 17
         parent, condition = self.tree.parent[card.node], self._condition(card.node)
-        name = self.scene.name(self.tree.feature[parent])
+        name = self.scene.label(self.tree.feature[parent])
         label = f"({len(card.nodes):,} more branches)" if card.is_bundle else ""
         label = label or self._terms(parent).label(condition, self._words(card.node), 1.7 * ROOM)
+        label = shortened(label, LONGEST_LABEL, 12, bold=True)
         if condition.missing and condition.missing_seen and not (takes_no_value(condition) or card.is_bundle):
             label = f"is missing or {label}" if label.startswith("≠") else label + OR_MISSING
         if width_of(whole := f"{name} {label}", 12, bold=True) <= ROOM:
             lines = [whole]
         elif width_of(f"{name} {label.partition(',')[0].removesuffix(OR_MISSING)},", 12, bold=True) <= ROOM:
-            lines = wrapped(whole, ROOM, 3, 12, bold=True)
+            lines = wrapped(whole, ROOM, 12, bold=True)
         else:
-            lines = wrapped(name, ROOM, 2, 12, bold=True) + wrapped(label, ROOM, 3, 12, bold=True)
+            lines = wrapped(name, ROOM, 12, bold=True) + wrapped(label, ROOM, 12, bold=True)
         return [text(PAD, 17 + 14 * i, line, INK, 12, bold=True) for i, line in enumerate(lines)], 3 + 14 * len(lines)
 
     def _named(self, card: Card, heading: list[str], baseline: int) -> tuple[list[str], int]:
         """The heading, below the segment's name if it has one."""
         if card.is_bundle or card.node not in self.scene.segment_names:
             return heading, baseline
-        lines = wrapped(self.scene.segment_names[card.node], ROOM, 3, 12, bold=True)
+        lines = wrapped(self.scene.segment_names[card.node], ROOM, 12, bold=True)
         height = 14 * len(lines) + 8
         marks = [box(1, 1, WIDTH - 2, height - 1, TRACK, 5)]
         marks += [text(PAD, 15 + 14 * i, line, INK, 12, bold=True) for i, line in enumerate(lines)]
@@ -172,13 +184,13 @@ class Painter:
         words = count(n_rows) if n_rows < 1e6 else compact(n_rows)
         return words if self.scene.compared or self.scene.real else f"n={words}"
 
-    def _figures(self, y: int, label: str, n_rows: float, value: np.ndarray | None, predicted: int) -> str:
+    def _figures(self, y: int, label: str, n_rows: float, value: np.ndarray | None, code: int) -> str:
         scene, x = self.scene, PAD + 24 * bool(label) + self.figure_room
         marks = text(PAD, y, label, MUTED, 10) if label else ""
         marks += text(WIDTH - PAD, y, self._rows_text(n_rows), MUTED, 10, anchor="end")
         if value is None:
             return marks
-        figure = float(value[predicted if scene.scale is None else scene.scale.event or 0])
+        figure = float(value[code])
         marks += text(x if label else PAD, y, scene.figure_text(figure), bold=True, anchor="end" if label else "")
         x += 5
         room = WIDTH - PAD - self.count_room - 4 - x
@@ -204,25 +216,37 @@ class Painter:
             return "this row" if scene.path[node] == 1 else f"{percent(scene.path[node])} of this row"
         value = scene.row_value(node)
         words = "is missing" if value is None else f"= {self._terms(node).value(value)}"
-        if (room := ROOM - width_of(f" {words}", 10, bold=True)) < 50:
-            return shortened(words, ROOM, 10, bold=True)
-        return f"{shortened(scene.name(self.tree.feature[node]), room, 10, bold=True)} {words}"
+        return f"{scene.label(self.tree.feature[node])} {shortened(words, LONGEST_LABEL, 10, bold=True)}"
 
-    def _tag(self, card: Card) -> str:
-        """A leaf's prediction, or how much is folded away."""
-        scene, node = self.scene, card.node
-        if card.is_bundle or self.tree.n_children[node]:
-            words = "+ " + count(sum(self.n_leaves[node] for node in card.nodes), "leaf", "leaves")
-            edge = f' stroke="{MUTED}"' + ("" if card.children else ' stroke-dasharray="2 2"')
-            pill = box(7, -9, width_of(words, 10) + 14, 18, CARD, 9, edge + ' stroke-width=".8"')
-            return stroke("M0 0h7", GREY, 1.5) + pill + text(14, 4, words, INK, 10)
-        prediction = scene.model.outputs[node]
-        words = scene.figure_text(prediction) if scene.classes is None else value_text(prediction)
-        lines = wrapped(words, TAG_ROOM - 20, 2, 12, bold=True)
-        arrow = f'<path d="M0-7l9 7-9 7z" fill="{scene.colour(self.tree.observed[node])}"/>'
-        return arrow + "".join(
-            text(14, 11 - 7 * len(lines) + 14 * i, line, INK, 12, bold=True) for i, line in enumerate(lines)
+    def _tag(self, card: Card, code: int) -> tuple[str, int]:
+        """What stands to the right of a card without children, from the middle of its edge, and its height."""
+        return (
+            self._folded_tag(card, code) if card.is_bundle or self.tree.n_children[card.node] else self._leaf_tag(card)
         )
+
+    def _folded_tag(self, card: Card, code: int) -> tuple[str, int]:
+        """How many leaves are folded away, and the range of their figures."""
+        low, high = map(self.scene.figure_text, self.leaves.range_below(card.nodes, code))
+        lines = wrapped(f"all {low}" if low == high else f"{low} to {high}", TAG_ROOM - 12, 10)
+        extent = "".join(text(10, 20 + 11 * i, line, MUTED, 10) for i, line in enumerate(lines))
+        words = "+ " + count(len(self.leaves.below(card.nodes)), "leaf", "leaves")
+        edge = f' stroke="{MUTED}"' + ("" if card.children else ' stroke-dasharray="2 2"')
+        pill = box(7, -9, width_of(words, 10) + 14, 18, CARD, 9, edge + ' stroke-width=".8"')
+        return extent + stroke("M0 0h7", GREY, 1.5) + pill + text(14, 4, words, INK, 10), 18 + 22 * len(lines)
+
+    def _leaf_tag(self, card: Card) -> tuple[str, int]:
+        """The leaf's prediction, above its id."""
+        scene, node = self.scene, card.node
+        if scene.classes is None:
+            words = scene.figure_text(scene.model.outputs[node])
+        else:
+            words = scene.class_label(int(most_likely(self.tree.value[node])))
+        lines = wrapped(words, TAG_ROOM - 16, 12, bold=True)
+        top = 5 - 7 * len(lines)
+        marks = [f'<path d="M0-7l9 7-9 7z" fill="{scene.colour(self.tree.observed[node])}"/>']
+        marks.append(text(14, top + 14 * len(lines) - 1, f"leaf {node}", MUTED, 10))
+        marks += [text(14, top + 14 * i, line, INK, 12, bold=True) for i, line in enumerate(lines)]
+        return "".join(marks), 14 * len(lines) + 12
 
     def _details(self, card: Card, lines: list[tuple[str, float, np.ndarray | None]]) -> str:
         scene, tree, node = self.scene, self.tree, card.node

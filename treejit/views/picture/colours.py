@@ -65,5 +65,10 @@ class Groups:
         of_class[coloured] = np.arange(len(coloured))
         return cls(of_class, (*CLASSES[: len(coloured)], GREY))
 
+    @property
+    def coloured(self) -> list[int]:
+        """The classes that have a colour of their own."""
+        return [code for code, group in enumerate(self.of_class) if self.colours[group] != GREY]
+
     def colour(self, code: int) -> str:
         return self.colours[self.of_class[code]]

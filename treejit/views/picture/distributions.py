@@ -1,18 +1,17 @@
 """The small chart at a split: how the given rows that arrive are spread over its column, and where it cuts them."""
 
 import math
-import os
 from collections import defaultdict
 
 import numpy as np
 
 from treejit.data.columns import BooleanColumn, CategoryColumn, Column, NumberColumn
 from treejit.primitives.keys import LARGEST, MISSING, UNSEEN
-from treejit.tree.figures import over_subtrees
+from treejit.tree.figures import subtree_spans
 from treejit.tree.flat import NO_BRANCH
 from treejit.tree.routing import Router, keys_of
 from treejit.views.picture.colours import EDGE, GREY, INK, MUTED
-from treejit.views.picture.marks import hover, shortened, stroke, text, width_of
+from treejit.views.picture.marks import hover, shortened, stroke, text, told_apart, width_of, wrapped
 from treejit.views.picture.scene import Scene
 from treejit.views.picture.wording import Terms, compact
 from treejit.views.text import value_text
@@ -21,7 +20,8 @@ SAMPLE = 10_000  # Rows drawn evenly, and as many again to fill out the small no
 N_BINS, TALLEST = 20, 26
 OUTLYING = 0.02  # At either end of a histogram, these join the last bar.
 MISSING_ROOM = 18
-MOST_LINES, LINE, NAME_ROOM = 6, 11, 84
+MOST_LINES, LINE, WRAPPED_LINE = 6, 11, 10
+NAME_ROOM, NAME_LINES = 84, 2  # A level's name is shortened if it is longer than so many lines.
 
 
 class Sample:
@@ -34,14 +34,9 @@ class Sample:
         rows, weights = _draw(scene, splits) if n_rows > 2 * SAMPLE else (np.arange(n_rows), np.ones(n_rows))
         if data.target is not None and data.target.weights is not None:
             weights = weights * data.target.weights[rows]
-        sizes = over_subtrees(tree, np.bincount(data.leaves[rows], minlength=tree.node_count)).astype(np.int64)
-        # A node's rows start where its parent's do, after those of its elder siblings.
-        before = sizes.cumsum() - sizes
-        starts = np.append(0, before[1:] - before[tree.first_child[tree.parent[1:]]])
-        for first, stop in zip(tree.depth_starts[1:], tree.depth_starts[2:], strict=False):
-            starts[first:stop] += starts[tree.parent[first:stop]]
+        starts, stops = subtree_spans(tree, data.leaves[rows])
         order = np.argsort(starts[data.leaves[rows]], kind="stable")
-        self.scene, self.starts, self.stops = scene, starts, starts + sizes
+        self.scene, self.starts, self.stops = scene, starts, stops
         self.router = Router(tree, scene.schema, scene.blends)
         self.rows, self.weights = rows[order], weights[order]
         self.keys: dict[int, np.ndarray] = {}  # By feature.
@@ -164,22 +159,25 @@ class Sample:
                 line_of[rest] = len(names)
                 names.append(f"{len(rest)} others")
         rule = n_first if all(sides) else len(names)
-        middles = [top + LINE * line + LINE // 2 + 5 * (line >= rule) for line in range(len(names))]
-        short = _told_apart(names)
-        start = left + round(max(width_of(name, 9) for name in short)) + 5
-        marks = [
-            text(left, y + 3, name, MUTED, 9)
-            if brief == name
-            else f"<g>{hover(name)}{text(left, y + 3, brief, MUTED, 9)}</g>"
-            for y, name, brief in zip(middles, names, short, strict=True)
-        ]
+        short = told_apart(names, NAME_LINES * NAME_ROOM, 9)
+        marks, middles, y, widest = [], [], top, 0.0
+        for line, name in enumerate(names):
+            if line == rule:
+                marks.append(stroke(f"M{left} {y + 2}h{width}", INK, 1.2))
+                y += 5
+            parts = wrapped(short[name], NAME_ROOM, 9)
+            label = "".join(text(left, y + 8 + WRAPPED_LINE * i, part, MUTED, 9) for i, part in enumerate(parts))
+            marks.append(label if short[name] == name else f"<g>{hover(name)}{label}</g>")
+            widest = max(widest, *(width_of(part, 9) for part in parts))
+            height = LINE if len(parts) == 1 else WRAPPED_LINE * len(parts) + 4
+            middles.append(y + WRAPPED_LINE * len(parts) // 2)
+            y += height
+        start = left + round(widest) + 5
         marks += [
             _tenths("".join([f"M{10 * start + a} {10 * middles[bar]}h{b - a}" for bar, a, b in pieces]), colour, 7)
             for colour, pieces in self._bars(span, line_of[inverse], len(names), left + width - start).items()
         ]
-        if all(sides):
-            marks.append(stroke(f"M{left} {middles[rule] - 8}h{width}", INK, 1.2))
-        return "".join(marks), middles[-1] - top + 7
+        return "".join(marks), y - top + 1
 
 
 def _draw(scene: Scene, splits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -199,17 +197,6 @@ def _draw(scene: Scene, splits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def _tenths(path: str, colour: str, thickness: float) -> str:
     """Whole numbers are several times quicker to write than decimals."""
     return stroke(path, colour, round(10 * thickness), ' transform="scale(.1)"')
-
-
-def _told_apart(names: list[str]) -> list[str]:
-    """Shortened, and without their common start if they would look alike."""
-    long = [name for name in names if width_of(name, 9) > NAME_ROOM]
-    if not long:
-        return names
-    if len({shortened(name, NAME_ROOM, 9) for name in long}) < len(long):
-        skipped = max(0, len(os.path.commonprefix(long)) - 4)  # noqa: RUF071
-        names = ["…" + name[skipped:] if name in long else name for name in names]
-    return [shortened(name, NAME_ROOM, 9) for name in names]
 
 
 def _axis_text(terms: Terms, key: int) -> str:

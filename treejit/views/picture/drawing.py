@@ -10,14 +10,16 @@ import numpy as np
 from treejit.data.values import as_level
 from treejit.views.picture.cards import Face, Painter, ring
 from treejit.views.picture.colours import GREY, IN_THE_DARK, INK, MUTED, PAPER, SCALE
-from treejit.views.picture.marks import FONT, box, dot, escaped, hover, shortened, stroke, text, width_of
+from treejit.views.picture.leaves import Leaves
+from treejit.views.picture.marks import FONT, box, dot, escaped, hover, shortened, stroke, text, width_of, wrapped
 from treejit.views.picture.outline import ACROSS, Card, choose_cards, place_cards
 from treejit.views.picture.scene import Scene
-from treejit.views.picture.wording import count, percent
+from treejit.views.picture.wording import LONGEST_NAME, count, percent
 from treejit.views.text import value_text
 
 MARGIN, NARROWEST = 16, 620
-MOST_COLUMNS = 6
+TITLE_SIZE = 15
+FEWEST_COLUMNS, MOST_COLUMNS = 3, 6  # Under "Importance". The fewest may take more than one line.
 
 Item = tuple[str, float]  # A part of the legend, drawn from the start of its baseline, and its width.
 
@@ -29,8 +31,12 @@ def resource(name: str) -> str:
 
 def theme_rules() -> str:
     """Each neutral colour gives way to its dark twin wherever the picture's `color-scheme` is dark."""
+    return _repainted(".treejit-tree", "light-dark({light},{dark})")
+
+
+def _repainted(scope: str, colour: str) -> str:
     return "".join(
-        f'.treejit-tree [{paint}="{light}"]{{{paint}:light-dark({light},{dark})}}'
+        f'{scope} [{paint}="{light}"]{{{paint}:{colour.format(light=light, dark=dark)}}}'
         for light, dark in IN_THE_DARK.items()
         for paint in ("fill", "stroke")
     )
@@ -45,10 +51,15 @@ class Drawing:
         max_nodes: int,
         theme: str,
         unfolded: Set[int] = frozenset(),
+        title: str | None = None,
     ) -> None:
         self.scene, self.root, self.theme = scene, root, theme
-        self.cards = choose_cards(scene.tree, root, scene.path, max_depth, max_nodes, unfolded)
-        self.faces = Painter(scene, self.cards).faces()
+        self.title = scene.model.owner if title is None else title
+        self.leaves = Leaves(scene)
+        self.cards = choose_cards(
+            scene.tree, root, scene.path, max_depth, max_nodes, unfolded, self.leaves.notable(root)
+        )
+        self.faces = Painter(scene, self.cards, self.leaves).faces()
         self.shown, width, height = place_cards(self.cards)
         self.legend_width = min(max(width, NARROWEST), 1100)
         self.legend, self.top = self._legend()
@@ -70,26 +81,40 @@ class Drawing:
         return (
             f'<svg xmlns="http://www.w3.org/2000/svg" class="treejit-tree" width="{self.width}" height="{self.height}" '
             f'viewBox="0 0 {self.width} {self.height}" font-family="{FONT}" font-size="11" '
-            f'aria-label="{escaped(self.scene.model.owner)}: {self.summary}"{attributes}>{inside}'
+            f'aria-label="{escaped(self.title)}: {self.summary}"{attributes}>{inside}'
             f'<rect width="100%" height="100%" rx="8" fill="{PAPER}"/>{self.legend}'
             f'<g class="treejit-cards" transform="translate({MARGIN} {self.top})">{branches}{cards}</g></svg>'
         )
 
-    def file(self) -> str:
-        """An SVG that stands alone. A fixed theme is written into it, for programs that read no CSS."""
-        if self.theme == "auto":
-            return self.svg(inside=f"<style>.treejit-tree{{color-scheme:light dark}}{theme_rules()}</style>")
+    def file(self, theme: str | None = None) -> str:
+        """An SVG that stands alone. A fixed theme is written into it, for programs that read no CSS. Those skip the
+        media query of "auto", and draw it light."""
+        theme = theme or self.theme
+        if theme == "auto":
+            rules = _repainted(".treejit-tree[data-follows-system]", "{dark}")
+            return self.svg(' data-follows-system=""', f"<style>@media (prefers-color-scheme:dark){{{rules}}}</style>")
         svg = self.svg()
-        for light, dark in IN_THE_DARK.items() if self.theme == "dark" else ():
+        for light, dark in IN_THE_DARK.items() if theme == "dark" else ():
             svg = svg.replace(f'="{light}"', f'="{dark}"')
         return svg
 
+    def _heading(self) -> tuple[list[str], int]:
+        """The title with the summary beside or below it, and the last baseline."""
+        marks, y, x = [], 8, 0.0
+        for paragraph in self.title.splitlines():
+            for line in wrapped(paragraph, self.legend_width, TITLE_SIZE, bold=True):
+                y += 20
+                marks.append(text(MARGIN, y, line, INK, TITLE_SIZE, bold=True))
+                x = width_of(line, TITLE_SIZE, bold=True) + 8
+        if not marks or x + width_of(self.summary) > self.legend_width:
+            x = 0
+            y += 18
+        return [*marks, text(MARGIN + x, y, self.summary, MUTED)], y
+
     def _legend(self) -> tuple[str, int]:
         """The SVG, and where the cards can start."""
-        title = self.scene.model.owner
-        marks = [text(MARGIN, 28, title, INK, 15, bold=True)]
-        marks.append(text(MARGIN + width_of(title, 15, bold=True) + 8, 28, self.summary, MUTED))
-        y = 31
+        marks, y = self._heading()
+        y += 3
         for items in (self._colours() + self._signs() + self._raw(), self._importances(), self._row()):
             x = float(self.legend_width)
             for svg, width in items:
@@ -103,18 +128,14 @@ class Drawing:
         scene, scale, groups = self.scene, self.scene.scale, self.scene.groups
         if scale is None:
             assert groups is not None
-            coloured = [code for code, group in enumerate(groups.of_class) if groups.colours[group] != GREY]
-            names = [(groups.colour(code), scene.class_text(code)) for code in coloured]
+            coloured = groups.coloured
+            names = [(groups.colour(code), scene.class_label(code)) for code in coloured]
             if n_others := len(groups.of_class) - len(coloured):
-                last = scene.class_text(int(groups.of_class.argmax()))
+                last = scene.class_label(int(groups.of_class.argmax()))
                 names.append((GREY, last if n_others == 1 else f"{n_others:,} other classes"))
             keys = [_keyed(dot(5, -4, 5, colour), 14, name, INK) for colour, name in names]
             return [*keys, _keyed("", 0, f"%: {'weighted ' * scene.weighted}share of the predicted class")]
-        title = (
-            scene.model.statistic.title()
-            if scale.event is None
-            else f"Share of {shortened(scene.class_text(scale.event), 160)}"
-        )
+        title = scene.model.statistic.title() if scale.event is None else f"Share of {scene.class_label(scale.event)}"
         title = f"Weighted {title[0].lower()}{title[1:]}" if scene.weighted else title
         low, middle, high = (scene.figure_text(figure) for figure in (scale.low, scale.middle, scale.high))
         figures = scene.tree.observed[:, scale.event or 0]
@@ -127,11 +148,11 @@ class Drawing:
             (svg + text(x, 0, high), x + width_of(high)),
             _keyed(box(0, -9, 11, 10, GREY, 2), 15, f"all rows: {middle}"),
         ]
-        if groups is not None and scale.event is not None and scene.data is not None and scene.data.target is not None:
-            others = scene.class_text(1 - scale.event) if len(groups.of_class) == 2 else "the rest"
+        if groups is not None and scale.event is not None and scene.has_target:
+            others = scene.class_label(1 - scale.event) if len(groups.of_class) == 2 else "the rest"
             charts, x = _keyed("", 0, "in charts:")
-            for colour, name in zip(groups.colours, (scene.class_text(scale.event), others), strict=True):
-                svg, x = _keyed(box(x + 5, -9, 6, 10, colour), x + 14, name, room=100)
+            for colour, name in zip(groups.colours, (scene.class_label(scale.event), others), strict=True):
+                svg, x = _keyed(box(x + 5, -9, 6, 10, colour), x + 14, name)
                 charts += svg
             items.append((charts, x))
         return items if scale.low < scale.high else [_keyed("", 0, f"{title}: {middle}")]
@@ -148,15 +169,19 @@ class Drawing:
         return [] if self.scene.real is None else [_keyed("", 0, "raw: the data without class weights")]
 
     def _importances(self) -> list[Item]:
-        shares = self.scene.tree.importances(len(self.scene.schema.columns))
+        scene = self.scene
+        shares = scene.tree.importances(len(scene.schema.columns))
         items = [(text(0, 0, "Importance", bold=True), width_of("Importance", bold=True) - 6)]
         room = self.legend_width - items[0][1] - 14
-        for feature in np.argsort(-shares, kind="stable")[: min(MOST_COLUMNS, np.count_nonzero(shares))].tolist():
-            name, share = self.scene.name(feature), percent(shares[feature])
-            x = width_of(short := shortened(name, 130)) + 4
-            if (room := room - (width := x + width_of(share)) - 14) < 0:
+        ranked = np.argsort(-shares, kind="stable")[: min(MOST_COLUMNS, np.count_nonzero(shares))]
+        for rank, feature in enumerate(ranked.tolist()):
+            label, share = scene.label(feature), percent(shares[feature])
+            x = width_of(label) + 4
+            width = x + width_of(share)
+            room -= width + 14
+            if room < 0 and rank >= FEWEST_COLUMNS:
                 break
-            svg = hover(name) + text(0, 0, short) + text(x, 0, share, MUTED)
+            svg = hover(scene.name(feature)) + text(0, 0, label) + text(x, 0, share, MUTED)
             items.append((f'<g data-feature="{feature}">{svg}</g>', width))
         return items if len(items) > 1 else []
 
@@ -168,15 +193,14 @@ class Drawing:
         if scene.classes is None:
             words = scene.figure_text(prediction)
         else:
-            words = shortened(value_text(as_level(prediction)), 200)
+            words = shortened(value_text(as_level(prediction)), LONGEST_NAME / 2)
             words += f" (probability {percent(steps['probability'].iloc[-1])})"
         if steps.index.has_duplicates:
             words += "; it stops where its level has no branch"
-        return [_keyed(stroke("M0-4h20", INK, 2), 25, f"Prediction for the row: {words}", INK, 560)]
+        return [_keyed(stroke("M0-4h20", INK, 2), 25, f"Prediction for the row: {words}", INK)]
 
 
-def _keyed(sign: str, indent: float, words: str, fill: str = MUTED, room: float = 260) -> Item:
-    words = shortened(words, room)
+def _keyed(sign: str, indent: float, words: str, fill: str = MUTED) -> Item:
     return sign + text(indent, 0, words, fill), indent + width_of(words)
 
 

@@ -4,13 +4,16 @@ Each text states the width that the layout gave it, and the viewer fits whatever
 """
 
 import html
+import os
 import re
 import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Iterable
 from functools import lru_cache
 
 from treejit.views.picture.colours import INK
 
-FONT = "Helvetica Neue,Helvetica,Arial,Liberation Sans,sans-serif"
+FONT = "Helvetica,Arial,Liberation Sans,sans-serif"
 NOT_IN_XML = re.compile("[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]")
 # In ems, close to Helvetica's, so that the usual fonts are hardly stretched.
 WIDTHS = {
@@ -28,6 +31,7 @@ WIDTHS = {
     for character in characters
 }
 BOLDER = 1.06
+CONTEXT = 4  # Characters that are kept before the place where two long names differ.
 
 _remembered = lru_cache(maxsize=4096)  # A picture has the same few words on many cards.
 
@@ -93,10 +97,37 @@ def shortened(words: str, room: float, size: int = 11, bold: bool = False) -> st
     return f"{head}…{words[len(words) - n_tail :]}"
 
 
-def wrapped(words: str, room: float, most_lines: int, size: int = 11, bold: bool = False) -> list[str]:
+def told_apart(names: Iterable[str], room: float, size: int = 11, bold: bool = False) -> dict[str, str]:
+    """Each name, shortened if it is too long. No two become the same text."""
+    alike = defaultdict(list)
+    for name in dict.fromkeys(names):
+        alike[shortened(name, room, size, bold)].append(name)
+    short = {}
+    for brief, group in alike.items():
+        n_shared = len(os.path.commonprefix(group))  # noqa: RUF071
+        for name in group:
+            short[name] = brief if len(group) == 1 or name == brief else _around(name, n_shared, room, size, bold)
+    n_uses, n_numbered = Counter(short.values()), 0
+    for name, brief in short.items():
+        if n_uses[brief] > 1 and name != brief:
+            n_numbered += 1
+            short[name] = f"{brief} ({n_numbered})"
+    return short
+
+
+def _around(name: str, place: int, room: float, size: int, bold: bool) -> str:
+    """The start of a name, and the part round the place where it differs from others."""
+    head = name[: _fitting(name, 0.35 * room, size, bold)]
+    rest = name[max(place - CONTEXT, len(head)) :]
+    n_kept = _fitting(rest, 0.65 * room - 2 * size, size, bold)
+    return f"{head}…{rest[:n_kept]}" + "…" * (n_kept < len(rest))
+
+
+def wrapped(words: str, room: float, size: int = 11, bold: bool = False) -> list[str]:
+    """All of the text, on as many lines as it takes."""
     lines: list[str] = []
-    while (count := _fitting(words, room, size, bold)) < len(words) and len(lines) + 1 < most_lines:
+    while (count := _fitting(words, room, size, bold)) < len(words):
         count = max(words.rfind(gap, count // 3, count + (gap == " ")) + 1 for gap in " _") or count
         lines.append(words[:count].rstrip())
         words = words[count:].lstrip()
-    return [*lines, shortened(words, room, size, bold)]
+    return [*lines, words] if words or not lines else lines

@@ -1,7 +1,7 @@
 """Which nodes get a card, and where each card goes. The root is on the left."""
 
 import heapq
-from collections.abc import Mapping, Set
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -38,13 +38,28 @@ class Card:
 
 
 def choose_cards(
-    tree: Tree, root: int, path: Mapping[int, float], max_depth: int | None, max_nodes: int, unfolded: Set[int]
+    tree: Tree,
+    root: int,
+    path: Mapping[int, float],
+    max_depth: int | None,
+    max_nodes: int,
+    unfolded: Set[int],
+    notable: Sequence[int],
 ) -> list[Card]:
-    """Parents first: the cards that show at first, and then the heaviest of the rest, up to `max_nodes` in all.
+    """Parents first: the cards that show at first, the ways to the `notable` leaves, and then the heaviest of the rest,
+    up to `max_nodes` in all.
 
     Cards that hold one of the nodes in `unfolded` are open at any depth.
     """
     cards = [Card([root])]
+    urgency: dict[int, int] = {}  # By node: the place of the first notable leaf below it.
+    for place, node in enumerate(notable):
+        while node >= root and node not in urgency:
+            urgency[node] = place
+            node = int(tree.parent[node])
+
+    def urgency_of(nodes: list[int]) -> int:
+        return min(urgency.get(node, len(notable)) for node in nodes)
 
     def branches(card: Card) -> list[int]:
         return card.nodes if card.is_bundle else list(tree.children_of(card.node))
@@ -52,7 +67,8 @@ def choose_cards(
     def add_children(card: Card) -> None:
         nodes, rest = branches(card), []
         if len(nodes) > MOST_BRANCHES:
-            nodes = sorted(nodes, key=lambda node: (node not in path, -tree.weight[node]))
+            # A split shows its heaviest branches. Among the folded rest, those with notable leaves come first.
+            nodes = sorted(nodes, key=lambda n: (n not in path, card.is_bundle and urgency_of([n]), -tree.weight[n]))
             nodes, rest = sorted(nodes[: MOST_BRANCHES - 1]), [sorted(nodes[MOST_BRANCHES - 1 :])]
         card.children = [Card(group, card) for group in [[node] for node in nodes] + rest]
         cards.extend(card.children)
@@ -70,12 +86,13 @@ def choose_cards(
             card.is_open = True
             add_children(card)
 
-    waiting: list[tuple[bool, float, int]] = []
+    waiting: list[tuple[int, bool, float, int]] = []
     n_shown, n_queued = len(cards), 0
     while True:
         for place, card in enumerate(cards[n_queued:], n_queued):
             if not card.is_open and branches(card):  # Whatever shows at first should unfold, however light.
-                heapq.heappush(waiting, (place >= n_shown, -sum(tree.weight[node] for node in card.nodes), place))
+                weight = sum(tree.weight[node] for node in card.nodes)
+                heapq.heappush(waiting, (urgency_of(card.nodes), place >= n_shown, -weight, place))
         n_queued = len(cards)
         if not waiting:
             return cards

@@ -2,17 +2,21 @@
 
 import base64
 import json
+import math
 import os
 import zlib
 from pathlib import Path
 from typing import Any
 
-from treejit.views.picture.colours import INK
+from treejit.extras import import_extra
+from treejit.views.picture.colours import IN_THE_DARK, INK
 from treejit.views.picture.drawing import MARGIN, Drawing, resource, theme_rules
+from treejit.views.picture.leaves import segment_list
 from treejit.views.picture.marks import escaped
 from treejit.views.picture.outline import ACROSS, BETWEEN, TAG_ROOM, WIDTH
 
 SMALLEST = 0.7  # A wide picture shrinks this far to fit, and then scrolls.
+SHARPNESS, MOST_PIXELS = 3, 50_000_000  # A PNG has so many pixels across for each of the SVG's, within this limit.
 
 
 class Picture:
@@ -34,16 +38,37 @@ class Picture:
         return (
             '<!DOCTYPE html>\n<html lang="en"><head><meta charset="utf-8">'
             f'<meta name="viewport" content="width=device-width"><meta name="color-scheme" content="{scheme}">'
-            f"<title>{escaped(self._drawing.scene.model.owner)}</title></head>"
+            f"<title>{escaped(self._drawing.title)}</title></head>"
             f'<body class="treejit-page">{self._fragment("")}</body></html>\n'
         )
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a file whose name ends in .html or .svg."""
-        suffix = Path(path).suffix.lower()
-        if suffix not in (".html", ".svg"):
-            raise ValueError(f"A picture is saved as HTML or SVG. End {os.fspath(path)!r} with .html or .svg.")
-        Path(path).write_text(self.to_svg() if suffix == ".svg" else self.to_html(), encoding="utf-8")
+        """Write the picture to a file.
+
+        Parameters
+        ----------
+        path : str or path-like
+            Its name ends in .html, .svg, .png or .pdf. The last two need the `image` extra, but no browser, and are
+            light unless the theme is "dark".
+        """
+        writers = {
+            ".html": lambda: self.to_html().encode(),
+            ".svg": lambda: self.to_svg().encode(),
+            ".png": self._png,
+            ".pdf": lambda: _renderer().svg_to_pdf(self._still()),
+        }
+        if (suffix := Path(path).suffix.lower()) not in writers:
+            raise ValueError(
+                f"A picture's format goes by its name. End {os.fspath(path)!r} with .html, .svg, .png or .pdf."
+            )
+        Path(path).write_bytes(writers[suffix]())
+
+    def _png(self) -> bytes:
+        area = self._drawing.width * self._drawing.height
+        return _renderer().svg_to_png(self._still(), scale=min(SHARPNESS, math.sqrt(MOST_PIXELS / area)))
+
+    def _still(self) -> str:
+        return self._drawing.file("dark" if self._drawing.theme == "dark" else "light")
 
     def _repr_html_(self) -> str:
         # A browser hides <desc>. Viewers that remove SVG elements from a notebook are left with the image in it.
@@ -73,4 +98,16 @@ class Picture:
             | {"children": [numbers[child] for child in card.children], "open": card.is_open, "heights": card.heights}
             for card in drawing.cards
         ]
+        is_leaf = drawing.scene.tree.n_children == 0
+        listed = [card for card in drawing.cards if not card.is_bundle and is_leaf[card.node]]
+        state["segments"] = segment_list(drawing.scene, [card.node for card in listed])
+        state["segments"] |= {
+            "cards": [numbers[card] for card in listed],
+            "nLeaves": len(drawing.leaves.below([drawing.root])),
+        }
+        state["inTheDark"] = IN_THE_DARK
         return base64.b64encode(zlib.compress(json.dumps(state).encode(), 1)).decode()
+
+
+def _renderer() -> Any:
+    return import_extra("vl_convert", "image", "Saving a picture as PNG or PDF")

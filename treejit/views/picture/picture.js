@@ -1,15 +1,22 @@
-// Folds, zooms and pans a picture. The cards come ready drawn: this only decides which show, and where.
+// Folds, zooms and pans a picture, and lists its segments. The cards come ready drawn: this only decides which show, and where.
 document.querySelectorAll(".treejit-picture[data-cards]").forEach(async (picture) => {
   if (picture.started) return; // Each picture on a page brings a copy of this script.
   picture.started = true;
   const bytes = Uint8Array.from(atob(picture.dataset.cards), (character) => character.charCodeAt(0));
   const state = await new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"))).json();
-  const { cards, width, across, between, margin } = state;
+  const { cards, width, across, between, margin, segments } = state;
   const view = picture.querySelector(".treejit-view"), svg = view.querySelector("svg");
   const layer = svg.querySelector(".treejit-cards"), frame = svg.viewBox.baseVal;
-  const HINT = "Click a card to fold or unfold it. Drag to pan; Ctrl and scroll to zoom.";
+  const HINT = "Click a card to unfold it, or a leaf for its rule.";
+  const make = (tag, more, ...inside) => {
+    const made = Object.assign(document.createElement(tag), more);
+    made.append(...inside);
+    return made;
+  };
   let shown, zoom = null; // Without a zoom, the picture fits the width.
+  let chosen = null; // The card that has the note beside it.
 
+  segments.rows.forEach((cells, place) => (cards[segments.cards[place]].cells = cells));
   cards[0].depth = 0;
   cards.forEach((card, number) => {
     card.number = number;
@@ -55,7 +62,7 @@ document.querySelectorAll(".treejit-picture[data-cards]").forEach(async (picture
   }
 
   function face(card) {
-    const role = card.children.length ? ` role="button" tabindex="0" aria-expanded="${card.open}"` : "";
+    const role = ` role="button" tabindex="0"${card.children.length ? ` aria-expanded="${card.open}"` : ""}`;
     const corner = `translate(${card.x} ${card.y - card.height / 2})`;
     return `<g data-card="${card.number}" transform="${corner}"${role}>${card.open ? card.unfolded : card.folded}</g>`;
   }
@@ -75,6 +82,7 @@ document.querySelectorAll(".treejit-picture[data-cards]").forEach(async (picture
   function resize() {
     const least = (zoom ?? state.smallest) * frame.width;
     Object.assign(svg.style, { minWidth: `${least}px`, maxWidth: zoom ? `${least}px` : "100%" });
+    placeNote();
   }
 
   const scale = () => svg.getBoundingClientRect().width / frame.width;
@@ -89,9 +97,9 @@ document.querySelectorAll(".treejit-picture[data-cards]").forEach(async (picture
   }
 
   function toggle(card) {
-    if (!card?.children.length) return;
     const before = element(card).getBoundingClientRect();
     card.open = !card.open;
+    chosen = null;
     draw();
     // The card stays under the pointer, as far as the view can scroll, unless that would hide its children.
     const after = element(card).getBoundingClientRect();
@@ -100,67 +108,166 @@ document.querySelectorAll(".treejit-picture[data-cards]").forEach(async (picture
     element(card).focus({ preventScroll: true });
   }
 
-  function deepen(step) {
-    const depth = shown.at(-1).depth + step;
-    for (const card of cards) card.open = card.children.length > 0 && card.depth < depth;
+  const activate = (card) => (card?.children.length ? toggle(card) : choose(card === chosen ? null : card));
+
+  function foldLevel() {
+    const deepest = shown.at(-1).depth;
+    for (const card of cards) card.open &&= card.depth < deepest - 1;
     draw();
   }
 
+  function unfoldLevel() {
+    const isShown = new Set(shown);
+    for (const card of cards) card.open = card.children.length > 0 && isShown.has(card);
+    draw();
+  }
+
+  // A leaf's id and whole rule or, for a card that cannot unfold, how to see below it.
+  function choose(card) {
+    chosen = card;
+    if (card?.cells) {
+      const texts = card.cells.map(([text]) => text);
+      const figures = texts.map((text, place) => text && `${segments.headings[place]} ${text}`).slice(1, -1);
+      note.replaceChildren(make("b", {}, `Leaf ${texts[0]}`), make("div", {}, texts.at(-1)), make("small", {}, figures.filter(Boolean).join(" \u00b7 ")));
+    } else if (card) {
+      note.textContent = element(card).firstChild.textContent.split("\n").at(-1);
+    }
+    placeNote();
+  }
+
+  // Below its card, or above it where only that has room.
+  function placeNote() {
+    for (const marked of picture.querySelectorAll("[aria-current]")) marked.removeAttribute("aria-current");
+    note.hidden = !chosen || !element(chosen);
+    if (note.hidden) return;
+    for (const marked of [element(chosen), chosen.row]) marked?.setAttribute("aria-current", "true");
+    const card = element(chosen).querySelector("rect").getBoundingClientRect(), outer = view.getBoundingClientRect();
+    note.style.width = `${Math.min(380, view.clientWidth - 16)}px`;
+    const left = Math.max(8, Math.min(card.left - outer.left, view.clientWidth - note.offsetWidth - 8));
+    const below = card.bottom - outer.top + 6, above = card.top - outer.top - note.offsetHeight - 6;
+    const top = below + note.offsetHeight > view.clientHeight && above > 0 ? above : below;
+    Object.assign(note.style, { left: `${view.scrollLeft + left}px`, top: `${view.scrollTop + top}px` });
+  }
+
+  function goTo(card) {
+    for (let above = card.parent; above; above = above.parent) above.open = true;
+    draw();
+    const box = element(card).getBoundingClientRect(), outer = view.getBoundingClientRect();
+    view.scrollBy(box.right + margin - outer.left - view.clientWidth, box.top - outer.top - view.clientHeight / 3);
+    choose(card);
+  }
+
+  function listSegments(column, descending) {
+    const leaves = segments.cards.map((number) => cards[number]);
+    leaves.sort((first, second) => {
+      const a = first.cells[column][1], b = second.cells[column][1];
+      if (a === null || b === null) return (a === null) - (b === null);
+      return ((a > b) - (a < b)) * (descending ? -1 : 1);
+    });
+    for (const card of leaves) {
+      const onclick = () => goTo(card), onkeydown = (event) => isPressed(event) && goTo(card);
+      card.row ??= make("tr", { tabIndex: 0, onclick, onkeydown }, ...card.cells.map(([text]) => make("td", {}, text)));
+    }
+    const headings = segments.headings.map((heading, place) => {
+      const onclick = () => {
+        listSegments(place, place !== column || !descending);
+        list.querySelectorAll("button")[place].focus({ preventScroll: true });
+      };
+      const ariaSort = place !== column ? "none" : descending ? "descending" : "ascending";
+      return make("th", { ariaSort }, make("button", { type: "button", onclick }, heading));
+    });
+    const table = make("table", {}, make("thead", {}, make("tr", {}, ...headings)), make("tbody", {}, ...leaves.map((card) => card.row)));
+    if (leaves.length < segments.nLeaves) {
+      table.createCaption().append(`${leaves.length} of ${segments.nLeaves} leaves: the extreme and the large. Raise max_nodes for more, or see rules().`);
+    }
+    list.replaceChildren(table);
+    list.scrollTop = 0;
+  }
+
+  function switchList(event) {
+    list.hidden = !list.hidden;
+    event.currentTarget.ariaExpanded = !list.hidden;
+    if (!list.firstChild) listSegments(segments.sortedBy, true);
+    view.style.maxHeight = "";
+    if (!list.hidden) keepInPane();
+    placeNote();
+  }
+
+  // Makes the whole picture no taller than the pane that it scrolls in. A frame grows with its content, as Colab's
+  // do, so there the screen is the only guide.
+  function keepInPane() {
+    let pane = window.top === window ? innerHeight : 0.65 * screen.availHeight;
+    for (let outer = picture.parentElement; outer; outer = outer.parentElement) {
+      const scrolls = /auto|scroll/.test(getComputedStyle(outer).overflowY) && outer.scrollHeight > outer.clientHeight + 20;
+      if (scrolls) pane = Math.min(pane, outer.clientHeight);
+    }
+    const room = Math.max(160, pane - (picture.offsetHeight - view.offsetHeight) - 24);
+    view.style.maxHeight = `${room}px`;
+    picture.scrollIntoView({ block: "nearest" });
+    return room;
+  }
+
   function fit() {
-    const tallest = parseFloat(getComputedStyle(view).maxHeight) || view.offsetHeight;
-    zoom = Math.min(1, view.clientWidth / frame.width, (tallest - 1) / frame.height);
+    zoom = Math.min(1, (view.offsetWidth - 1) / frame.width, (keepInPane() - 1) / frame.height);
     resize();
+    picture.scrollIntoView({ block: "nearest" });
   }
 
-  function switchTheme() {
-    const isLight = getComputedStyle(picture).backgroundColor === "rgb(255, 255, 255)";
-    picture.dataset.theme = isLight ? "dark" : "light";
-  }
+  const isLight = () => getComputedStyle(picture).backgroundColor === "rgb(255, 255, 255)";
 
+  // The part that is in view, at its size on the screen, with the theme's colours written in.
   function download() {
-    const copy = svg.cloneNode(true), link = document.createElement("a");
+    const copy = svg.cloneNode(true), whole = svg.getBoundingClientRect(), outer = view.getBoundingClientRect();
+    const [left, top] = [outer.left - whole.left, outer.top - whole.top];
+    const size = { width: Math.min(view.clientWidth, whole.width - left), height: Math.min(view.clientHeight, whole.height - top) };
+    const [x, y, wide, down] = [left, top, size.width, size.height].map((pixels) => pixels / scale());
+    const set = (mark, values) => Object.entries(values).forEach(([name, value]) => mark.setAttribute(name, value));
     copy.removeAttribute("style");
     copy.querySelector("desc")?.remove();
-    link.href = URL.createObjectURL(new Blob([new XMLSerializer().serializeToString(copy)], { type: "image/svg+xml" }));
-    link.download = "tree.svg";
-    link.click();
+    set(copy, { ...size, viewBox: `${x} ${y} ${wide} ${down}` });
+    set(copy.querySelector(":scope > rect"), { x, y, width: wide, height: down });
+    for (const [light, dark] of Object.entries(isLight() ? {} : state.inTheDark)) {
+      for (const paint of ["fill", "stroke"]) copy.querySelectorAll(`[${paint}="${light}"]`).forEach((mark) => mark.setAttribute(paint, dark));
+    }
+    const href = URL.createObjectURL(new Blob([new XMLSerializer().serializeToString(copy)], { type: "image/svg+xml" }));
+    make("a", { href, download: "tree.svg" }).click();
   }
 
-  const tools = Object.assign(document.createElement("div"), { className: "treejit-tools" });
-  const add = (tag, textContent, more) => tools.appendChild(Object.assign(document.createElement(tag), { textContent }, more));
-  const button = (words, title, onclick) => add("button", words, { type: "button", title, ariaLabel: title, onclick });
-  const status = add("output", HINT), depthText = add("span", "");
-  button("\u2212", "Fold a level", () => deepen(-1));
-  button("+", "Unfold a level", () => deepen(1));
-  add("span", "Zoom");
-  button("\u2212", "Zoom out", () => zoomBy(0.8));
-  button("+", "Zoom in", () => zoomBy(1.25));
-  button("Fit", "Fit the whole tree", fit);
-  add("span", "");
-  button("Theme", "Switch between light and dark", switchTheme);
-  button("SVG", "Download this view", download);
+  // Enter or the space bar, which the notebook must then not see.
+  function isPressed(event) {
+    if (event.key !== "Enter" && event.key !== " ") return false;
+    event.preventDefault();
+    event.stopPropagation();
+    return true;
+  }
+
+  const button = (words, title, onclick) => make("button", { type: "button", title, ariaLabel: title, onclick }, words);
+  const depthText = make("span"), note = make("div", { className: "treejit-note", role: "status", hidden: true });
+  const list = make("div", { className: "treejit-segments", hidden: true });
+  const tools = make("div", { className: "treejit-tools" },
+    make("output", {}, HINT),
+    make("div", {}, button("Segments", "List the segments", switchList)),
+    make("div", {}, depthText, button("\u2212", "Fold a level", foldLevel), button("+", "Unfold a level", unfoldLevel)),
+    make("div", {}, "Zoom", button("\u2212", "Zoom out", () => zoomBy(0.8)), button("+", "Zoom in", () => zoomBy(1.25)),
+      button("Fit", "Fit the whole tree", fit)),
+    make("div", {}, button("Theme", "Switch between light and dark", () => (picture.dataset.theme = isLight() ? "dark" : "light")),
+      button("SVG", "Download this view", download)));
+  for (const controls of [tools, list]) {
+    controls.onkeydown = (event) => event.target.matches("button") && isPressed(event) && event.target.click();
+  }
 
   let dragged = 0;
   view.onpointerdown = () => (dragged = 0);
   view.onpointermove = (event) => {
-    if (event.buttons !== 1 || event.pointerType !== "mouse") return;
+    if (event.buttons !== 1 || event.pointerType !== "mouse" || note.contains(event.target)) return;
     dragged += Math.abs(event.movementX) + Math.abs(event.movementY);
     view.scrollBy(-event.movementX, -event.movementY);
   };
-  view.onclick = (event) => {
-    if (dragged > 4) return;
-    const card = cardAt(event);
-    toggle(card);
-    // The last line of a card's details names the node, or says how to see below it.
-    if (card && !card.children.length) status.textContent = element(card).firstChild.textContent.split("\n").at(-1);
-  };
+  view.onclick = (event) => dragged > 4 || note.contains(event.target) || activate(cardAt(event));
   view.onkeydown = (event) => {
-    if (!cardAt(event) || (event.key !== "Enter" && event.key !== " ")) return;
-    event.preventDefault();
-    event.stopPropagation();
-    toggle(cardAt(event));
+    if (event.key === "Escape") choose(null);
+    else if (cardAt(event) && isPressed(event)) activate(cardAt(event));
   };
-  view.onmouseleave = () => (status.textContent = HINT);
   view.addEventListener("wheel", (event) => {
     if (!event.ctrlKey && !event.metaKey) return;
     event.preventDefault();
@@ -176,8 +283,10 @@ document.querySelectorAll(".treejit-picture[data-cards]").forEach(async (picture
     name.onmouseleave = () => dim(false);
   }
 
-  picture.querySelector(".treejit-tools")?.remove(); // A page that was saved from a browser has a dead one.
-  picture.prepend(tools);
+  // A page that was saved from a browser has dead ones.
+  for (const old of picture.querySelectorAll(".treejit-tools, .treejit-segments, .treejit-note")) old.remove();
+  picture.prepend(tools, list);
+  view.append(note);
   draw();
   picture.classList.add("treejit-live");
 });

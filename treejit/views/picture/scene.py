@@ -11,13 +11,14 @@ from treejit.data.columns import NumberColumn
 from treejit.data.tables import Table
 from treejit.data.targets import Target
 from treejit.data.values import as_level
-from treejit.predict.single import Predictor, look_up
+from treejit.predict.single import Predictor, look_up, most_likely
 from treejit.primitives.keys import MISSING, Columns
 from treejit.tree.figures import Figures, node_figures, training_rows
 from treejit.tree.flat import NO_BRANCH
 from treejit.tree.segments import Names
 from treejit.views.picture.colours import Groups, Scale
-from treejit.views.picture.wording import Terms, compact, percent
+from treejit.views.picture.marks import told_apart
+from treejit.views.picture.wording import LONGEST_NAME, Terms, compact, percent
 from treejit.views.text import name_text, value_text
 
 ROWS_FOR_TERMS = 2_000
@@ -62,6 +63,7 @@ class Scene:
         self.weighted = weighted
         self.segment_names = names
         self.real = None if data is None else data.real
+        self.has_target = data is not None and data.target is not None
         self.rows = training_rows(tree)
         self.scale = Scale.of(tree, event) if self.classes is None or event is not None else None
         self.groups = None if self.classes is None else Groups.of(tree.observed[0], event)
@@ -89,6 +91,26 @@ class Scene:
 
     def name(self, feature: int) -> str:
         return name_text(self.schema.columns[feature], self.schema)
+
+    def label(self, feature: int) -> str:
+        """The name of a column that the tree uses, as it is drawn."""
+        return self._labels[self.name(feature)]
+
+    @cached_property
+    def _labels(self) -> dict[str, str]:
+        return told_apart(map(self.name, self.model.features), LONGEST_NAME, 12, bold=True)
+
+    def class_label(self, code: int) -> str:
+        """A class as it is drawn."""
+        return self._class_labels[self.class_text(code)]
+
+    @cached_property
+    def _class_labels(self) -> dict[str, str]:
+        return told_apart(map(self.class_text, range(self.tree.value.shape[1])), LONGEST_NAME / 2, 12, bold=True)
+
+    def code_shown(self, value: np.ndarray) -> int:
+        """Which of a node's figures is given: the mean, the event's share, or that of the class that it predicts."""
+        return int(most_likely(value)) if self.scale is None else self.scale.event or 0
 
     def stored(self, feature: int) -> tuple[np.ndarray, int]:
         assert self.data is not None

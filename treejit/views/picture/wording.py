@@ -2,18 +2,22 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from treejit.data.columns import BooleanColumn, Column, NumberColumn
+from treejit.data.columns import BooleanColumn, CategoryColumn, Column, NumberColumn
 from treejit.tree.conditions import Condition, Interval
-from treejit.views.picture.marks import width_of
+from treejit.views.picture.marks import told_apart, width_of
 from treejit.views.text import levels_to_name, value_text
 
 SIGNS = {"<=": "≤", ">=": "≥", "!=": "≠"}
 FEWEST_DIGITS = 4
+MOST_LEVELS = 100  # In a list. Browsers cut a tooltip short at about a thousand characters.
+LONGEST_NAME = 600  # Pixels of a heading, or about four lines. Only a longer name or level is shortened.
+SURELY_SHORT = 40  # Characters.
 
 
 def rounded(number: float, digits: int = 3, commas_from: float = 1e4) -> str:
@@ -69,6 +73,15 @@ class Terms:
             digits += 1
         return cls(column, whole, digits)
 
+    @cached_property
+    def _short_levels(self) -> dict[str, str]:
+        levels = self.column.levels if isinstance(self.column, CategoryColumn) else ()
+        long = [value_text(level) for level in levels if len(str(level)) > SURELY_SHORT]
+        return told_apart(long, LONGEST_NAME, 12, bold=True)
+
+    def _short(self, words: str) -> str:
+        return self._short_levels.get(words, words)
+
     def value(self, value: Any) -> str:
         if isinstance(value, float):
             return rounded(value, self.digits)
@@ -76,7 +89,7 @@ class Terms:
             return value_text(value.tz_localize(None).floor("s")).removesuffix(":00")
         if isinstance(value, pd.Timedelta) and abs(value) >= pd.Timedelta(1, "s"):
             return str(value.floor("s")).removesuffix(" 00:00:00").removeprefix("0 days ")
-        return value_text(value)
+        return self._short(value_text(value))
 
     def label(self, condition: Condition, words: str, room: float) -> str:
         """`words`, which follow the column's name, in brief. A list of levels is cut to about `room` pixels."""
@@ -93,19 +106,19 @@ class Terms:
         words = words.removesuffix(" or missing") if condition.missing and condition.missing_seen else words
         sign, _, rest = words.lstrip().partition(" ")
         if isinstance(condition, Interval) or sign not in ("in", "not"):
-            return f"{SIGNS.get(sign, sign)} {rest}"
+            return f"{SIGNS.get(sign, sign)} {self._short(rest)}"
         codes, negated = levels_to_name(condition)
-        return ("≠ " if negated else "= ") + _listed(condition.column.levels, codes, room)
+        return ("≠ " if negated else "= ") + self._listed(condition.column.levels, codes, room)
 
     def whole_text(self, cut: float, step: int) -> str:
         return rounded(math.floor(cut) + step)
 
-
-def _listed(levels: tuple[Any, ...], codes: np.ndarray, room: float) -> str:
-    names: list[str] = []
-    for code in codes:
-        room -= width_of((name := value_text(levels[code])) + ", ", 12, bold=True)
-        if names and room < (0 if code == codes[-1] else 50):
-            return f"{', '.join(names)} +{len(codes) - len(names)}\u00a0more"
-        names.append(name)
-    return ", ".join(names)
+    def _listed(self, levels: tuple[Any, ...], codes: np.ndarray, room: float) -> str:
+        names: list[str] = []
+        for code in codes:
+            name = self._short(value_text(levels[code]))
+            room -= width_of(name + ", ", 12, bold=True)
+            if names and room < (0 if code == codes[-1] else 50):
+                return f"{', '.join(names)} +{len(codes) - len(names)}\u00a0more"
+            names.append(name)
+        return ", ".join(names)
