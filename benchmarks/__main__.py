@@ -6,7 +6,7 @@ python -m benchmarks [section ...]
 import argparse
 import warnings
 
-from benchmarks import attribution, ensembles, risk, trees, wide
+from benchmarks import attribution, dependence, ensembles, risk, trees, wide
 from benchmarks.harness import heading
 
 SECTIONS = {
@@ -19,6 +19,7 @@ SECTIONS = {
     "forests": ensembles.forests,
     "boosting": ensembles.boosting,
     "shap": attribution.shap_values,
+    "dependence": dependence.partial_dependence,
     "woe": risk.woe,
     "scorecard": risk.scorecard,
     "wide": wide.sweep,

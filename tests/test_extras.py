@@ -20,6 +20,8 @@ X, Y = [[1.0], [2.0], [3.0], [4.0]], [0, 0, 1, 1]
         (treejit.CARTClassifier, "to_onnx", [], "onnx", "onnx"),
         (treejit.RandomForestClassifier, "plot_importances", [], "matplotlib.pyplot", "plot"),
         (treejit.GradientBoostingClassifier, "plot_importances", [], "matplotlib.pyplot", "plot"),
+        (treejit.CARTClassifier, "plot_dependence", [X, 0], "matplotlib.pyplot", "plot"),
+        (treejit.CARTClassifier, "explanation", [X], "shap", "shap"),
         (treejit.C50Classifier, "to_sql", [], "sqlglot", "sql"),
         (treejit.C50Classifier, "to_onnx", [], "onnx", "onnx"),
         (treejit.WOEBinner, "to_sql", [], "sqlglot", "sql"),
@@ -33,3 +35,11 @@ def test_a_missing_extra_is_named(kind, method, arguments, module, extra, monkey
     monkeypatch.setitem(sys.modules, module, None)
     with pytest.raises(ImportError, match=rf"pip install .*\[{extra}\]"):
         getattr(model, method)(*arguments)
+
+
+@pytest.mark.parametrize("name", ["tree.png", "tree.pdf"])
+def test_saving_an_image_names_its_extra(name, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "vl_convert", None)
+    with pytest.raises(ImportError, match=r"pip install .*\[image\]"):
+        treejit.CARTClassifier().fit(X, Y).show().save(tmp_path / name)
+    assert not (tmp_path / name).exists()

@@ -5,14 +5,19 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
+import pandas as pd
 
+from treejit.data.tables import Table
 from treejit.distributed.lazy import by_partition
 from treejit.export.checks import require
 from treejit.export.portable import Portable, Renames
 from treejit.extras import import_extra
+from treejit.models.dependence import tree_curves
 from treejit.models.hints import SqlDialect, TableLike
+from treejit.models.inspection import Inspection
 from treejit.models.parameters import check_integer
 from treejit.models.prepared import P, Prepared
+from treejit.predict.dependence import Curves
 from treejit.predict.shap import Explainer
 from treejit.tree.ensemble import Ensemble
 from treejit.tree.flat import Tree
@@ -23,7 +28,7 @@ from treejit.views.text import name_text
 _EXPLAINERS: WeakKeyDictionary[Tree | Ensemble, Explainer] = WeakKeyDictionary()
 
 
-class TreeModel(Prepared[P]):
+class TreeModel(Inspection, Prepared[P]):
     """A subclass gives `_make_predictor`, whose result is prepared on first use, and `_portable`."""
 
     @by_partition
@@ -136,6 +141,13 @@ class TreeModel(Prepared[P]):
     def _portable(self) -> Portable:
         """The trees, as SHAP and the exports take them. The model is fitted."""
         raise NotImplementedError
+
+    def _output_labels(self) -> pd.Index:
+        quantiles = self._portable().ensemble.quantiles
+        return pd.Index(quantiles, name="quantile") if quantiles else super()._output_labels()
+
+    def _curves(self, table: Table, features: list[int], points: Table) -> Curves:
+        return tree_curves(self._portable(), table, features, points, self._threads(), type(self).__name__)
 
     def _explainer(self) -> tuple[Explainer, bool]:
         """The explainer, and whether the raw prediction has a figure for each class."""

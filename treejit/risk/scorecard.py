@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from treejit.data.tables import read_table
+from treejit.data.tables import Table, read_table
 from treejit.distributed.lazy import by_partition
 from treejit.export.checks import require
 from treejit.export.portable import Renames
@@ -25,9 +25,12 @@ from treejit.models.hints import (
     TableLike,
     Trend,
 )
+from treejit.models.inspection import Inspection
 from treejit.models.parameters import check_flag, check_integer, check_number
 from treejit.models.prepared import Prepared
+from treejit.predict.dependence import Curves
 from treejit.risk.card import Card
+from treejit.risk.dependence import card_curves
 from treejit.risk.evidence import check_figures
 from treejit.risk.fitting import STATISTICS, regress, select_and_regress
 from treejit.risk.monitoring import training_reference
@@ -40,7 +43,7 @@ from treejit.risk.selecting import Selecting, drop_pointless
 from treejit.risk.validation import Validation
 
 
-class Scorecard(Classifier, Validation, Selecting, Overrides, Prepared[RowScorer]):
+class Scorecard(Classifier, Validation, Selecting, Overrides, Inspection, Prepared[RowScorer]):
     """Bins each column, fits a logistic regression to the WOE values, and scales it to points. More is safer.
 
     The scale is `points = base_points + pdo · log2(odds of good / base_odds)`. The parameters of binning are those of
@@ -390,6 +393,10 @@ class Scorecard(Classifier, Validation, Selecting, Overrides, Prepared[RowScorer
 
     def _make_predictor(self) -> RowScorer:
         return RowScorer(self._card())
+
+    def _curves(self, table: Table, features: list[int], points: Table) -> Curves:
+        positions = self.schema_.locate(table, type(self).__name__)
+        return card_curves(self.decision_function, table, [positions[feature] for feature in features], points)
 
     def _card(self) -> Card:
         columns = {feature: (self._evidence(feature).binning, self._points_[feature]) for feature in self._used()}
