@@ -253,7 +253,7 @@ class Boosting(FittedEnsemble):
         return self._keep(table.outline, settings, boost_table(table, settings), {})
 
     def _keep(self, data: TrainingData, settings: Settings, boosted: Boosted, earlier: dict[str, list[Any]]) -> Self:
-        quantiles = getattr(settings.loss, "quantiles", ())
+        quantiles = settings.loss.output_quantiles()
         ensemble = replace(boosted.ensemble, offset=settings.offset, quantiles=quantiles)
         self._set_fit(
             ensemble_=ensemble,

@@ -33,7 +33,8 @@ def fit_further(
     further = replace(settings, n_rounds=settings.n_rounds - n_earlier, seed=settings.seed + n_earlier)
     held = held_rows(table, settings)
     start = table.start(settings.loss, held)
-    if (settings.loss.link, len(start.base), settings.offset) != (earlier.link, len(earlier.base), earlier.offset):
+    form = settings.loss.link, settings.loss.output_quantiles(), len(start.base), settings.offset
+    if form != (earlier.link, earlier.quantiles, len(earlier.base), earlier.offset):
         raise ValueError("With warm_start, the loss and the offset must be those of the earlier fit. Turn it off.")
     if not further.n_rounds:
         return Boosted(earlier, losses, table.features.schema, [])

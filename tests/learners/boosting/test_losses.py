@@ -164,3 +164,12 @@ def test_automatic_quantiles_cover_their_shares():
     y = np.random.default_rng(2).normal(10 * x[:, 0], x[:, 0])
     model = GradientBoostingRegressor(loss="quantile", quantile=[0.1, 0.5, 0.9], effort=0.2).fit(x[:2000], y[:2000])
     np.testing.assert_allclose((y[2000:, None] < model.predict(x[2000:])).mean(axis=0), [0.1, 0.5, 0.9], atol=0.05)
+
+
+@pytest.mark.parametrize("parameters", [{"loss": squared}, {"loss": "quantile", "quantile": [0.1, 0.9]}])
+def test_a_warm_start_goes_on_with_the_same_loss(parameters):
+    whole = regressor(n_estimators=6, **parameters).fit(X, Y)
+    model = regressor(n_estimators=3, warm_start=True, **parameters).fit(X, Y).set_params(n_estimators=6).fit(X, Y)
+    np.testing.assert_allclose(model.loss_curve_, whole.loss_curve_)
+    with pytest.raises(ValueError, match="those of the earlier fit"):
+        model.set_params(loss="quantile", quantile=[0.3, 0.4]).fit(X, Y)

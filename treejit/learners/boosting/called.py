@@ -17,19 +17,18 @@ class CalledRounds:
         self.curve = curve
         self.best_scores = np.empty(0)  # As in a `Problem`.
         self.losses = np.zeros(2)  # Training and validation, less what they were at the start.
-        self._evaluate(rows.scores)
+        self._note(loss.since_start(rows))  # A warm start is already under way.
 
     def boost(self, first_round: int, stop_round: int, grow: Callable[[int, int], bool]) -> bool:
         """Like `grow`, which is the kernel `boost` on all threads."""
         for round_ in range(first_round, stop_round):
             before = self.rows.scores.copy()
             grow(round_, round_ + 1)
-            if not self._evaluate(before):
+            if not self._note(self.loss.advance(self.rows, before)):
                 return False
         return True
 
-    def _evaluate(self, before: np.ndarray) -> bool:
-        rises = self.loss.advance(self.rows, before)
+    def _note(self, rises: np.ndarray) -> bool:
         self.losses += summed_losses(rises, self.rows.weights, self.held)
         goes_on = note_losses(self.curve, *self.losses)
         if len(self.best_scores) and self.curve.best_round == len(self.curve.validation) - 1:

@@ -46,6 +46,10 @@ class Loss:
         """Whether the loss is known to depend on y less the raw score alone."""
         return self.is_compiled and self.link in ("identity", "sorted")
 
+    def output_quantiles(self) -> tuple[float, ...]:
+        """The `quantiles` of the fitted `Ensemble`."""
+        return ()
+
     def resolved(self) -> "Loss":
         """The loss to fit, which is another one where these parameters make them the same."""
         return self

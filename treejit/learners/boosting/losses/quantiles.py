@@ -46,6 +46,9 @@ class Quantiles(Loss):
     link = "sorted"
     refits_leaves = True
 
+    def output_quantiles(self) -> tuple[float, ...]:
+        return self.quantiles
+
     def start(self, target: Target) -> Start:
         middle = quantile_start(target, 0.5, 1.0)
         base = np.array([quantile_start(target, quantile, 1.0).centre for quantile in self.quantiles])
