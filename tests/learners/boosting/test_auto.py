@@ -124,7 +124,7 @@ def test_an_extreme_quantile_converges(quantile, margin):
 
 def test_many_levels_are_kept_in_one_order(tmp_path):
     duckdb = pytest.importorskip("duckdb")
-    (rows, y), (new, new_y) = shops(3000, 1), shops(3000, 2)
+    (rows, y), (new, new_y) = shops(4000, 1), shops(3000, 2)
     model = GradientBoostingRegressor(effort=0.3).fit(rows, y)
     assert model.schema_.columns[0].ordered
     assert not len(model.ensemble_.nodes.level_code)

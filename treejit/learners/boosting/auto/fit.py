@@ -63,7 +63,7 @@ def fit_auto(table: BinnedTable, choices: Choices, effort: float, watcher: Watch
     usual_folds = folds[: budget.count_folds(candidates[0])]
     trial_rounds = len(usual_folds) * sum(settings.n_rounds for settings in candidates)
     with Progress(trial_rounds + budget.refit_rounds, "round") as progress:
-        field = Field(start, watcher, progress, table.n_threads, budget.quickens)
+        field = Field(start, watcher, progress, table.n_threads, budget.quickens, budget.is_large)
         blend = _race(table, candidates, usual_folds, budget, field)
         if blend.evidence < CLEAR_SIGNAL and len(folds) > len(usual_folds) and not watcher.has_stopped:
             blend = _race(table, candidates, folds, budget, field)  # So weak a signal makes for short trials.

@@ -29,6 +29,7 @@ class Field:
     progress: Progress
     n_threads: int
     quickens: bool
+    is_thrifty: bool  # A trial takes long, so only a likely winner goes on.
     n_started: int = 0
 
     def start_run(self, table: BinnedTable, settings: Settings, held: np.ndarray) -> Run:
@@ -119,12 +120,14 @@ def race(trials: list[Trial], field: Field) -> None:
         if field.watcher.has_stopped:
             return
         leader = min(trial.loss_by(n_rounds) for trial in trials)
-        running = [trial for trial in running if _may_win(trial, n_rounds, leader)]
+        running = [trial for trial in running if _may_win(trial, n_rounds, leader, field)]
         n_rounds *= 2
 
 
-def _may_win(trial: Trial, n_rounds: int, leader: float) -> bool:
+def _may_win(trial: Trial, n_rounds: int, leader: float, field: Field) -> bool:
     """Whether gaining as much again as in the last lap would take the lead. Gains shrink, so this is generous."""
     now = trial.loss_by(n_rounds)
     gained = trial.loss_by(n_rounds // 2) - now
+    if field.is_thrifty and trial.settings.policy == "leafwise":  # It starts fastest, so it leads early or never.
+        gained = 0.0
     return any(run.may_go_on for run in trial.runs) and now - gained <= leader

@@ -33,7 +33,7 @@ RECIPES = (
 
 # A large table has rows enough for long steps, and gains little from sampling them.
 LARGE_RECIPES = (
-    replace(_SYMMETRIC, depth=7, learning_rate=0.25, column_share=0.7, subsample=1.0),
-    replace(_LEAFWISE, n_leaves=128, learning_rate=0.15, min_leaf=20, subsample=1.0, guidance=0.0),
+    replace(_SYMMETRIC, learning_rate=0.16, subsample=1.0),
+    replace(_LEAFWISE, n_leaves=128, learning_rate=0.16, min_leaf=20, subsample=1.0, guidance=0.0),
     *RECIPES[2:],
 )
