@@ -6,7 +6,7 @@ python -m benchmarks [section ...]
 import argparse
 import warnings
 
-from benchmarks import attribution, dependence, ensembles, risk, trees, wide
+from benchmarks import attribution, dependence, ensembles, options, risk, trees, wide
 from benchmarks.harness import heading
 
 SECTIONS = {
@@ -17,6 +17,7 @@ SECTIONS = {
     "exploring": trees.exploring,
     "startup": trees.startup,
     "forests": ensembles.forests,
+    "options": options.options,
     "boosting": ensembles.boosting,
     "shap": attribution.shap_values,
     "dependence": dependence.partial_dependence,

@@ -98,8 +98,9 @@ def test_targets_that_are_not_numbers(kind):
 
 @every
 def test_targets_of_a_wrong_shape(kind):
-    with pytest.raises(ValueError, match="Several targets"):
-        make(kind).fit(X, np.c_[Y, Y])
+    too_wide = np.c_[Y, Y][:, :, None] if hasattr(kind, "for_target") else np.c_[Y, Y]
+    with pytest.raises(ValueError, match="must be one column"):
+        make(kind).fit(X, too_wide)
     with pytest.raises(ValueError, match="12 and 11"):
         make(kind).fit(X, Y[1:])
     with pytest.raises(ValueError, match="no rows"):

@@ -1,7 +1,8 @@
 """Reads and checks the target and the weights."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,24 @@ MAX_CLASSES = 5_000
 LARGEST_SCALE = 1e50  # Products of squared targets and weights must stay inside float64.
 
 
+@dataclass(frozen=True)
+class Several:
+    """The columns of a y that has several. A node's value holds their *fields* side by side: one for a number, and
+    one for each class."""
+
+    names: list[Hashable]
+    classes: list[np.ndarray] | None  # By target.
+
+    @cached_property
+    def starts(self) -> np.ndarray:
+        """By target: its first field. Then the number of fields."""
+        widths = [1] * len(self.names) if self.classes is None else map(len, self.classes)
+        return np.cumsum([0, *widths], dtype=np.int64)
+
+    def fields(self, which: int) -> slice:
+        return slice(self.starts[which], self.starts[which + 1])
+
+
 @dataclass
 class Target:
     values: np.ndarray  # int32 class codes, or float64 numbers.
@@ -33,6 +52,19 @@ class Target:
     classes: np.ndarray | None = None
     by_class: np.ndarray | None = None  # The class weights, which `weights` includes.
     unit: float = 1.0  # The weight of one observation. `weights / unit` is each row's evidence.
+    # With several targets, `classes` is None, and `values` and `by_class` go by the rows of `distinct`.
+    several: Several | None = None
+    distinct: np.ndarray | None = None  # (distinct rows, targets): numbers or class codes, as floats.
+
+    @property
+    def has_labels(self) -> bool:
+        return (self.several or self).classes is not None
+
+    def by_target(self) -> np.ndarray:
+        """(rows, targets), as floats."""
+        if self.distinct is None:
+            return self.values.astype(np.float64, copy=False)[:, None]
+        return self.distinct.take(self.values.astype(np.intp), axis=0)
 
     def take(self, rows: np.ndarray) -> "Target":
         return replace(self, values=self.values[rows], weights=None if self.weights is None else self.weights[rows])
@@ -41,7 +73,7 @@ class Target:
         """The weights without the class weights, or None if those are all 1. No class may have weight 0."""
         if self.by_class is None:
             return self.weights
-        weights = (1.0 if self.weights is None else self.weights) / self.by_class[self.values]
+        weights = (1.0 if self.weights is None else self.weights) / self.by_class[self.values.astype(np.intp)]
         weights = np.rint(weights) if is_whole(weights) else weights
         return None if (weights == 1).all() else weights
 
@@ -60,7 +92,7 @@ def read_vector(vector: Any, name: str, table: Table | None) -> Values:
             f"pass table[{vector!r:.60}], and leave it out of X with table.drop(columns={vector!r:.60})."
         )
     if table is not None and isinstance(vector, pd.Series | pd.DataFrame):
-        _refuse_shuffled(vector.index, table.index, name)
+        refuse_shuffled(vector.index, table.index, name)
     if isinstance(vector, pd.Series | pd.Index):
         vector = vector.array
     elif isinstance(vector, list | tuple) or is_polars_only(vector):
@@ -75,15 +107,15 @@ def read_vector(vector: Any, name: str, table: Table | None) -> Values:
         vector = read_table(vector).column(0)
     if vector.ndim != 1:
         raise ValueError(
-            f"{name} must be one column, but has shape {vector.shape}. Several targets are not supported: "
-            "fit one model for each."
+            f"{name} must be one column, but has shape {vector.shape}. Several targets need CART or a forest, "
+            "and a table in memory. Otherwise fit one model for each."
         )
     if table is not None and len(vector) != table.n_rows:
         raise ValueError(f"X and {name} have inconsistent numbers of samples: {table.n_rows:,} and {len(vector):,}.")
     return read_values(vector, name)
 
 
-def _refuse_shuffled(index: pd.Index, rows: pd.Index | None, name: str) -> None:
+def refuse_shuffled(index: pd.Index, rows: pd.Index | None, name: str) -> None:
     if rows is None or len(index) != len(rows) or index.equals(rows):
         return
     if index.nlevels == rows.nlevels and index.isin(rows).all() and rows.isin(index).all():

@@ -9,6 +9,7 @@ import numpy as np
 from treejit.data.events import default_event
 from treejit.data.features import Features, encode_features
 from treejit.data.observations import observe
+from treejit.data.several import has_several_columns, read_several
 from treejit.data.tables import Table, read_table
 from treejit.data.targets import Target, read_labels, read_numbers, recode_labels, weighted
 
@@ -105,7 +106,11 @@ def read_training_data(
     reading: str,
     n_threads: int,
     fewest_levels: int = 0,
+    takes_several: bool = False,
 ) -> TrainingData:
     table = read_table(X)
-    target = read_target(table, y, sample_weight, class_weight, classify)
+    if takes_several and table.n_rows and has_several_columns(y):
+        target = read_several(y, table, sample_weight, class_weight, classify)
+    else:
+        target = read_target(table, y, sample_weight, class_weight, classify)
     return encode_observations(table, target, categorical_features, reading, n_threads, fewest_levels)

@@ -14,6 +14,7 @@ from treejit.data.tables import is_dask
 from treejit.distributed.partitions import is_frame, whole_rows
 from treejit.distributed.sources import refuse_converted_objects
 from treejit.distributed.tasks import Parcel, shared
+from treejit.predict.several import refuse_several
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -67,6 +68,8 @@ def _expects_text(column: Column) -> bool:
 
 def _lazily(model: Any, name: str, X: Any, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
     model._require_fit()
+    if several := model._several():
+        refuse_several(several)
     X = whole_rows(X)
     model = copy.copy(model)  # A later fit must not change the result.
     model.n_jobs = model.n_jobs or 1  # Dask's threads already take the cores.

@@ -31,7 +31,8 @@ class CartLearner(Learner):
         super().__init__(features, target, features.tie_order(n_threads), criterion_maker(criterion, target))
         self.bins = None
         has_cells = isinstance(self.make_criterion(), CellCriterion)
-        if has_cells and features.n_rows > ROWS_UNBINNED:
+        # Several targets are centred anew at each node, so a child's histogram is not its parent's less its sibling's.
+        if has_cells and not target.several and features.n_rows > ROWS_UNBINNED:
             max_bins = min(MAX_BINS, max(FEWEST_BINS, features.n_rows // ROWS_PER_BIN))
             self.bins = bin_columns(self.columns, self.n_levels, max_bins, n_threads)
 

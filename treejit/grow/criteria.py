@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 from scipy.special import xlogy
 
-from treejit.data.targets import Target
+from treejit.data.targets import Several, Target
 from treejit.grow.kernels.criteria import mean
 from treejit.grow.kernels.criteria.base import Criterion
 from treejit.grow.kernels.criteria.classes import Entropy, Gini
 from treejit.grow.kernels.criteria.median import MedianCriterion
+from treejit.grow.kernels.criteria.several import SUMS, SeveralCriterion
 from treejit.primitives.sorting import Sorter
 
 MEAN_KINDS = {"squared_error": mean.SQUARED_ERROR, "poisson": mean.POISSON, "gini": mean.GINI, "entropy": mean.ENTROPY}
@@ -22,7 +23,9 @@ CriterionMaker = Callable[..., Criterion]  # Each thread needs a criterion of it
 def criterion_maker(name: str, target: Target, is_whole: bool = True) -> CriterionMaker:
     """A part of a target may have no events, which the whole may not."""
     if name == "absolute_error":
-        return partial(median_criterion, target)
+        return partial(median_criterion, target.by_target(), target.weights)
+    if target.several:
+        return several_criterion_maker(name, target, target.several)
     n_classes = 0 if target.classes is None else len(target.classes)
     if n_classes not in (0, 2):
         return class_criterion_maker(name, target, target.weights is not None)
@@ -42,14 +45,29 @@ def criterion_maker(name: str, target: Target, is_whole: bool = True) -> Criteri
     return partial(mean.MeanCriterion, width=width, **fields, **_weights(target))
 
 
-def median_criterion(target: Target, **limits: Any) -> MedianCriterion:
-    return MedianCriterion(
-        target=target.values,
-        n_values=1,
-        sorter=Sorter(),
+def median_criterion(y: np.ndarray, weights: np.ndarray | None, **limits: Any) -> MedianCriterion:
+    """`y` has a column for each target."""
+    if weights is not None:
+        limits |= {"weighted": True, "sample_weight": weights}
+    return MedianCriterion(target=y, n_values=y.shape[1], sorter=Sorter(), **limits)
+
+
+def several_criterion_maker(name: str, target: Target, several: Several) -> CriterionMaker:
+    y = target.by_target()
+    if name == "poisson":
+        for column in y.T:
+            check_counts(column, "criterion")
+    return partial(
+        SeveralCriterion,
+        target=y,
+        n_targets=y.shape[1],
+        starts=several.starts,
+        has_labels=target.has_labels,
+        has_logs=name in ("poisson", "entropy"),
+        n_values=several.starts[-1],
+        width=SUMS + several.starts[-1],
         weighted=target.weights is not None,
         **_weights(target),
-        **limits,
     )
 
 

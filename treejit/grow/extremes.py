@@ -13,6 +13,8 @@ LEAST_SWAY = 0.1  # Wild values matter once they add this share to the others' s
 
 def event_share(target: Target) -> float:
     """The share of the weight that lies outside the commonest class, or on numbers other than 0."""
+    if target.several:  # They have no one event.
+        return 1.0
     codes = target.values != 0 if target.classes is None else target.values
     weights = np.bincount(codes, target.weights)
     usual = weights[0] if target.classes is None else weights.max()

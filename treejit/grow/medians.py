@@ -20,5 +20,6 @@ def node_medians(tree: Tree, leaves: np.ndarray, target: Target) -> tuple[np.nda
     rows = np.argsort(starts[leaves], kind="stable")
     value = np.zeros((tree.node_count, 1))
     error = np.zeros(tree.node_count)
-    describe_runs(median_criterion(target), rows, starts.astype(np.int64), sizes, np.empty_like(rows), value, error)
+    criterion = median_criterion(target.by_target(), target.weights)
+    describe_runs(criterion, rows, starts.astype(np.int64), sizes, np.empty_like(rows), value, error)
     return value, error

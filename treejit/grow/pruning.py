@@ -91,7 +91,8 @@ class Path:
 def squared_losses(tree: Tree, classify: bool) -> np.ndarray:
     """Each node's loss on its own training rows: the Brier score for classes, else the impurity."""
     if classify:
-        return tree.weight * (1 - np.square(tree.observed).sum(axis=1))
+        n_targets = max(1, round(tree.observed[0].sum()))  # Each one's shares add up to 1.
+        return tree.weight * (1 - np.square(tree.observed).sum(axis=1) / n_targets)
     return tree.weight * tree.impurity
 
 
@@ -111,25 +112,30 @@ def node_losses(tree: Tree, leaves: np.ndarray, target: Target, loss: str, passi
     """(nodes, 2): the summed loss, and squared loss, of the rows that pass each node, were it their leaf.
     Without `passing`, of the rows that stop there."""
     value = tree.value
+    y = target.by_target()
+    starts = target.several.starts if target.several else np.array([0, value.shape[1]])
     parent = tree.parent if passing else np.full(tree.node_count, -1)
     if loss == "poisson":  # A fold with no events predicts 0, which would cost infinitely much.
         kind = losses.DEVIANCE
-        table = np.where(value > 0, value, LEAST_RATE * target.values.max(initial=0))
-    elif target.classes is None:
+        table = np.where(value > 0, value, LEAST_RATE * y.max(initial=0))
+    elif not target.has_labels:
         kind = losses.ABSOLUTE if loss == "absolute_error" else losses.SQUARED
         table = value
     elif loss == "errors":
         kind = losses.BY_CLASS
-        table = 1.0 * (np.arange(len(target.classes)) != most_likely(value)[:, None])
+        table = 1.0 * (np.arange(value.shape[1]) != most_likely(value)[:, None])
     elif loss == "log_loss":
         kind = losses.BY_CLASS
         table = _surprises(tree)
     else:
         kind = losses.BY_CLASS
-        table = 1 - 2 * value + np.square(value).sum(axis=1, keepdims=True)
+        table = 1 - 2 * value + np.add.reduceat(np.square(value), starts[:-1], axis=1).repeat(np.diff(starts), axis=1)
     sums = np.zeros((tree.node_count, 2))
     weights = np.ones(len(leaves)) if target.weights is None else target.weights
-    losses.add_losses(parent, leaves, target.values.astype(np.float64, copy=False), weights, kind, table, sums)
+    if target.several:
+        losses.add_mean_losses(parent, leaves, y, starts, weights, kind, table, sums)
+    else:
+        losses.add_losses(parent, leaves, y, weights, kind, table, sums)
     return sums
 
 

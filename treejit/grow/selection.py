@@ -127,7 +127,7 @@ def cross_validate(
         step = int(np.argmax(error <= error[step] * (1 + ROUNDING) + standard_error[step]))
     choice.tree = path.keeping(path.steps[step])
     choice.alpha = max(float(alphas[step]), least_alpha)
-    table = pruning_table(path, learner.target.classes is not None, search.loss)
+    table = pruning_table(path, learner.target.has_labels, search.loss)
     choice.table = table | {"cv_error": error, "cv_se": standard_error}
     return choice
 

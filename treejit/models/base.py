@@ -12,7 +12,7 @@ from treejit.data.features import Features
 from treejit.data.observations import READINGS
 from treejit.data.schema import Schema
 from treejit.data.tables import Table, is_dask, read_table
-from treejit.data.targets import Target, read_weights
+from treejit.data.targets import Several, Target, read_weights
 from treejit.data.training import TrainingData, read_known_target, read_training_data
 from treejit.distributed.lazy import by_partition
 from treejit.distributed.table import Reading, SpreadTable
@@ -26,6 +26,7 @@ from treejit.models.hints import (
 from treejit.models.parameters import check_choice
 from treejit.models.saving import PACKED_FIT, SAVED_AS, packed, save, unpack
 from treejit.models.scoring import score
+from treejit.predict.several import refuse_several
 from treejit.runtime.threads import thread_count
 
 
@@ -43,6 +44,7 @@ class Estimator(BaseEstimator):
     """
 
     _classifies: ClassVar[bool] = False  # Whether y holds labels. If so, the estimator has a `class_weight`.
+    _takes_several: ClassVar[bool] = False  # Whether y may have several columns.
 
     class_weight: Any
     categorical_features: Any
@@ -154,10 +156,17 @@ class Estimator(BaseEstimator):
     def _check_class_memory(self, features: Features, n_classes: int, on_dask: bool) -> None:
         """Raise if a fit on so many classes could exhaust memory. `class_limits` has the checks."""
 
+    def _several(self) -> Several | None:
+        """The fit's targets, if it has more than one."""
+        names = vars(self).get("_target_names_")
+        return None if names is None else Several(names, vars(self).get("classes_"))
+
     def _fit_of(self, data: TrainingData) -> dict[str, Any]:
         """The fitted attributes that come from the training data alone."""
+        several = data.target.several
         return {
-            "classes_": data.target.classes,
+            "classes_": (several or data.target).classes,
+            "_target_names_": several and several.names,
             "observations_": data.reading,
             "n_observations_": data.n_observations,
             "_event_": data.event,
@@ -179,13 +188,18 @@ class Estimator(BaseEstimator):
             reading=self._reading(),
             n_threads=self._threads(),
             fewest_levels=self._fewest_levels(),
+            takes_several=self._takes_several,
         )
-        if data.target.classes is not None:
+        if data.target.several:
+            self._check_class_memory(data.features, data.target.several.starts[-1], on_dask=False)
+        elif data.target.classes is not None:
             self._check_class_memory(data.features, len(data.target.classes), on_dask=False)
         return data
 
     def _read_known(self, X: Any, y: Any, sample_weight: Any) -> tuple[Table, Target]:
         """New rows for the fitted model, weighted as those of training were."""
+        if several := self._several():
+            refuse_several(several)
         table, class_weight = read_table(X), self._class_weight()
         return table, read_known_target(table, y, sample_weight, vars(self).get("classes_"), class_weight)
 
@@ -231,19 +245,24 @@ class Classifier(ClassifierMixin):
     Attributes
     ----------
     classes_ : ndarray of shape (n_classes,)
-        The labels, sorted.
+        The labels, sorted. With several targets, a list of those of each.
     """
 
     _classifies: ClassVar[bool] = True
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = tags.target_tags.multi_output
+        return tags
+
     @by_partition
-    def predict_proba(self, X: TableLike) -> np.ndarray:
+    def predict_proba(self, X: TableLike) -> Any:
         """Each class's probability for each row.
 
         Returns
         -------
         ndarray of shape (n_rows, n_classes)
-            The classes are in the order of `classes_`.
+            The classes are in the order of `classes_`. With several targets, a list of one such array for each.
         """
         return self._predictor().values(X, self._threads())
 
@@ -261,7 +280,7 @@ class Classifier(ClassifierMixin):
         return dict(zip(labels, probabilities, strict=True))
 
     @by_partition
-    def predict_log_proba(self, X: TableLike) -> np.ndarray:
+    def predict_log_proba(self, X: TableLike) -> Any:
         """The logarithm of `predict_proba`.
 
         Returns
@@ -270,7 +289,8 @@ class Classifier(ClassifierMixin):
             -inf for a probability of 0.
         """
         with np.errstate(divide="ignore"):
-            return np.log(self.predict_proba(X))
+            probabilities = self.predict_proba(X)
+            return list(map(np.log, probabilities)) if self._several() else np.log(probabilities)
 
     def score(self, X: TableLike, y: ColumnLike, sample_weight: ColumnLike | None = None) -> float:
         """The accuracy on these rows.
@@ -278,7 +298,7 @@ class Classifier(ClassifierMixin):
         Returns
         -------
         float
-            The weighted share of the rows whose label is predicted.
+            The weighted share of the rows whose label is predicted, or all their labels if there are several targets.
         """
         return score(self, X, y, sample_weight)
 
@@ -292,7 +312,7 @@ class Regressor(RegressorMixin):
         Returns
         -------
         float
-            1 for a perfect fit, and 0 for one that is as good as the mean of y.
+            1 for a perfect fit, and 0 for one that is as good as the mean of y. Of several targets, the mean.
         """
         return score(self, X, y, sample_weight)
 

@@ -35,7 +35,10 @@ from treejit.models.parameters import (
     draw_seed,
     warn_if_given,
 )
+from treejit.models.several import SeveralTargets
 from treejit.models.single_tree import SingleTree
+from treejit.predict.single import Predictor
+from treejit.tree.flat import Tree
 
 SIZE_LIMITS = (
     "max_depth",
@@ -49,7 +52,7 @@ SIZE_LIMITS = (
 FEWEST_TO_VALIDATE = 30
 
 
-class Cart(SingleTree):
+class Cart(SeveralTargets, SingleTree):
     """What the two CART estimators share.
 
     Parameters
@@ -103,6 +106,15 @@ class Cart(SingleTree):
         folds = spread_folds(table.n_rows, cv, draw_seed(self.random_state), event_share(target))
         learner = SpreadCart(table, self.criterion, search)
         return self._fit_with(table.outline, search, learner, lambda: folds, SpreadCart.judge)
+
+    def _nodes(self) -> Tree:
+        return self.tree_
+
+    def _fit_with_nodes(self, nodes: Tree) -> dict[str, Any]:
+        return {"tree_": nodes, "_cv_table_": None}
+
+    def _plain_predictor(self) -> Predictor:
+        return Predictor(self.tree_, self.schema_, None, type(self).__name__)
 
     def _is_limited(self) -> bool:
         return any(getattr(self, name) is not None for name in SIZE_LIMITS)
@@ -170,7 +182,7 @@ class Cart(SingleTree):
         if self.min_samples_leaf is None:
             tried = [replace(search.limits[0], min_samples_leaf=size) for size in leaf_sizes(share)]
             search = replace(search, limits=tried)
-        if self.criterion == "absolute_error":  # No wild value sways it.
+        if self.criterion == "absolute_error" or target.several:  # Nothing is clipped.
             return search
         if target.classes is None:
             return replace(search, ordinary=ordinary_range(target.values))

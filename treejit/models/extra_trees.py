@@ -17,7 +17,8 @@ class ExtraTreesClassifier(EnsembleClassifier, Forest):
     Attributes
     ----------
     oob_decision_function_ : ndarray of shape (n_rows, n_classes)
-        The out-of-bag probabilities, or NaN for a row that every tree drew. Only with `oob_score`.
+        The out-of-bag probabilities, or NaN for a row that every tree drew. Only with `oob_score`. Several targets
+        add a last axis.
 
     Examples
     --------
@@ -73,7 +74,8 @@ class ExtraTreesRegressor(Regressor, Forest):
     Attributes
     ----------
     oob_prediction_ : ndarray of shape (n_rows,)
-        The out-of-bag predictions, or NaN for a row that every tree drew. Only with `oob_score`.
+        The out-of-bag predictions, or NaN for a row that every tree drew. Only with `oob_score`. Several targets
+        add a last axis.
 
     Examples
     --------

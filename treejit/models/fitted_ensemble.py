@@ -78,9 +78,11 @@ class FittedEnsemble(TreeModel[EnsemblePredictor]):
 
 class EnsembleClassifier(Classifier, FittedEnsemble):
     @by_partition
-    def predict_proba(self, X: TableLike) -> np.ndarray:
+    def predict_proba(self, X: TableLike) -> Any:
         probabilities = super().predict_proba(X)
-        return within_one(probabilities) if self.ensemble_.link == "identity" else probabilities
+        if self.ensemble_.link != "identity" or self._several():
+            return probabilities
+        return within_one(probabilities)
 
 
 class Members(Sequence[Any]):
@@ -88,6 +90,7 @@ class Members(Sequence[Any]):
 
     def __init__(self, owner: FittedEnsemble) -> None:
         self.ensemble, self.schema, self.classes = owner.ensemble_, owner.schema_, owner._member_classes()
+        self.target_names = vars(owner).get("_target_names_")
         self.parameters = {"prune": None, "n_jobs": owner.n_jobs, "categorical_features": owner.categorical_features}
         self.parameters |= {name: getattr(owner, name) for name in owner._member_parameters}
 
@@ -99,7 +102,7 @@ class Members(Sequence[Any]):
             return [self[position] for position in range(len(self))[index]]
         tree = self.ensemble.tree(range(len(self))[index])
         model = (CARTRegressor if self.classes is None else CARTClassifier)(**self.parameters)
-        return model._as_member(tree, self.schema, self.classes)
+        return model._as_member(tree, self.schema, self.classes, target_names=self.target_names)
 
     def __repr__(self) -> str:
         return f"<{len(self)} trees>"

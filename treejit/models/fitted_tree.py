@@ -274,12 +274,15 @@ class FittedTree(TreeModel[Predictor]):
 
     def _repr_html_inner(self) -> str:
         """scikit-learn's `_repr_html_` calls this, unless `set_config(display="text")`."""
-        return self.show()._repr_html_() if self.__sklearn_is_fitted__() else super()._repr_html_inner()
+        return self.show()._repr_html_() if self._has_picture() else super()._repr_html_inner()
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
-        if self.__sklearn_is_fitted__() and get_config()["display"] == "diagram":
+        if self._has_picture() and get_config()["display"] == "diagram":
             return {"text/plain": repr(self), "text/html": self._repr_html_inner()}
         return super()._repr_mimebundle_(**options)
+
+    def _has_picture(self) -> bool:
+        return self.__sklearn_is_fitted__() and not self._several()
 
     def _loss(self) -> str:
         """How a regression tree's errors are measured."""
@@ -311,6 +314,7 @@ class FittedTree(TreeModel[Predictor]):
         classes: np.ndarray | None,
         min_samples_leaf: int = 1,
         event: int | None = None,
+        target_names: list[Hashable] | None = None,
     ) -> Self:
         """Take one of an ensemble's trees as the fit."""
         self._set_fit(
@@ -321,6 +325,7 @@ class FittedTree(TreeModel[Predictor]):
             min_samples_leaf_=min_samples_leaf,
             shrinkage_=0.0,
             _event_=event,
+            _target_names_=target_names,
         )
         return self
 

@@ -39,14 +39,17 @@ from treejit.models.parameters import (
     check_rows,
     draw_seed,
 )
+from treejit.models.several import SeveralTargets
 from treejit.predict.ensemble import EnsemblePredictor
+from treejit.predict.several import codes_by_target, stacked_probabilities
 from treejit.predict.single import most_likely, within_one
 from treejit.tree.ensemble import Ensemble
+from treejit.tree.flat import Tree
 
 MOST_DRAWS = 32  # For each row.
 
 
-class Forest(FittedEnsemble):
+class Forest(SeveralTargets, FittedEnsemble):
     """What all forests share.
 
     Parameters
@@ -176,14 +179,32 @@ class Forest(FittedEnsemble):
         n_out = sum(np.unpackbits(~bag, count=features.n_rows, bitorder="little").astype(np.int32) for bag in bags)
         values, scored = sums / np.where(n_out, n_out, np.nan)[:, None], target.take(np.flatnonzero(n_out))
         known, score = values[np.flatnonzero(n_out)], np.nan
-        if target.classes is not None and len(known):
-            score = np.average(most_likely(known) == scored.values, weights=scored.weights)
+        if target.has_labels and len(known):
+            codes = codes_by_target(target.several, known) if target.several else most_likely(known)[:, None]
+            score = np.average((codes == scored.by_target()).all(axis=1), weights=scored.weights)
         elif len(known) > 1:
-            score = r2_score(scored.values, known[:, 0], sample_weight=scored.weights)
+            score = r2_score(scored.by_target(), known, sample_weight=scored.weights)
         by_row = values if data.owners is None else np.where(data.owners[:, None] >= 0, values[data.owners], np.nan)
-        if target.classes is None:
-            return {"oob_score_": float(score), "oob_prediction_": by_row[:, 0]}
+        if not target.has_labels:
+            return {"oob_score_": float(score), "oob_prediction_": by_row if target.several else by_row[:, 0]}
+        if target.several:
+            by_row = stacked_probabilities(target.several, by_row)
         return {"oob_score_": float(score), "oob_decision_function_": within_one(by_row)}
+
+    def _nodes(self) -> Tree:
+        return self.ensemble_.nodes
+
+    def _fit_with_nodes(self, nodes: Tree) -> dict[str, Any]:
+        ensemble = replace(self.ensemble_, nodes=nodes, base=np.zeros(nodes.value.shape[1]))
+        return {"ensemble_": ensemble} | dict.fromkeys(("oob_score_", "oob_prediction_", "oob_decision_function_"))
+
+    def _plain_predictor(self) -> EnsemblePredictor:
+        return EnsemblePredictor(self.ensemble_, self.schema_, None, type(self).__name__)
+
+    def _check_width(self, width: int) -> None:
+        base = self.ensemble_.base
+        require(base.dtype == np.float64 and base.shape == (width,) and not base.any(), "outputs")
+        require(self.ensemble_.link == "identity", "outputs")
 
     def _member_classes(self) -> np.ndarray | None:
         return vars(self).get("classes_")
@@ -197,7 +218,8 @@ class RandomForestClassifier(EnsembleClassifier, Forest):
     Attributes
     ----------
     oob_decision_function_ : ndarray of shape (n_rows, n_classes)
-        The out-of-bag probabilities, or NaN for a row that every tree drew. Only with `oob_score`.
+        The out-of-bag probabilities, or NaN for a row that every tree drew. Only with `oob_score`. Several targets
+        add a last axis.
 
     Examples
     --------
@@ -251,7 +273,8 @@ class RandomForestRegressor(Regressor, Forest):
     Attributes
     ----------
     oob_prediction_ : ndarray of shape (n_rows,)
-        The out-of-bag predictions, or NaN for a row that every tree drew. Only with `oob_score`.
+        The out-of-bag predictions, or NaN for a row that every tree drew. Only with `oob_score`. Several targets
+        add a last axis.
 
     Examples
     --------

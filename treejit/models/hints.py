@@ -31,7 +31,7 @@ TableLike: TypeAlias = pd.DataFrame | HasArray | Sequence[Any] | ArrowStream | D
 ColumnLike: TypeAlias = pd.Series | HasArray | Sequence[Any] | ArrowStream | DaskCollection
 
 CategoricalFeatures: TypeAlias = Iterable[Hashable] | None
-ClassWeight: TypeAlias = Literal["balanced"] | Mapping[Any, float] | None
+ClassWeight: TypeAlias = Literal["balanced"] | Mapping[Any, float] | Sequence[Mapping[Any, float]] | None
 Folds: TypeAlias = int | Splitter | Iterable[tuple[Any, Any]] | None
 InteractionGroups: TypeAlias = Literal["pairwise", "no_interactions"] | Sequence[Iterable[Hashable]] | None
 LossFunction: TypeAlias = Callable[[np.ndarray, np.ndarray], tuple[Any, Any]]

@@ -154,6 +154,8 @@ def check_directions(constraints: Any, data: TrainingData) -> tuple[int, ...]:
             raise ValueError(
                 f"monotonic_cst names {column.name!r}, whose levels have no order. Make it an ordered category."
             )
+    if data.target.several and any(constraints):
+        raise ValueError("monotonic_cst needs one target, but y has several. Fit one model for each.")
     if classes is not None and len(classes) > 2 and any(constraints):
         raise ValueError(f"monotonic_cst needs a number or two classes to predict, but y has {len(classes)} classes.")
     return tuple(map(int, constraints)) if any(constraints) else ()

@@ -29,7 +29,7 @@ monotonic_cst : dict, list or None
     two classes' probability, never falls (1) or never rises (-1) with that column. Not for more than two classes.
 class_weight : "balanced", dict or None
     Multiplies each row's weight by its class's. A dict goes from label to weight, and "balanced" gives every class
-    the same total.
+    the same total. With several targets, a list has a dict for each, and their weights multiply.
 categorical_features : list or None
     More columns to treat as categories, such as integer codes: their names, their positions or a mask.
 observations : {"auto", "rows", "counts", "distinct"}
@@ -48,7 +48,7 @@ X : table of shape (n_rows, n_columns)
     A pandas, polars or Arrow table, an array, or a list of rows. It may hold numbers, times, text, categories and
     missing values. After a fit, columns are matched by name.
 y : array-like of shape (n_rows,)
-    Each row's label or number.
+    Each row's label or number. CART and forests also take a table, with a column for each of several targets.
 sample_weight : array-like of shape (n_rows,) or None
     Each row's weight. None gives every row a weight of 1.
 x : Series or array-like of shape (n_rows,)

@@ -198,7 +198,7 @@ class SingleTree(FittedTree):
         table = self.pruning_table_
         if not self._classifies:
             loss = LOSS_NAMES[self._loss()]
-        elif table.cv_error.notna().any() and 1 - self.tree_.value[0].max() < RARE_BELOW:
+        elif table.cv_error.notna().any() and not self._several() and 1 - self.tree_.value[0].max() < RARE_BELOW:
             loss = "log loss"
         else:
             loss = "Brier score"

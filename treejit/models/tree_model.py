@@ -31,6 +31,13 @@ _EXPLAINERS: WeakKeyDictionary[Tree | Ensemble, Explainer] = WeakKeyDictionary()
 class TreeModel(Inspection, Prepared[P]):
     """A subclass gives `_make_predictor`, whose result is prepared on first use, and `_portable`."""
 
+    @property
+    def n_outputs_(self) -> int:
+        """The number of targets: the columns of y in training."""
+        self._require_fit()
+        several = self._several()
+        return len(several.names) if several else 1
+
     @by_partition
     def predict(self, X: TableLike) -> np.ndarray:
         """The class or number for each row.
@@ -38,7 +45,7 @@ class TreeModel(Inspection, Prepared[P]):
         Returns
         -------
         ndarray of shape (n_rows,)
-            For a Dask table, a lazy Dask collection. A model of several quantiles has a column for each.
+            For a Dask table, a lazy Dask collection. A model of several targets or quantiles has a column for each.
         """
         return self._predictor().predictions(X, self._threads())
 
@@ -71,6 +78,8 @@ class TreeModel(Inspection, Prepared[P]):
     @property
     def expected_value_(self) -> float | np.ndarray:
         """The raw prediction when no column is known: the mean of the leaves, by their training weight."""
+        if self._several():
+            raise AttributeError("expected_value_ is that of one target. Take it from model.for_target(name).")
         explainer, by_class = self._explainer()
         return explainer.expected.copy() if by_class else float(explainer.expected[0])
 

@@ -159,6 +159,10 @@ class EnsemblePredictor:
             return softmax_of(raw.tolist())
         return within_one_of(raw)
 
+    def fields_of(self, row: Mapping[Any, Any]) -> np.ndarray:
+        """One row's raw prediction."""
+        return self._raw_of(row)[0]
+
     def _raw_of(self, row: Mapping[Any, Any]) -> np.ndarray:
         """(1, outputs)."""
         if not hasattr(self.per_thread, "row"):

@@ -198,6 +198,11 @@ class Predictor:
         node, _ = self.walk_row(self.walker, self.schema.encode_row(row, self.features), NO_TABLE)
         return self.table[node].tolist()
 
+    def fields_of(self, row: Mapping[Any, Any]) -> np.ndarray:
+        """The value of one row's leaf."""
+        node, _ = self.walk_row(self.walker, self.schema.encode_row(row, self.features), NO_TABLE)
+        return self.table[node].copy()
+
 
 NO_TABLE = np.empty((0, 0), np.int64)
 

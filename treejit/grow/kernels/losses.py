@@ -37,3 +37,23 @@ def add_losses(
             sums[2 * node] += weight * loss
             sums[2 * node + 1] += weight * loss * loss
             node = parent[node]
+
+
+@entry
+def add_mean_losses(
+    parent: Ints, leaves: Ints, targets: Floats, starts: Ints, weights: Floats, kind: int, table: Floats, sums: Floats
+) -> None:
+    """`add_losses`, of the mean over several targets. `targets` is by row and target, and `starts` says where each
+    target's figures start among a node's, and then where they end."""
+    n_targets = len(starts) - 1
+    width = starts[n_targets]
+    for row in range(len(leaves)):
+        node = leaves[row]
+        while node >= 0:
+            loss = 0.0
+            for which in range(n_targets):
+                loss += loss_at(kind, table, node * width + starts[which], targets[row * n_targets + which])
+            loss /= n_targets
+            sums[2 * node] += weights[row] * loss
+            sums[2 * node + 1] += weights[row] * loss * loss
+            node = parent[node]

@@ -1,13 +1,14 @@
 """A forest's importances: what each column's splits earn on the rows that their trees did not draw."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
 from treejit.data.features import Features
 from treejit.data.targets import Target
-from treejit.learners.forest.kernels.importance import ROWS_ABREAST, SplitScorer, score_trees
+from treejit.learners.forest.kernels.importance import ROWS_ABREAST, SeveralScorer, SplitScorer, score_trees
 from treejit.predict.kernels.walk import Walker
 from treejit.predict.single import walker_fields
 from treejit.tree.flat import Tree, offsets
@@ -33,10 +34,13 @@ def held_out_gains(
     The rows are added to `sums`, which may hold those of other parts of the table already."""
     everything = np.arange(len(features.stored))
     width = trees.value.shape[1]
-    scorer = SplitScorer(
+    make_scorer: Callable[..., SplitScorer] = SplitScorer
+    if target.several:
+        make_scorer = partial(SeveralScorer, starts=target.several.starts, has_labels=target.has_labels)
+    scorer = make_scorer(
         walker=Walker(**walker_fields(trees, features.schema, everything)),
         columns=features.columns(everything),
-        targets=target.values.astype(np.float64, copy=False),
+        targets=target.by_target(),
         weights=np.empty(0) if target.weights is None else target.weights,
         width=width,
         values=trees.value,

@@ -83,6 +83,26 @@ class SplitScorer(Struct):
                 self.score_split(node, gains)
 
 
+class SeveralScorer(SplitScorer):
+    """Its `targets` are by row and target, and `width` is the number of all targets' fields."""
+
+    starts: Ints  # By target: its first field. Then `width`.
+    has_labels: bool
+
+    @inline
+    def add_row(self, row: int, leaf: int) -> None:
+        weight = self.weights[row] if len(self.weights) else 1.0
+        n_targets = len(self.starts) - 1
+        sums = self.sums[leaf * (1 + self.width) :]
+        sums[0] += weight
+        for which in range(n_targets):
+            y = self.targets[row * n_targets + which]
+            if self.has_labels:
+                sums[1 + self.starts[which] + int(y)] += weight
+            else:
+                sums[1 + which] += weight * (y - self.values[which])
+
+
 @entry
 def score_trees(
     scorer: SplitScorer, node_starts: Ints, row_starts: Ints, rows: Ints, gains: Floats, scratch: Ints
