@@ -281,7 +281,7 @@ def test_tables_that_are_refused(kind):
     for X, error, message in [
         (column([1j, 2j]), ValueError, "Complex.*'x'"),
         (pd.DataFrame([[1, 2], [3, 4]], columns=["x", "x"]), ValueError, "more than one column named 'x'"),
-        (sparse.eye(2, format="csr"), TypeError, "sparse.*toarray"),
+        (sparse.csr_array((2, 2**20)), ValueError, "limits are"),
         (pd.Series([1, 2]), ValueError, "to_frame"),
         (pd.DataFrame(index=[0, 1]), ValueError, "0 feature"),
     ]:

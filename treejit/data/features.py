@@ -14,9 +14,13 @@ from treejit.data.spelling import check_text, with_look_alikes
 from treejit.data.tables import Table, refuse_repeats
 from treejit.data.values import EXACT_IN_FLOAT, Levels, Numbers, Times, Values, as_levels, level_order, read_values
 from treejit.primitives.keys import BLOCK, CODE, LARGEST, MISSING, MISSING_CODE, Columns, Stored, widen_ranges
+from treejit.primitives.packed import packed
 from treejit.runtime.threads import CELLS_PER_THREAD, run_ranges, run_tasks
 
 MAX_ROWS = 2**31 - 1
+# Of a sparse matrix. A fit takes a byte for each cell, zero or not, and some kilobytes for each column.
+MOST_SPARSE_CELLS = 2 * 10**9
+MOST_SPARSE_COLUMNS = 200_000
 FREE_LEVELS = 64  # A column with more levels than this puts its rare ones in one "other" group.
 ROWS_FOR_FRACTIONS = 1_024  # Reading every row for fractions would add up to a third to a quick fit.
 COMMON_ROWS = 5  # A level with fewer rows is rare.
@@ -90,6 +94,13 @@ def check_table(table: Table) -> None:
         )
     if table.n_rows > MAX_ROWS:
         raise ValueError(f"X has {table.n_rows:,} rows, and the limit is {MAX_ROWS:,}. Fit on a sample.")
+    n_columns = len(table.names)
+    if table.is_packed and (table.n_rows * n_columns > MOST_SPARSE_CELLS or n_columns > MOST_SPARSE_COLUMNS):
+        raise ValueError(
+            f"X is a sparse matrix of {table.n_rows:,} rows by {n_columns:,} columns, and the limits are "
+            f"{MOST_SPARSE_CELLS:,} cells, zeros included, and {MOST_SPARSE_COLUMNS:,} columns. Keep fewer columns, "
+            "as with a vectorizer's max_features, or pass categories as they are in place of one-hot columns."
+        )
     if len(set(table.names)) < len(table.names):
         refuse_repeats(table.names)
 
@@ -97,14 +108,16 @@ def check_table(table: Table) -> None:
 def encode_features(table: Table, categorical_features: Any, n_threads: int) -> Features:
     check_table(table)
     declared = declared_positions(categorical_features, table.names)
-    arrays = [table.column(position) for position in range(len(table.names))]
+    positions = range(len(table.names))
+    arrays = [] if table.is_packed else list(map(table.column, positions))
     many_levels = {}
 
     def learn(position: int) -> tuple[Column, Stored, Levels | None]:
         """The column, its keys, and its text if that should be checked for numbers and dates."""
         name = table.names[position]
         column: Column
-        values = read_values(arrays[position], name)
+        array = table.column(position) if table.is_packed else arrays[position]
+        values = read_values(array, name)
         if isinstance(values, Levels) or position in declared:
             levels = as_levels(values)
             column, stored = learn_levels(name, levels)
@@ -114,10 +127,12 @@ def encode_features(table: Table, categorical_features: Any, n_threads: int) -> 
         else:
             column, text = learn_measure(name, values), None
             stored = column.encode(values, {})
-        return column.held_as(arrays[position], values), stored, text
+        if table.is_packed:
+            stored = packed(stored)
+        return column.held_as(array, values), stored, text
 
     costly = table.n_rows * 8 >= CELLS_PER_THREAD and not all(isinstance(array, np.ndarray) for array in arrays)
-    columns, stored, texts = zip(*run_tasks(learn, range(len(arrays)), n_threads if costly else 1), strict=True)
+    columns, stored, texts = zip(*run_tasks(learn, positions, n_threads if costly else 1), strict=True)
     for column, text in zip(columns, texts, strict=True):
         if text is not None:
             check_text(column.name, text, column.levels)

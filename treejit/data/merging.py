@@ -12,6 +12,7 @@ from treejit.data.tables import Table, listed
 from treejit.data.training import TrainingData, encode_observations, read_known_target
 from treejit.data.values import level_order, read_values
 from treejit.primitives.keys import UNSEEN_CODE, Stored
+from treejit.primitives.packed import packed
 
 
 def read_for_tree(
@@ -37,14 +38,19 @@ def read_for_tree(
     columns, stored = list(fresh.schema.columns), fresh.stored
     for feature, known in enumerate(schema.columns):
         if known.kind != "unused" and known != columns[feature]:
-            columns[feature], stored[feature] = _merged(known, columns[feature], table.column(feature))
+            columns[feature], own = _merged(known, columns[feature], table.column(feature))
+            stored[feature] = packed(own) if table.is_packed else own
     return replace(data, features=Features(Schema(tuple(columns), schema.named), stored, table.n_rows))
 
 
 def in_order_of(schema: Schema, table: Table, owner: str) -> Table:
     """The table with just the schema's columns."""
     positions = schema.locate(table, owner)
-    return Table(schema.names, table.n_rows, lambda feature: table.column(positions[feature]), schema.named)
+
+    def column(feature: int) -> Any:
+        return table.column(positions[feature])
+
+    return Table(schema.names, table.n_rows, column, schema.named, is_packed=table.is_packed)
 
 
 def _merged(known: Column, fresh: Column, array: Any) -> tuple[Column, Stored]:

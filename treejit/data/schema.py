@@ -10,6 +10,7 @@ from treejit.data.spelling import warn, with_look_alikes
 from treejit.data.tables import Table, read_table, refuse_repeats
 from treejit.data.values import read_values
 from treejit.primitives.keys import Columns
+from treejit.primitives.packed import packed
 from treejit.runtime.threads import CELLS_PER_THREAD, run_tasks
 
 
@@ -39,7 +40,8 @@ class Schema:
 
         def encode_one(feature: int) -> Any:
             column = self.columns[feature]
-            return column.encode(read_values(table.column(positions[feature]), column.name), unseen)
+            stored = column.encode(read_values(table.column(positions[feature]), column.name), unseen)
+            return packed(stored) if table.is_packed else stored
 
         costly = table.n_rows * 8 >= CELLS_PER_THREAD and any(self.columns[f].kind == "category" for f in features)
         stored = run_tasks(encode_one, features, n_threads if costly else 1)

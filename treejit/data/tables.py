@@ -1,17 +1,21 @@
-"""Takes a DataFrame, an Arrow or polars table, or an array apart into named columns."""
+"""Takes a DataFrame, an Arrow or polars table, an array or a sparse matrix apart into named columns."""
 
 import os
 import sys
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import issparse
+from scipy.sparse import csc_array, issparse
 
 from treejit.extras import import_extra
+
+# A smaller sparse matrix is held as plain columns: they take a few megabytes, and need no kernels of their own.
+PACKED_FROM_CELLS = 2**20
 
 
 @dataclass
@@ -21,9 +25,10 @@ class Table:
     column: Callable[[int], Any]  # By position. Nothing is converted until it is asked for.
     named: bool = True
     index: pd.Index | None = None
+    is_packed: bool = False  # Whether its columns must be packed, one by one, to fit in memory.
 
     def take(self, rows: np.ndarray) -> "Table":
-        return Table(self.names, len(rows), lambda position: self.column(position).take(rows), self.named)
+        return replace(self, n_rows=len(rows), column=lambda position: self.column(position).take(rows), index=None)
 
 
 def is_dask(X: Any) -> bool:
@@ -44,7 +49,7 @@ def read_table(X: Any) -> Table:
         return Table(_names(X.columns), len(X.index), X._get_column_array, index=X.index)
     refuse_dask(X, "X")
     if issparse(X):
-        raise TypeError("X is a sparse matrix, and sparse input is not supported. Pass X.toarray().")
+        return _read_sparse(X)
     if type(X).__name__ == "LazyFrame":
         raise TypeError("X is a polars LazyFrame, whose rows are not computed yet. Pass X.collect().")
     if isinstance(X, str | os.PathLike):
@@ -60,12 +65,39 @@ def read_table(X: Any) -> Table:
             f"X is a {'dict' if isinstance(X, Mapping) else 'list of dicts'}, and must be a table. "
             "Pass pandas.DataFrame(X), or use predict_one for one row given as a dict."
         )
+    _check_dimensions(array)
+    return Table(list(range(array.shape[1])), len(array), lambda position: array[:, position], named=False)
+
+
+def _check_dimensions(array: Any) -> None:
     if array.ndim != 2:
         raise ValueError(
             f"X must be a table with rows and columns, but it has {array.ndim} dimension(s). Reshape your data: "
             "X.to_frame() or X.reshape(-1, 1) for one column, or use predict_one for one row."
         )
-    return Table(list(range(array.shape[1])), len(array), lambda position: array[:, position], named=False)
+
+
+def _read_sparse(X: Any) -> Table:
+    _check_dimensions(X)
+    n_rows, n_columns = X.shape
+
+    @cache
+    def by_column() -> Any:
+        matrix = csc_array(X)
+        if not matrix.has_canonical_format:
+            matrix = matrix.copy()  # It may share the caller's arrays.
+            matrix.sum_duplicates()
+        return matrix
+
+    def column(position: int) -> np.ndarray:
+        matrix = by_column()
+        own = slice(matrix.indptr[position], matrix.indptr[position + 1])
+        values = np.zeros(n_rows, matrix.dtype)
+        values[matrix.indices[own]] = matrix.data[own]
+        return values
+
+    is_packed = n_rows * n_columns >= PACKED_FROM_CELLS
+    return Table(list(range(n_columns)), n_rows, column, named=False, is_packed=is_packed)
 
 
 def _names(columns: pd.Index) -> list[Hashable]:

@@ -10,13 +10,14 @@ from treejit.grow.growth import Learner
 from treejit.grow.kernels.binned import BinnedCartGrower
 from treejit.grow.kernels.cart import CartGrower
 from treejit.grow.kernels.criteria.cells import CellCriterion
-from treejit.grow.kernels.drawn_cuts import BestCutGrower, RowwiseBestCutGrower, RowwiseRandomCutGrower
+from treejit.grow.kernels.drawn_cuts import BestCutGrower, RandomCutGrower, RowwiseBestCutGrower, RowwiseRandomCutGrower
 from treejit.grow.kernels.grower import Grower
 from treejit.grow.kernels.lane_cuts import LaneCutGrower
 from treejit.grow.kernels.lanes import Lanes
 from treejit.grow.kernels.rowwise import RowwiseGrower
 from treejit.grow.kernels.zoom import Zoom
 from treejit.primitives.binning import MAX_BINS, bin_columns
+from treejit.primitives.packed import PackedColumns
 
 # These decide speed alone: both searches find the same split.
 ROWS_UNBINNED = 2_000  # A smaller table is only sorted, and compiles no histogram code.
@@ -73,4 +74,8 @@ class DrawingLearner(Learner):
         has_cells = isinstance(shared["criterion"], CellCriterion)
         if not self.drawing.random_cuts:
             return BestCutGrower(**shared) if has_cells else RowwiseBestCutGrower(**shared)
-        return LaneCutGrower(lanes=Lanes.blank(), **shared) if has_cells else RowwiseRandomCutGrower(**shared)
+        if not has_cells:
+            return RowwiseRandomCutGrower(**shared)
+        if isinstance(self.columns, PackedColumns):  # The lanes read columns by their addresses.
+            return RandomCutGrower(**shared)
+        return LaneCutGrower(lanes=Lanes.blank(), **shared)

@@ -21,13 +21,17 @@ class HasArray(Protocol):
     def __array__(self) -> np.ndarray: ...
 
 
+class SparseMatrix(Protocol):
+    def tocsc(self) -> Any: ...
+
+
 class Splitter(Protocol):
     """One of scikit-learn's cross-validators."""
 
     def split(self, X: Any, y: Any) -> Iterable[tuple[Any, Any]]: ...
 
 
-TableLike: TypeAlias = pd.DataFrame | HasArray | Sequence[Any] | ArrowStream | DaskCollection
+TableLike: TypeAlias = pd.DataFrame | HasArray | SparseMatrix | Sequence[Any] | ArrowStream | DaskCollection
 ColumnLike: TypeAlias = pd.Series | HasArray | Sequence[Any] | ArrowStream | DaskCollection
 
 CategoricalFeatures: TypeAlias = Iterable[Hashable] | None

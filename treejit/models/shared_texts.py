@@ -45,8 +45,8 @@ random_state : int, RandomState or None
 # Of methods and functions.
 ARGUMENTS = """
 X : table of shape (n_rows, n_columns)
-    A pandas, polars or Arrow table, an array, or a list of rows. It may hold numbers, times, text, categories and
-    missing values. After a fit, columns are matched by name.
+    A pandas, polars or Arrow table, an array, a SciPy sparse matrix, or a list of rows. It may hold numbers, times,
+    text, categories and missing values. After a fit, columns are matched by name.
 y : array-like of shape (n_rows,)
     Each row's label or number. CART and forests also take a table, with a column for each of several targets.
 sample_weight : array-like of shape (n_rows,) or None

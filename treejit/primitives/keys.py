@@ -4,6 +4,7 @@ One code path then serves floats, 64-bit integers, times and category codes, and
 """
 
 from collections.abc import Sequence
+from typing import Any, Self
 
 import numpy as np
 
@@ -45,7 +46,10 @@ class Columns(Struct):
     places: Ints  # For each column: address, stride in bytes, storage.
 
     @classmethod
-    def of(cls, stored: Sequence[Stored], n_rows: int) -> "Columns":
+    def of(cls, stored: Sequence[tuple[Any, int]], n_rows: int) -> Self:
+        for array, _ in stored:
+            if not isinstance(array, np.ndarray):  # One of `packed.py`, which needs a subclass.
+                return array.columns_of(stored, n_rows)
         places = [(array.ctypes.data, array.strides[0], storage) for array, storage in stored]
         columns = cls(n_rows=n_rows, n_columns=len(stored), places=np.array(places, np.int64))
         vars(columns)["stored"] = stored  # For Python alone. It keeps the arrays alive.

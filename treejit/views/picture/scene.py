@@ -122,7 +122,7 @@ class Scene:
             column, values = self.schema.columns[feature], None
             if self.data is not None and isinstance(column, NumberColumn):
                 values = self.stored(feature)[0]
-                values = values[:: len(values) // ROWS_FOR_TERMS + 1].astype(np.float64)
+                values = np.array(values[:: len(values) // ROWS_FOR_TERMS + 1], np.float64)
             cuts = self.tree.threshold[nodes[self.tree.feature[nodes] == feature]]
             self._terms[feature] = Terms.of(column, cuts, values)
         return self._terms[feature]
