@@ -34,7 +34,7 @@ def peer_explainer(model):
 def shap_values():
     """XGBoost explains trees of its own, grown with the same settings."""
     X, y = problem(100_000)[0]
-    model = treejit.GradientBoostingClassifier().fit(X, y)
+    model = treejit.GradientBoostingClassifier(n_estimators=100).fit(X, y)
     booster = xgboost.XGBClassifier(n_estimators=100, max_depth=6, learning_rate=0.1).fit(X, y).get_booster()
     ways = {
         "treejit": model.shap_values,

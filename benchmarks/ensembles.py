@@ -36,13 +36,12 @@ def boosting():
     for work, train, test, rows in cases(1_000_000):
         X, classify = train[0], train[1].dtype.kind != "f"
         kind = peers.pick(treejit, "GradientBoosting", classify)
-        models = {"treejit": kind(min_samples_leaf=20, l2_regularization=1)} | peers.histogram_boosters(
-            X, classify, 100, 6, 0.1
-        )
+        models = {"treejit": kind(n_estimators=100, min_samples_leaf=20, l2_regularization=1)}
+        models |= peers.histogram_boosters(X, classify, 100, 6, 0.1)
         race_both(f"100 trees of depth 6, {work}", models, train, test, rows)
         if not peers.text_columns(X) or len(X) > 10_000:
             models = {
-                "treejit": kind(grow_policy="symmetric", l2_regularization=3),
+                "treejit": kind(n_estimators=100, grow_policy="symmetric", l2_regularization=3),
                 "CatBoost": peers.catboost_model(X, classify),
             }
             race_both(f"symmetric, {work}", models, train, test, rows)
