@@ -83,7 +83,8 @@ class Choices:
             validation_share=recipe.validation_share,
             **self.common,
         )
-        return replace(settings, **self.given | {"max_depth": max_depth, "max_leaves": max_leaves})
+        given: dict[str, Any] = self.given | {"max_depth": max_depth, "max_leaves": max_leaves}
+        return replace(settings, **given)
 
     def _policy(self, recipe: Recipe) -> str:
         if "policy" in self.given:
