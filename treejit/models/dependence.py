@@ -1,6 +1,6 @@
 """Reads a request for partial dependence, and puts the answer into tables."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -117,16 +117,19 @@ def tree_curves(
     by_point = _encode(schema, points, [], point_offset, 1, owner)[1]
     tracer = TreeTracer(ensemble, schema, varied, grid, model.stops, model.blends)
 
-    def of_rows(start: int, stop: int) -> np.ndarray:
-        raw = tracer.raw(columns, start, stop).transpose(0, 2, 1)
+    def predictions(rows: slice, sums: np.ndarray, own: slice) -> np.ndarray:
+        raw = ensemble.scale * sums[own] + ensemble.base[:, None]
         if by_row is not None:
-            raw += by_row[start:stop, None]
+            raw += by_row[rows]
         if by_point is not None:
-            raw += by_point[:, None, None]
-        results = ensemble.result(raw.reshape(-1, raw.shape[2]))
-        if not model.sums_to_one:
-            results = results / results.sum(axis=1, keepdims=True)
-        return results.reshape(points.n_rows, stop - start, -1).transpose(0, 2, 1)
+            raw += by_point[own, None, None]
+        if ensemble.link == "identity":
+            return raw if model.sums_to_one else raw / raw.sum(axis=1, keepdims=True)
+        results = ensemble.result(raw.transpose(0, 2, 1).reshape(-1, raw.shape[1]))
+        return results.reshape(len(raw), raw.shape[2], -1).transpose(0, 2, 1)
+
+    def of_rows(rows: slice) -> Callable[[slice], np.ndarray]:
+        return partial(predictions, rows, tracer.sums(columns, rows))
 
     # If the prediction is just the sum of the trees, the mean can be taken in the leaves.
     is_sum = ensemble.link == "identity" and model.sums_to_one and ensemble.offset is None

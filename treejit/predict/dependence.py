@@ -1,6 +1,6 @@
 """Partial dependence: what rows would be predicted if some of their columns took each point of a grid."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,6 +14,7 @@ from treejit.runtime.threads import run_tasks
 from treejit.tree.ensemble import Ensemble
 
 FIGURES_AT_A_TIME = 2**19  # Rows times points times outputs.
+FIGURES_IN_CACHE = 2**14  # Sums are turned into predictions so many at a time.
 MOST_ROWS, FEWEST_ROWS = 2**13, 64  # In a block.
 NO_WEIGHTS = np.empty(0)
 
@@ -25,34 +26,40 @@ class Curves:
     n_rows: int
     n_points: int
     n_outputs: int
-    of_rows: Callable[[int, int], np.ndarray]  # From `start` and `stop` to (points, outputs, rows).
+    # From a block of rows to its predictions, which are asked for a few points at a time, as (points, outputs, rows).
+    of_rows: Callable[[slice], Callable[[slice], np.ndarray]]
     # From `start` and weights to (points, outputs): the weighted sum, for a model that has a quicker way to it.
     sum_of_rows: Callable[[int, np.ndarray], np.ndarray] | None = None
 
     def individual(self, outputs: list[int], n_threads: int) -> np.ndarray:
         """(points, outputs, rows)."""
-        size = self._block_size()
+        out = np.empty((self.n_points, len(outputs), self.n_rows))
 
-        def of_block(start: int) -> np.ndarray:
-            return self.of_rows(start, min(start + size, self.n_rows))[:, outputs]
+        def fill(rows: slice) -> None:
+            for points, figures in self._pieces(rows):
+                out[points, :, rows] = figures[:, outputs]
 
-        return np.concatenate(run_tasks(of_block, range(0, self.n_rows, size), n_threads), axis=2)
+        run_tasks(fill, _slices(self.n_rows, self._block_size()), n_threads)
+        return out
 
     def average(self, weights: np.ndarray, n_threads: int) -> np.ndarray:
         """(points, outputs). The blocks do not depend on the threads, so neither does the rounding."""
-        size = self._block_size() if self.sum_of_rows is None else MOST_ROWS
 
-        def of_block(start: int) -> np.ndarray:
-            own = weights[start : start + size]
+        def of_block(rows: slice) -> np.ndarray:
             if self.sum_of_rows is not None:
-                return self.sum_of_rows(start, own)
-            return np.einsum("por,r->po", self.of_rows(start, start + len(own)), own)
+                return self.sum_of_rows(rows.start, weights[rows])
+            return np.concatenate([np.einsum("por,r->po", figures, weights[rows]) for _, figures in self._pieces(rows)])
 
         total = np.zeros(1)
-        starts = range(0, self.n_rows, size)
-        for first in range(0, len(starts), 4 * n_threads):  # A few at a time, since a grid of two columns is large.
-            total = sum(run_tasks(of_block, starts[first : first + 4 * n_threads], n_threads), total)
+        blocks = _slices(self.n_rows, self._block_size() if self.sum_of_rows is None else MOST_ROWS)
+        for some in _slices(len(blocks), 4 * n_threads):  # A few at a time, since a grid of two columns is large.
+            total = sum(run_tasks(of_block, blocks[some], n_threads), total)
         return total / weights.sum()
+
+    def _pieces(self, rows: slice) -> Iterator[tuple[slice, np.ndarray]]:
+        at_points = self.of_rows(rows)
+        size = max(1, FIGURES_IN_CACHE // ((rows.stop - rows.start) * self.n_outputs))
+        return ((points, at_points(points)) for points in _slices(self.n_points, size))
 
     def _block_size(self) -> int:
         return min(max(FIGURES_AT_A_TIME // (self.n_points * self.n_outputs), FEWEST_ROWS), MOST_ROWS)
@@ -89,22 +96,20 @@ class TreeTracer:
             "grid_keys": np.array([column_keys(grid, column) for column in range(len(varied))], np.int64),
         }
 
-    def raw(self, columns: Columns, start: int, stop: int) -> np.ndarray:
-        """(points, outputs, rows). `columns` holds the features that the trees use."""
-        changes = np.zeros((*self.shape, stop - start))
-        trace(Tracer(here=Visit(), **self.fields), columns, start, stop - start, changes)
-        changes *= self.ensemble.scale
-        changes[0] += self.ensemble.base[:, None]
-        return changes.cumsum(axis=0, out=changes)[:-1]
+    def sums(self, columns: Columns, rows: slice) -> np.ndarray:
+        """(points, outputs, rows): the sums of the trees. `columns` holds the features that they use."""
+        n_rows = rows.stop - rows.start
+        sums = np.zeros((*self.shape, n_rows))
+        trace(Tracer(here=Visit(), **self.fields), columns, rows.start, n_rows, sums)
+        return sums[:-1]
 
     def raw_sum(self, columns: Columns, start: int, weights: np.ndarray) -> np.ndarray:
-        """(points, outputs): the weighted sum over as many rows as there are weights."""
-        changes = np.zeros(self.shape)
-        trace(
-            Tracer(here=Visit(), **self.fields, weights=np.ascontiguousarray(weights)),
-            columns,
-            start,
-            len(weights),
-            changes,
-        )
-        return self.ensemble.scale * changes.cumsum(axis=0)[:-1] + weights.sum() * self.ensemble.base
+        """(points, outputs): the weighted sum of the raw predictions of as many rows as there are weights."""
+        sums = np.zeros(self.shape)
+        tracer = Tracer(here=Visit(), weights=np.ascontiguousarray(weights), **self.fields)
+        trace(tracer, columns, start, len(weights), sums)
+        return self.ensemble.scale * sums[:-1] + weights.sum() * self.ensemble.base
+
+
+def _slices(length: int, size: int) -> list[slice]:
+    return [slice(start, min(start + size, length)) for start in range(0, length, size)]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,8 +18,8 @@ def card_curves(log_odds: Callable[[Any], np.ndarray], table: Table, varied: Col
     by_row = log_odds(replace(table, column=lambda at: (first_point if at in varied else table).column(at)))
     by_point = log_odds(points)
 
-    def of_rows(start: int, stop: int) -> np.ndarray:
-        later = expit((by_point - by_point[0])[:, None] + by_row[start:stop])
+    def probabilities(rows: slice, own: slice) -> np.ndarray:
+        later = expit((by_point[own] - by_point[0])[:, None] + by_row[rows])
         return np.stack([1 - later, later], axis=1)
 
-    return Curves(table.n_rows, points.n_rows, 2, of_rows)
+    return Curves(table.n_rows, points.n_rows, 2, lambda rows: partial(probabilities, rows))

@@ -3,6 +3,7 @@
 import pandas as pd
 
 LONGEST_RULE = 2_000  # Characters. A list of thousands of levels would fill the notebook.
+STYLES = {"rule": "min-width: 24em; text-align: left", "query": "min-width: 12em; text-align: left"}
 
 
 class RuleFrame(pd.DataFrame):
@@ -24,10 +25,12 @@ class RuleFrame(pd.DataFrame):
             table = shown._repr_html_()
         if table is None:
             return None
-        # The style's name holds the column's place, since it applies to the whole notebook.
-        name = f"treejit-rule-{names.index('rule') + 1}"
-        cells = f".{name} table.dataframe td:nth-of-type({names.index('rule') + 1})"
-        style = f".{name} table.dataframe {{ table-layout: auto }} {cells} {{ min-width: 24em; text-align: left }}"
+        # A style applies to the whole notebook, so its name holds the places of the columns.
+        places = {column: names.index(column) + 1 for column in STYLES if column in names}
+        name = "treejit-rules-" + "-".join(map(str, places.values()))
+        style = f".{name} table.dataframe {{ table-layout: auto }}"
+        for column, place in places.items():
+            style += f" .{name} table.dataframe td:nth-of-type({place}) {{ {STYLES[column]} }}"
         return f'<div class="{name}"><style>{style}</style>{table}</div>'
 
 

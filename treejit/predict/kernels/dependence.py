@@ -5,10 +5,11 @@ and each child gets all the rows. Any other split divides the rows, and each chi
 value for every pair of the two lists that reach it.
 
 Points stay in order, so they come in runs. A run gets the value at its first point and loses it again after its last,
-and the caller takes running sums. A row then costs about as much for a hundred points as for a few.
+and running sums finish the work. A row then costs about as much for a hundred points as for a few.
 """
 
 from treejit.predict.kernels.walk import BY_LEVEL, Walker, branch_at_cut, column_in, first_child_in
+from treejit.primitives.cells import accumulate
 from treejit.primitives.keys import MISSING, Columns
 from treejit.runtime import Buffer, Floats, Ints, Ints32, Records, Struct, entry, inline, kernel
 
@@ -148,6 +149,7 @@ class Tracer(Struct):
 
     @kernel
     def add_value(self, first_output: int, n_curves: int, changes: Floats) -> None:
+        """`changes[point, output, curve]` is how much a curve rises from the point before."""
         here = self.here
         rows = self.lists.span()[here.first_row : here.first_row + here.n_rows]
         points = self.lists.span()[here.first_point : here.first_point + here.n_points]
@@ -181,9 +183,9 @@ class Tracer(Struct):
 
 
 @entry
-def trace(tracer: Tracer, columns: Columns, start: int, n_rows: int, changes: Floats) -> None:
-    """Add to `changes[point, output, curve]` how much the sum of the trees rises from the point before. It has one
-    point more than the grid. Each of the rows from `start` on is a curve, unless the tracer has weights."""
+def trace(tracer: Tracer, columns: Columns, start: int, n_rows: int, sums: Floats) -> None:
+    """Turn `sums[point, output, curve]` from zeros into the sums of the trees. It has a spare point after the grid's.
+    Each of the rows from `start` on is a curve, unless the tracer has weights."""
     here = tracer.here
     keys = tracer.keys.resize(columns.n_columns * n_rows)
     for column in range(columns.n_columns):
@@ -193,7 +195,7 @@ def trace(tracer: Tracer, columns: Columns, start: int, n_rows: int, changes: Fl
         lists[point] = point
     for row in range(n_rows):
         lists[tracer.n_points + row] = row
-    n_curves = len(changes) // ((tracer.n_points + 1) * tracer.n_outputs)
+    n_curves = len(sums) // ((tracer.n_points + 1) * tracer.n_outputs)
     for tree in range(len(tracer.roots)):
         here.first_point = 0
         here.n_points = tracer.n_points
@@ -201,7 +203,7 @@ def trace(tracer: Tracer, columns: Columns, start: int, n_rows: int, changes: Fl
         while len(tracer.waiting):
             tracer.take_next()
             if here.stops or tracer.n_children[here.node] == 0:
-                tracer.add_value(tree * tracer.width % tracer.n_outputs, n_curves, changes)
+                tracer.add_value(tree * tracer.width % tracer.n_outputs, n_curves, sums)
                 continue
             step = tracer.walker.steps[2 * here.node + 1]
             column = column_in(step)
@@ -218,3 +220,6 @@ def trace(tracer: Tracer, columns: Columns, start: int, n_rows: int, changes: Fl
                 tracer.divide(own_keys, are_points, first, count)
             else:
                 tracer.divide_at_cut(own_keys, are_points, first, count)
+    per_point = tracer.n_outputs * n_curves
+    for point in range(1, tracer.n_points):
+        accumulate(sums[point * per_point : (point + 1) * per_point], sums[(point - 1) * per_point :], 1.0)

@@ -151,6 +151,7 @@ document.querySelectorAll(".treejit-picture[data-cards]").forEach(async (picture
 
   function goTo(card) {
     for (let above = card.parent; above; above = above.parent) above.open = true;
+    zoom &&= Math.max(zoom, state.smallest); // After Fit, a card may be too small to read.
     draw();
     const box = element(card).getBoundingClientRect(), outer = view.getBoundingClientRect();
     view.scrollBy(box.right + margin - outer.left - view.clientWidth, box.top - outer.top - view.clientHeight / 3);
