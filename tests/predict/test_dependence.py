@@ -187,3 +187,5 @@ def test_refusals(boosted):
             boosted.partial_dependence(**{"X": X, "column": "price"} | options)
     with pytest.raises(ValueError, match="one average"):
         boosted.plot_dependence(X, ["price", "day"], kind="individual")
+    with pytest.raises(ValueError, match=r"3 outputs\. Name a class"):
+        treejit.CARTClassifier(max_depth=1).fit(X, X["size"]).plot_dependence(X, ["price", "day"])

@@ -124,8 +124,11 @@ class Inspection(Estimator):
             title = f"probability of {names[0]}" if len(names) == 1 else "probability"
         title = f"change in {title}" if centered else title
         titles = [name_text(self.schema_.columns[feature], self.schema_) for feature in question.features]
-        if len(titles) == 2 and (kind == "individual" or len(names) > 1):
-            raise ValueError("Two columns are drawn as one average. Leave kind out, and name a class with event.")
+        if len(titles) == 2 and kind == "individual":
+            raise ValueError("Two columns are drawn as one average, without individual curves. Leave kind out.")
+        if len(titles) == 2 and len(names) > 1:
+            remedy = "Name a class with event." if self._classifies else "partial_dependence gives a grid for each."
+            raise ValueError(f"Two columns are drawn as one average, and the model has {len(names)} outputs. {remedy}")
         average = None if kind == "individual" else question.average()[:, outputs]
         if centered and average is not None:
             average = average - average[0]
