@@ -90,7 +90,7 @@ class Trial:
         """The part of the held-out gain that comes from each fold choosing its own best round."""
         if self.runs[0].is_scored:
             return 0.0
-        curves = [run.curve.validation.span() for run in self.runs]
+        curves = [run.curve.validation.span() for run in self.runs if run.n_rounds]  # A callback may end the race.
         length = max(map(len, curves))
         pooled = sum(np.pad(curve, (0, length - len(curve)), "edge") for curve in curves)
         return float(np.min(pooled) - sum(curve.min() for curve in curves))
