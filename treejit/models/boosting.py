@@ -9,6 +9,7 @@ import pandas as pd
 
 from treejit.data.features import Features
 from treejit.data.merging import read_for_tree
+from treejit.data.spelling import warn
 from treejit.data.tables import is_dask, read_table
 from treejit.data.training import TrainingData, read_known_target
 from treejit.distributed.boosting import boost_table
@@ -26,7 +27,7 @@ from treejit.learners.boosting.watching import Callback, Watcher
 from treejit.models import class_limits
 from treejit.models.base import Regressor
 from treejit.models.boosting_options import classification_loss, regression_loss
-from treejit.models.boosting_plan import members_table, read_groups, read_plan
+from treejit.models.boosting_plan import members_table, read_groups, read_plan, tamed_target
 from treejit.models.boosting_scorer import make_scorer
 from treejit.models.boosting_warm import fit_further
 from treejit.models.fitted_ensemble import EnsembleClassifier, FittedEnsemble
@@ -179,13 +180,15 @@ class Boosting(FittedEnsemble):
         plan.plain.loss.check(data.target.values)
         if plan.is_auto and is_warm:
             raise ValueError("warm_start adds rounds up to n_estimators, so that must be an integer, not 'auto'.")
-        if plan.is_auto and plan.plain.offset is None:
-            data.target = replace(data.target, values=plan.plain.loss.tamed(data.target.values))
+        if plan.is_auto:
+            data.target = tamed_target(data, plan.plain)
         table = BinnedTable(data.features, data.target, plan.plain.max_bins, self._threads(), plan.plain.offset)
         if groups is not None:
             table.groups = read_groups(groups, read_table(X), data)
+            if X_val is not None or not (plan.is_auto or plan.plain.validation_share):
+                warn("groups has no effect, since no rows of X are held out. Leave it out.")
         if X_val is not None:
-            self._add_validation(table, plan.plain.loss, X_val, y_val, sample_weight_val)
+            self._add_validation(table, data, plan.plain.loss, X_val, y_val, sample_weight_val)
         watcher = Watcher(make_scorer(self.scoring, plan.plain.loss.link, table, data, X, X_val), callback)
         if plan.is_auto:
             boosted = fit_auto(table, plan.choices, plan.effort, watcher)
@@ -227,12 +230,14 @@ class Boosting(FittedEnsemble):
         refuse_foreign(self, [name for name in params if name not in own], ValueError)
         return super().set_params(**params)
 
-    def _add_validation(self, table: BinnedTable, loss: Loss, X: Any, y: Any, sample_weight: Any) -> None:
+    def _add_validation(
+        self, table: BinnedTable, data: TrainingData, loss: Loss, X: Any, y: Any, sample_weight: Any
+    ) -> None:
         try:
             rows = read_table(X)
             target = read_known_target(rows, y, sample_weight, table.target.classes, self._class_weight())
             loss.check(target.values)
-            table.add_validation(rows, target, type(self).__name__)
+            table.add_validation(rows, target, type(self).__name__, data.reading == "counts")
         except ValueError as error:
             raise ValueError(f"In the validation set (X_val, y_val): {error}") from None
 

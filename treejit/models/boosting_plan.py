@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from treejit.data.offsets import read_offsets
 from treejit.data.tables import Table
-from treejit.data.targets import read_vector
+from treejit.data.targets import Target, read_vector
 from treejit.data.training import TrainingData
 from treejit.data.values import as_levels, level_order
 from treejit.learners.boosting.losses.base import Loss
@@ -117,6 +118,17 @@ def _warn_of_unused(model: Any, is_auto: bool, stops: bool, has_validation: bool
         warn_if_given(model, (*unusual, "tol", "scoring"), "without early_stopping=True")
     elif has_validation and "validation_fraction" in unusual:
         warn_if_given(model, ("validation_fraction",), "when X_val is the validation set")
+
+
+def tamed_target(data: TrainingData, settings: Settings) -> Target:
+    """The target that an automatic fit learns from. A value is wild if it is so after the offset."""
+    y = data.target.values
+    if settings.offset is None or not settings.loss.is_of_residuals:
+        return replace(data.target, values=settings.loss.tamed(y))
+    offsets = read_offsets(data.features.stored[settings.offset], data.features.schema.names[settings.offset])
+    residuals = y - offsets
+    tamed = settings.loss.tamed(residuals)
+    return replace(data.target, values=np.where(tamed == residuals, y, tamed + offsets))
 
 
 def read_groups(groups: Any, table: Table, data: TrainingData) -> np.ndarray:

@@ -66,7 +66,15 @@ def make_scorer(scoring: Any, link: str, table: BinnedTable, data: TrainingData,
         held = X_val if X_val is not None else _safe_indexing(X, rows if data.sources is None else data.sources[rows])
         y = table.targets[rows] if classes is None else classes[table.targets[rows]]
         weights = {"sample_weight": table.weights[rows]} if len(table.weights) and _takes_weights(scorer) else {}
-        result = float(scorer(stage(held, raw, link, classes), held, y, **weights))
+        try:
+            result = float(scorer(stage(held, raw, link, classes), held, y, **weights))
+        except ValueError as error:
+            if callable(scoring):
+                raise
+            raise ValueError(
+                f"scoring={scoring!r} cannot judge the validation rows. Use scoring='loss', which takes a class that "
+                f"they lack and several quantiles too, or a function of your own. scikit-learn says: {error}"
+            ) from error
         if np.isnan(result):
             raise ValueError("scoring gave NaN on the validation rows. Use more of them, or another score.")
         return result

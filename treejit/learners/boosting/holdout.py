@@ -45,6 +45,25 @@ def draw_folds(table: BinnedTable, settings: Settings, most: int) -> list[np.nda
     return folds
 
 
+def can_validate(table: BinnedTable, folds: list[np.ndarray]) -> bool:
+    """Drawn rows of one class alone reward any step toward it, so they cannot tell signal from noise."""
+    if table.has_validation or table.target.classes is None:
+        return bool(folds)
+    return bool(folds) and _count_classes(table, np.any(folds, axis=0)) > 1
+
+
+def with_most_classes(table: BinnedTable, folds: list[np.ndarray]) -> list[np.ndarray]:
+    """Without the folds that miss out on a rare class, for which many scores are undefined."""
+    if table.target.classes is None:
+        return folds
+    counts = [_count_classes(table, held) for held in folds]
+    return [held for held, count in zip(folds, counts, strict=True) if count == max(counts)]
+
+
+def _count_classes(table: BinnedTable, held: np.ndarray) -> int:
+    return int(np.count_nonzero(np.bincount(table.targets[held > 0])))
+
+
 def _spare_lone_classes(table: BinnedTable, held: np.ndarray) -> None:
     """A class with no row to train on could never be predicted."""
     if table.target.classes is None:

@@ -51,11 +51,13 @@ class BinnedTable(Layout):
         self.parts = [(self.columns, target)]
         self.groups: np.ndarray | None = None  # By training row: the code of a group that is held out together.
         self.predicted = features  # The training rows as prediction encodes them.
-        self.validation: tuple[Table, Target, str] | None = None
+        self.validation: tuple[Table, Target, str, bool] | None = None
+        self.validation_has_counts = False  # Whether its weights are numbers of observations.
 
-    def add_validation(self, table: Table, target: Target, owner: str) -> None:
+    def add_validation(self, table: Table, target: Target, owner: str, has_counts: bool) -> None:
         """Call this before anything else. A column that training left blank may hold anything in these rows."""
-        self.validation = table, target, owner
+        self.validation = table, target, owner, has_counts
+        self.validation_has_counts = has_counts
         is_read = self.bins.n_bins[: len(self.order)] > 2
         for column in np.flatnonzero(~is_read).tolist():
             is_read[column] = column_keys(self.columns, column).max() != MISSING

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from treejit.learners.boosting.losses.base import Loss, Start
 from treejit.learners.boosting.setup import row_losses
@@ -27,6 +28,8 @@ class HeldOut:
         is_grouped = table.groups is not None and not table.has_validation
         self.groups = np.unique(np.asarray(table.groups)[rows], return_inverse=True)[1] if is_grouped else None
         self.weights = self.rows.weights if len(self.rows.weights) else np.ones(len(rows))
+        # By row: the observations that it stands for.
+        self.counts = np.maximum(self.weights, 1) if table.validation_has_counts else np.ones(len(rows))
         self.initial = self.rows.scores.reshape(-1, len(rows)).copy()
 
     def losses(self, scores: np.ndarray) -> np.ndarray:
@@ -39,10 +42,29 @@ class HeldOut:
     def evidence(self, scores: np.ndarray, optimism: float) -> float:
         """By how many standard errors these scores beat the constant. `optimism` is taken off the summed gain."""
         gains = (self.losses(self.initial) - self.losses(scores)) * self.weights
+        counts = self.counts
         if self.groups is not None:  # A group's rows gain or lose together.
             gains = np.bincount(self.groups, gains)
-        error = gains.std() * np.sqrt(len(gains))
+            counts = np.ones(len(gains))
+        error = np.sqrt(counts @ (gains / counts - gains.sum() / counts.sum()) ** 2)
         return float(gains.sum() - optimism) / max(float(error), 1e-300)
+
+    def agreement(self, scores: np.ndarray) -> float:
+        """In standard errors: the rank correlation of the rows' steps from the constant with the steps they call for.
+
+        Where a few rows make most of the loss, `evidence` stays near 1 however right the scores are. This does not."""
+        self.losses(self.initial)
+        wanted = _centred_ranks(-self.rows.gradients.reshape(self.initial.shape))
+        taken = _centred_ranks(scores - self.initial)
+        correlation = np.sum(wanted * taken) / max(np.sqrt(np.sum(wanted**2) * np.sum(taken**2)), 1e-300)
+        n_independent = len(self.weights) if self.groups is None else self.groups.max() + 1
+        return float(correlation * np.sqrt(n_independent))
+
+
+def _centred_ranks(figures: np.ndarray) -> np.ndarray:
+    """Within each output. Rounding keeps the last digits of a sum from breaking a tie."""
+    scaled = figures / (np.abs(figures).max() or 1.0)
+    return pd.DataFrame(scaled.T.round(11)).rank().to_numpy().T - (figures.shape[1] + 1) / 2
 
 
 def fill_slots(scores: Sequence[np.ndarray], held: HeldOut, n_slots: int) -> np.ndarray:

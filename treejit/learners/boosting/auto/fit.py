@@ -16,7 +16,7 @@ from treejit.learners.boosting.auto.budget import FEWEST_TO_VALIDATE, Budget
 from treejit.learners.boosting.auto.race import Field, Trial, race
 from treejit.learners.boosting.auto.ranking import ranked_table, wide_features
 from treejit.learners.boosting.fit import fit_plain
-from treejit.learners.boosting.holdout import draw_folds
+from treejit.learners.boosting.holdout import can_validate, draw_folds, with_most_classes
 from treejit.learners.boosting.result import Boosted, Member
 from treejit.learners.boosting.run import NONE_HELD, Run
 from treejit.learners.boosting.settings import Choices, Settings
@@ -28,6 +28,7 @@ from treejit.tree.ensemble import Ensemble
 # In standard errors of the gain over the constant.
 SOME_SIGNAL = 1.5  # Choosing the best round and candidate on noise alone seldom gains as much.
 CLEAR_SIGNAL = 3.0  # Below this, all folds are asked.
+CLEAR_AGREEMENT = 5.0  # See `HeldOut.agreement`. With it, any gain is some signal.
 # Ranks make a far smaller model, and their trial understates them: its held-out rows are placed by earlier rows alone.
 RANKS_ALLOWANCE = 0.02
 
@@ -48,6 +49,7 @@ class Blend:
     picks: list[Pick]
     validation_loss: float
     evidence: float  # In standard errors, that it beats the constant.
+    has_signal: bool
 
 
 def fit_auto(table: BinnedTable, choices: Choices, effort: float, watcher: Watcher) -> Boosted:
@@ -58,9 +60,13 @@ def fit_auto(table: BinnedTable, choices: Choices, effort: float, watcher: Watch
     folds = []
     if table.features.n_rows >= FEWEST_TO_VALIDATE or table.has_validation:
         folds = draw_folds(table, candidates[0], budget.most_folds)
-    if not folds:
+    if watcher.scorer is not None:
+        folds = with_most_classes(table, folds)
+    if not can_validate(table, folds):
         return fit_plain(table, budget.without_validation(), NONE_HELD, watcher)
     usual_folds = folds[: budget.count_folds(candidates[0])]
+    if not can_validate(table, usual_folds):
+        usual_folds = folds
     trial_rounds = len(usual_folds) * sum(settings.n_rounds for settings in candidates)
     with Progress(trial_rounds + budget.refit_rounds, "round") as progress:
         field = Field(start, watcher, progress, table.n_threads, budget.quickens, budget.is_large)
@@ -69,7 +75,7 @@ def fit_auto(table: BinnedTable, choices: Choices, effort: float, watcher: Watch
             blend = _race(table, candidates, folds, budget, field)  # So weak a signal makes for short trials.
         progress.advance(max(trial_rounds - progress.done, 0))
         watcher.validation = blend.validation_loss
-        has_signal = blend.evidence > SOME_SIGNAL or watcher.has_stopped
+        has_signal = blend.has_signal or watcher.has_stopped
         if has_signal and budget.refit_rounds and not watcher.has_stopped:
             _refit(blend.picks, folds[0] if table.has_validation else NONE_HELD, budget, field)
     ensemble, members = _assembled(blend.picks)
@@ -96,7 +102,9 @@ def _race(
     ]
     blended = np.tensordot(shares, scores, 1)
     optimism = sum(pick.share * pick.trial.optimism for pick in picks)
-    return Blend(table, picks, held.mean_loss(blended) * unit, held.evidence(blended, optimism))
+    evidence = held.evidence(blended, optimism)
+    has_signal = evidence > SOME_SIGNAL or (evidence > 0 and held.agreement(blended) > CLEAR_AGREEMENT)
+    return Blend(table, picks, held.mean_loss(blended) * unit, evidence, has_signal)
 
 
 def _start_trials(
