@@ -15,7 +15,7 @@ from nbclient import NotebookClient
 
 ROOT = Path(__file__).parents[1]
 NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
-COMPILING = re.compile(r"treejit: compiling kernels.*\n")  # Only a first run says so.
+PROGRESS = re.compile(r"treejit: compiling kernels.*\n|.*\r")  # What only a first or a slow run writes to stderr.
 TIMING = re.compile(r"\d[\d.]* ?(?:[nµμum]?s|seconds?|min)\b")
 NUMBER = re.compile(r"(-?\d[\d,]*(?:\.\d+)?(?:e[-+]?\d+)?)")
 
@@ -33,8 +33,8 @@ def executed(path):
     notebook.metadata.language_info = {"name": "python"}
     for cell in code_cells(notebook):
         for output in cell.outputs:
-            if output.output_type == "stream":
-                output.text = COMPILING.sub("", output.text)
+            if output.get("name") == "stderr":
+                output.text = PROGRESS.sub("", output.text)
         cell.outputs = [output for output in cell.outputs if output.get("text") != ""]
     return notebook
 

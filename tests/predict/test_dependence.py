@@ -189,3 +189,16 @@ def test_refusals(boosted):
         boosted.plot_dependence(X, ["price", "day"], kind="individual")
     with pytest.raises(ValueError, match=r"3 outputs\. Name a class"):
         treejit.CARTClassifier(max_depth=1).fit(X, X["size"]).plot_dependence(X, ["price", "day"])
+
+
+@pytest.mark.parametrize("kind", [treejit.CARTClassifier, treejit.RandomForestClassifier])
+def test_several_targets_are_taken_one_at_a_time(kind):
+    X, signal = shop()
+    model = make(kind, max_depth=3).fit(X, pd.DataFrame({"high": signal > 0, "size": X["size"]}))
+    for call in (lambda: model.partial_dependence(X, "price"), lambda: model.explanation(X)):
+        with pytest.raises(ValueError, match="for_target"):
+            call()
+    one = model.for_target("high")
+    found = one.partial_dependence(X, "town")
+    np.testing.assert_allclose(found, by_prediction(one, X, found.index.to_frame(index=False)).mean(1), atol=1e-12)
+    assert one.explanation(X).shape == X.shape

@@ -10,8 +10,6 @@ import treejit
 from tests.estimators import make
 from tests.predict.test_dependence import shop
 
-pytestmark = pytest.mark.filterwarnings("ignore:::shap", "ignore::PendingDeprecationWarning")
-
 
 @pytest.mark.parametrize(
     "kind", [treejit.RandomForestClassifier, treejit.GradientBoostingClassifier, treejit.Scorecard]

@@ -157,9 +157,10 @@ class Inspection(Estimator):
             they read.
         """
         self._require_fit()
-        shap, table, code = import_extra("shap", "shap", "explanation"), read_table(X), event_code(self, event)
+        shap, table = import_extra("shap", "shap", "explanation"), read_table(X)
         model: Any = self
         values, base = model.shap_values(table), model.expected_value_
+        code = event_code(self, event)
         output_names = None
         if code is not None and values.ndim == 3:
             values, base = values[:, :, code], base[code]
