@@ -9,6 +9,9 @@ import treejit
 from tests.estimators import answers, fitted_arrays
 from tests.mixed import mixed_table
 from treejit import GradientBoostingClassifier, GradientBoostingRegressor
+from treejit.learners.boosting.auto.doubt import least_penalties
+from treejit.learners.boosting.losses.squared import SquaredError
+from treejit.learners.boosting.table import BinnedTable
 
 X, Y = mixed_table(900)
 NEW, NEW_Y = mixed_table(900, seed=1)
@@ -128,7 +131,7 @@ def test_many_levels_are_kept_in_one_order(tmp_path):
     model = GradientBoostingRegressor(effort=0.3).fit(rows, y)
     assert model.schema_.columns[0].ordered
     assert not len(model.ensemble_.nodes.level_code)
-    assert mean_squared_error(new_y, model.predict(new)) < mean_squared_error(new_y, new["x"])  # Which ignores the shops.
+    assert mean_squared_error(new_y, model.predict(new)) < mean_squared_error(new_y, new["x"])
     assert model.loss_curve_["train"].iloc[-1] == pytest.approx(mean_squared_error(y, model.predict(rows)))
     new = new[:60].assign(shop=lambda table: table["shop"].mask(table.index < 5, "newly opened"))
     expected = model.predict(new)
@@ -214,3 +217,14 @@ def test_a_warm_start_on_new_rows_keeps_the_earlier_trees():
     model.set_params(n_estimators=150).fit(second, second["city"].map(effects))
     np.testing.assert_allclose(list(model.staged_predict(first))[4], before)
     np.testing.assert_allclose(model.predict(second), second["city"].map(effects), atol=0.01)
+
+
+def test_a_column_of_noise_pays_more_for_its_levels_than_a_real_one():
+    rng = np.random.default_rng(0)
+    real, noise = rng.integers(30, size=(2, 3000))
+    y = rng.normal(size=30)[real] + rng.normal(size=3000)
+    data = GradientBoostingRegressor()._read(pd.DataFrame({"real": real, "noise": noise}).astype("category"), y, None)
+    table = BinnedTable(data.features, data.target, 255, 1)
+    penalties = least_penalties(table, SquaredError(), table.start(SquaredError()))
+    between = pd.Series(y - y.mean()).groupby(real).transform("mean").pow(2).sum()
+    assert penalties == pytest.approx((2 * 29 * y.var() / between, 1), abs=1e-5)

@@ -23,6 +23,7 @@ def rules_of(settings: Settings, layout: Layout, bins: Bins, n_rows: int, n_outp
     is_wide = layout.n_levels > MOST_LEVELS
     sizes = np.where(is_wide, layout.n_levels + 1, bins.n_bins[:n_columns])
     wide_starts = bins.offsets[-1] + (sizes * is_wide).cumsum() - sizes
+    least_penalties = np.array(settings.least_penalties or [0.0] * n_columns)[layout.order]
     min_leaf = settings.min_leaf or int(np.clip(n_rows // 50, 1, 20))
     return {
         "n_outputs": n_outputs,
@@ -41,7 +42,7 @@ def rules_of(settings: Settings, layout: Layout, bins: Bins, n_rows: int, n_outp
         "l2": settings.l2,
         "learning_rate": settings.learning_rate,
         "max_step": settings.loss.most_step,
-        "level_penalty": settings.level_penalty,
+        "level_penalties": np.maximum(settings.level_penalty, least_penalties),
         "subsample": settings.subsample,
         "max_features": settings.max_features,
         "seed": settings.seed,

@@ -91,7 +91,7 @@ class Budget:
         """For a fit that can run no race."""
         if self.n_rows < FEWEST_TO_VALIDATE:
             return self.without_validation()
-        return replace(self, effort=0).candidates()[0]
+        return replace(replace(self, effort=0).candidates()[0], level_penalty=Recipe.level_penalty)
 
     def refit(self, trial: Trial, share: float) -> Settings:
         """The settings of a member that has this share of the blend."""

@@ -6,13 +6,14 @@
 4. The members are joined into one ordinary ensemble.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from treejit.grow.progress import Progress
 from treejit.learners.boosting.auto.blend import HeldOut, constant, fill_slots, joined
 from treejit.learners.boosting.auto.budget import FEWEST_TO_VALIDATE, Budget
+from treejit.learners.boosting.auto.doubt import least_penalties
 from treejit.learners.boosting.auto.race import Field, Trial, race
 from treejit.learners.boosting.auto.ranking import ranked_table, wide_features
 from treejit.learners.boosting.fit import fit_plain
@@ -55,6 +56,7 @@ class Blend:
 def fit_auto(table: BinnedTable, choices: Choices, effort: float, watcher: Watcher) -> Boosted:
     loss = choices.common["loss"]
     start = table.start(loss)
+    choices = replace(choices, common=choices.common | {"least_penalties": least_penalties(table, loss, start)})
     budget = Budget(choices, table.features.n_rows, len(start.base), effort)
     candidates = budget.candidates()
     folds = []

@@ -136,7 +136,7 @@ class Finder(Struct):
         price = 0.0
         if by_level:
             most = scanner.list_levels(cells, whole)
-            price = level_price(problem.level_penalty, scanner.noise, len(scanner.order))
+            price = level_price(problem.level_penalties[column], scanner.noise, len(scanner.order))
             if is_alone and most - price < split.gain:
                 return
             scanner.sort_levels(cells, whole)

@@ -56,6 +56,7 @@ class Problem(Struct):
     sizes: Ints  # Its number of bins.
     n_levels: Ints
     directions: Ints
+    level_penalties: Floats
     has_strays: Bytes  # A row outside the sample may find no branch. Empty unless such rows follow the weights.
 
     # Interaction constraints.
@@ -70,7 +71,6 @@ class Problem(Struct):
     l2: float
     learning_rate: float
     max_step: float
-    level_penalty: float
     subsample: float
     max_features: int
     seed: int
