@@ -17,6 +17,7 @@ from treejit.models.measures import (
 )
 from treejit.models.multiway import C45Classifier, ID3Classifier
 from treejit.models.saving import load
+from treejit.models.small import SmallTreeClassifier, SmallTreeRegressor
 from treejit.risk.binner import WOEBinner
 from treejit.risk.ranking import information_value
 from treejit.risk.scorecard import Scorecard
@@ -37,6 +38,8 @@ __all__ = [
     "RandomForestClassifier",
     "RandomForestRegressor",
     "Scorecard",
+    "SmallTreeClassifier",
+    "SmallTreeRegressor",
     "WOEBinner",
     "convert",
     "entropy",

@@ -1,0 +1,154 @@
+"""The course of a small tree's fit.
+
+1. Each fold gets a booster (`teacher.py`), and a quick search on its answers. The held-out rows then say how many
+   leaves are worth spending (`sizing.py`).
+2. A thorough search (`search.py`) fits that many leaves to the mean answer of all boosters (`lesson.py`).
+3. The cuts are made exact, and the real rows give the statistics (`placing.py`).
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from treejit.grow.folds import Fold, content_order
+from treejit.grow.growth import Layout
+from treejit.grow.selection import Search
+from treejit.learners.small.lesson import BinnedLesson, Lesson
+from treejit.learners.small.placing import Placer, described
+from treejit.learners.small.sampling import Source, rows_of, stacked, strata_of, synthetic_rows, thinned
+from treejit.learners.small.search import Effort, SketchSearch
+from treejit.learners.small.sizing import HeldOut, choose_size
+from treejit.learners.small.teacher import MOST_CLASSES, Teacher, class_groups, grouped
+from treejit.runtime.threads import run_tasks
+from treejit.tree.flat import Tree
+
+SAMPLE_ROWS = 100_000  # Of a larger table, these train the teacher and choose the size.
+N_FOLDS = 5
+HELD_ROWS = 5_000  # No more folds are used than it takes to hold out so many rows.
+EVEN_ROWS = 1_000  # With so many rows for each leaf, a row's own target counts as much as the teacher's answer.
+SYNTHETIC_WEIGHT = 1_500  # In rows, all together. So they sway a small table, and hardly a large one.
+
+
+@dataclass(frozen=True)
+class Plan:
+    least_rows: int  # Synthetic rows bring a smaller table up to this size.
+    most_rows: int  # A larger one is sampled.
+    effort: Effort
+
+
+QUICK = Plan(2_500, 10_000, Effort(n_passes=1, n_columns=3, n_spread=(1,), n_probed=1, n_finalists=1, n_rows=2_000))
+THOROUGH = Plan(
+    10_000, 40_000, Effort(n_passes=2, n_columns=8, n_spread=(6, 4, 3, 2), n_probed=2, n_finalists=2, n_rows=4_000)
+)
+
+
+class SmallTreeFit:
+    """Call `hold_out`, unless there is nothing to choose and no booster to train, and then `tree`."""
+
+    def __init__(self, source: Source, search: Search, seed: int, n_threads: int) -> None:
+        self.source = source
+        self.search = search
+        self.limits = search.limits[0]
+        self.seed = seed
+        self.n_threads = n_threads
+        self.order = source.features.tie_order(n_threads)
+        in_order = content_order(Layout(source.features, source.target, self.order))
+        shuffled = in_order[np.random.default_rng(seed).permutation(len(in_order))]
+        kept, factors = thinned(strata_of(source.target)[shuffled], SAMPLE_ROWS)
+        self.sampled = shuffled[kept]
+        self.sample = source.take(self.sampled, factors)  # In random order, whatever the caller's was.
+        self.groups = class_groups(source.target)
+
+        self.teacher: Teacher | None = None
+        self.max_leaves = self.n_leaves = self.limits.max_leaf_nodes or 1
+        self.shrinkage = search.strengths[0]
+
+    def hold_out(self, given: Sequence[Fold] | int | None, trains_teacher: bool) -> None:
+        """Set `teacher`, `n_leaves` and `shrinkage`. `given` has the folds, or their number."""
+        folds = self._folds(given)
+        sample = self.sample
+        if trains_teacher:
+            self.teacher = Teacher.trained(
+                sample.features, sample.target, self.groups, folds, self.limits.directions, self.seed, self.n_threads
+            )
+
+        def try_fold(number: int) -> HeldOut:
+            grown, held = (sample.take(rows) for rows in folds[number])
+            teacher = self.teacher and self.teacher.of_fold(number)
+            return HeldOut(self._tree(grown, grown, teacher, self.max_leaves, QUICK, 1), held.features, held.target)
+
+        if self.search.has_choices:
+            tried = run_tasks(try_fold, range(len(folds)), self.n_threads)
+            self.n_leaves, self.shrinkage = choose_size(tried, self.search)
+
+    def tree(self) -> Tree:
+        return self._tree(self.sample, self.source, self.teacher, self.n_leaves, THOROUGH, self.n_threads)
+
+    def _folds(self, given: Sequence[Fold] | int | None) -> list[Fold]:
+        """In the sample's rows."""
+        if given is not None and not isinstance(given, int):
+            folds = [[np.flatnonzero(np.isin(self.sampled, rows)) for rows in fold] for fold in given]
+            filled = [(grown, held) for grown, held in folds if len(grown) and len(held)]
+            if not filled:
+                raise ValueError(f"No fold of cv has both its sides in a sample of {SAMPLE_ROWS:,} rows. Enlarge them.")
+            return filled
+        n_rows = self.sample.n_rows
+        n_parts = min(given or N_FOLDS, n_rows)
+        n_used = n_parts if given else min(n_parts, -(-HELD_ROWS * n_parts // n_rows))
+        part = np.empty(n_rows, np.int64)
+        part[np.argsort(strata_of(self.sample.target), kind="stable")] = np.arange(n_rows) % n_parts
+        return [(np.flatnonzero(part != held), np.flatnonzero(part == held)) for held in range(n_used)]
+
+    def _tree(
+        self, sample: Source, whole: Source, teacher: Teacher | None, n_leaves: int, plan: Plan, n_threads: int
+    ) -> Tree:
+        """The structure comes from `sample`, and the exact cuts and the statistics from `whole`."""
+        limits = replace(self.limits, max_leaf_nodes=n_leaves)
+        lesson = BinnedLesson(self._lesson(sample, teacher, plan, n_threads), self.order, limits)
+        sketch = SketchSearch(lesson.scanner, n_leaves, limits.max_depth, plan.effort).run()
+        min_leaf = max(1, int(limits.min_samples_leaf / whole.counts.max()))
+        placer = Placer(whole.features, self._labels(whole, teacher, n_threads), whole.weights, min_leaf)
+        return described(*placer.place(sketch, lesson), whole.target, whole.answers if whole.shows_answers else None)
+
+    def _lesson(self, sample: Source, teacher: Teacher | None, plan: Plan, n_threads: int) -> Lesson:
+        if sample.n_rows > plan.most_rows:
+            sample = sample.take(*thinned(strata_of(sample.target), plan.most_rows))
+        lesson = Lesson(sample.features, self._labels(sample, teacher, n_threads), sample.weights, sample.counts)
+        random = np.random.default_rng(self.seed)
+        n_added = plan.least_rows - sample.n_rows
+        if teacher and n_added > 0:
+            features, weights = synthetic_rows(sample.features, self.order, sample.weights, n_added, random)
+            lesson = Lesson(
+                stacked(lesson.features, features),
+                np.concatenate([lesson.labels, _brief(teacher.answers(features, n_threads))]),
+                np.append(lesson.weights, weights * min(1, SYNTHETIC_WEIGHT / n_added)),
+                np.append(lesson.counts, np.zeros(n_added)),
+            )
+        rows = random.permutation(len(lesson.labels))  # So that the first rows of any node are a fair sample of it.
+        labels = _principal_components(lesson.labels[rows])
+        return Lesson(rows_of(lesson.features, rows), labels, lesson.weights[rows], lesson.counts[rows])
+
+    def _labels(self, source: Source, teacher: Teacher | None, n_threads: int) -> np.ndarray:
+        """What the splits are to fit. The more rows a leaf has, the less its own targets need evening out."""
+        if source.answers is not None:
+            return _brief(source.answers)
+        target = grouped(source.target, self.groups)
+        own = target.values[:, None] if target.classes is None else np.eye(len(target.classes))[target.values]
+        if teacher is None:
+            return _brief(own)
+        own_share = self.source.n_rows / (self.source.n_rows + EVEN_ROWS * self.max_leaves)
+        return _brief(own_share * own + (1 - own_share) * teacher.answers(source.features, n_threads))
+
+
+def _brief(labels: np.ndarray) -> np.ndarray:
+    """Of two classes, the second's probability says all."""
+    return labels[:, 1:] if labels.shape[1] == 2 else labels
+
+
+def _principal_components(labels: np.ndarray) -> np.ndarray:
+    """Probabilities in one dimension fewer, the widest first. Distances, and so squared errors, stay the same."""
+    if labels.shape[1] == 1:
+        return labels
+    axes = np.linalg.eigh(np.cov(labels.T, ddof=0))[1]
+    return labels @ axes[:, :0:-1][:, :MOST_CLASSES]
