@@ -17,6 +17,7 @@ from treejit.learners.small.lesson import BinnedLesson, Lesson
 from treejit.learners.small.sampling import thinned
 from treejit.learners.small.search import SketchSearch
 from treejit.learners.small.sketch import ROOT_ALONE, Prunings, count_leaves, subtrees
+from treejit.primitives.keys import keys_to_floats
 
 N_ROWS = 200
 N_VALUES = 4
@@ -36,8 +37,11 @@ class Case:
         self.weights /= self.weights.mean()
         self.labels = labels / np.sqrt(self.error(np.zeros(N_ROWS, int), labels) / N_ROWS)
         lesson = Lesson(encode_features(read_table(X), None, 1), labels, self.weights, np.ones(N_ROWS))
-        scanner = BinnedLesson(lesson, np.arange(3), Limits(max_leaf_nodes=max_leaves)).scanner
-        self.search = SketchSearch(scanner, max_leaves, max_depth, THOROUGH.effort)
+        binned = BinnedLesson(lesson, np.arange(3), Limits(max_leaf_nodes=max_leaves))
+        for column, edges in binned.edges.items():
+            values = X.iloc[:, column].to_numpy(float)
+            self.bins[:, column] = np.where(np.isnan(values), 0, 1 + keys_to_floats(edges).searchsorted(values))
+        self.search = SketchSearch(binned.scanner, max_leaves, max_depth, THOROUGH.effort)
 
     def error(self, leaves, labels=None):
         labels = self.labels if labels is None else labels
@@ -66,8 +70,8 @@ class Case:
 
 def cuts():
     """Every split of the two ordered columns."""
-    for column, first, missing in product(range(2), range(2, N_VALUES + 1), range(2)):
-        yield column, (2 ** (N_VALUES + 1) - 2**first) | missing
+    for column, first, missing in product(range(2), range(2, 2 * N_VALUES), range(2)):
+        yield column, (2 ** (2 * N_VALUES) - 2**first) | missing
     yield 1, 1
 
 

@@ -2,18 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from treejit.data.features import Features
 from treejit.data.targets import Target
-from treejit.grow.pruning import Path, shrunk
+from treejit.grow.pruning import Path, class_losses, shrunk
 from treejit.grow.selection import Search, held_out_losses
 from treejit.predict.single import leaves_of
 from treejit.tree.flat import Tree
 
-ROOT_MARGIN = 2.0  # Standard errors by which a tree must beat the root. Some size or other beats it by chance.
-LEAST_SHARE = 1e-4  # Of the root's loss: what a leaf must save on held-out rows.
+# In standard errors of the difference. Some size or other beats the right one by chance.
+MARGIN = 0.5  # By which a tree must beat a smaller one,
+ROOT_MARGIN = 2.0  # and by which it must beat the root.
+LEAST_SHARE = 1e-4  # Of the root's loss: what a leaf, or shrinkage, must save.
 
 
 @dataclass
@@ -24,45 +27,64 @@ class HeldOut:
     features: Features
     target: Target
 
-    def leaves(self, tree: Tree) -> np.ndarray:
-        used = tree.features_used
-        return leaves_of(tree, self.features.schema, used, self.features.columns(used), 1)
+    @cached_property
+    def leaves(self) -> np.ndarray:
+        used = self.tree.features_used
+        return leaves_of(self.tree, self.features.schema, used, self.features.columns(used), 1)
+
+    @cached_property
+    def path(self) -> Path:
+        return Path(self.tree)
 
 
 def choose_size(folds: Sequence[HeldOut], search: Search) -> tuple[int, float]:
     """The number of leaves, and the strength of shrinkage. Without a `search.rule`, all leaves are spent."""
-    max_leaves = search.limits[0].max_leaf_nodes or 1
     most = max(fold.tree.n_leaves for fold in folds)
     losses = np.sum([_losses(fold, search, most) for fold in folds], axis=0)
+    least = LEAST_SHARE * losses[0, 0]
+    losses[1:] += least
     if search.rule is None:
-        return max_leaves, search.strengths[losses[:, -1].argmin()]
-    priced = losses + LEAST_SHARE * losses[0, 0] * np.arange(most)
-    which, n_splits = divmod(int(priced.argmin()), most)
-    strength = search.strengths[which]
-    savings = np.concatenate([_savings(fold, n_splits + 1, strength, search) for fold in folds])
-    if savings.sum() <= ROOT_MARGIN * savings.std() * np.sqrt(len(savings)):
+        return search.limits[0].max_leaf_nodes or 1, search.strengths[losses[:, -1].argmin()]
+    which, n_splits = divmod(int((losses + least * np.arange(most)).argmin()), most)
+    sums, squares = np.sum([_excesses(fold, n_splits, search.strengths[which], search) for fold in folds], axis=0)
+    n_rows = sum(len(fold.leaves) for fold in folds)
+    errors = np.sqrt(np.maximum(squares - np.square(sums) / n_rows, 0))
+    if sums[0] <= ROOT_MARGIN * errors[0]:
         return 1, search.strengths[0]
-    return n_splits + 1, strength
+    n_splits = int(np.argmax(sums <= MARGIN * errors))
+    return n_splits + 1, search.strengths[losses[:, n_splits].argmin()]
 
 
 def _losses(fold: HeldOut, search: Search, most: int) -> np.ndarray:
     """(strengths, most): the summed loss by number of splits. A smaller tree stands for the sizes that it lacks."""
-    path = Path(fold.tree)
-    by_node = held_out_losses(fold.tree, fold.leaves(fold.tree), fold.target, search)[0][:, :, 0]
-    n_splits = np.minimum(np.arange(most), len(path.splits))
-    return np.array([path.totals(own)[n_splits] for own in by_node])
+    by_node = held_out_losses(fold.tree, fold.leaves, fold.target, search)[0][:, :, 0]
+    n_splits = np.minimum(np.arange(most), len(fold.path.splits))
+    return np.array([fold.path.totals(own)[n_splits] for own in by_node])
 
 
-def _savings(fold: HeldOut, n_leaves: int, strength: float, search: Search) -> np.ndarray:
-    """By how much each row's squared error is less in the pruned tree than at the root."""
-    tree = shrunk(Path(fold.tree).at_most(n_leaves), strength)
-    leaves = fold.leaves(tree)
-    y = fold.target.values
-    if fold.target.classes is None:
+def _excesses(fold: HeldOut, n_splits: int, strength: float, search: Search) -> np.ndarray:
+    """(2, n_splits + 1): for each number of splits up to these, the sum and the sum of squares of how far each row's
+    loss exceeds its loss with all of them."""
+    tree = shrunk(fold.tree, strength)
+    splits = fold.path.splits
+    stops = np.arange(tree.node_count)  # By node: the one at which its rows stop, as splits are undone.
+    moments = np.zeros((2, n_splits + 1))
+    least = None
+    for n_kept in range(len(splits), -1, -1):
+        if n_kept < len(splits):
+            stops[tree.parent[stops] == splits[n_kept]] = splits[n_kept]
+        if n_kept <= n_splits:
+            losses = _row_losses(tree, stops[fold.leaves], fold.target, search)
+            if least is None:
+                least = losses
+            moments[:, n_kept] = (losses - least).sum(), np.square(losses - least).sum()
+    return moments
+
+
+def _row_losses(tree: Tree, nodes: np.ndarray, target: Target, search: Search) -> np.ndarray:
+    if target.classes is None:
         ordinary = search.ordinary or (-np.inf, np.inf)
-        value = tree.value[:, 0].clip(*ordinary)
-        savings = np.square(y.clip(*ordinary) - value[0]) - np.square(y.clip(*ordinary) - value[leaves])
+        losses = np.square(target.values.clip(*ordinary) - tree.value[nodes, 0].clip(*ordinary))
     else:
-        errors = np.square(tree.value).sum(axis=1, keepdims=True) - 2 * tree.value
-        savings = errors[0, y] - errors[leaves, y]
-    return savings if fold.target.weights is None else savings * fold.target.weights
+        losses = class_losses(tree, search.loss)[nodes, target.values]
+    return losses if target.weights is None else losses * target.weights

@@ -12,6 +12,7 @@ from treejit.data.schema import Schema
 from treejit.data.targets import Target
 from treejit.grow.folds import Fold
 from treejit.learners.boosting.fit import fit_plain
+from treejit.learners.boosting.interactions import Interactions
 from treejit.learners.boosting.losses.classes import log_loss
 from treejit.learners.boosting.losses.squared import SquaredError
 from treejit.learners.boosting.settings import Settings
@@ -116,4 +117,6 @@ def _settings(table: BinnedTable, directions: tuple[int, ...], seed: int, number
         patience=PATIENCE,
         tolerance=1e-4,
         seed=seed + number,
+        interactions=Interactions(),
+        offset=None,
     )
