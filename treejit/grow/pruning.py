@@ -108,6 +108,16 @@ def _surprises(tree: Tree) -> np.ndarray:
     return -np.log(np.where(tree.value > 0, tree.value, least))
 
 
+def class_losses(tree: Tree, loss: str, starts: np.ndarray) -> np.ndarray:
+    """(nodes, classes): what a row of each class costs at each node. `starts` bound each target's classes."""
+    value = tree.value
+    if loss == "errors":
+        return 1.0 * (np.arange(value.shape[1]) != most_likely(value)[:, None])
+    if loss == "log_loss":
+        return _surprises(tree)
+    return 1 - 2 * value + np.add.reduceat(np.square(value), starts[:-1], axis=1).repeat(np.diff(starts), axis=1)
+
+
 def node_losses(tree: Tree, leaves: np.ndarray, target: Target, loss: str, passing: bool = True) -> np.ndarray:
     """(nodes, 2): the summed loss, and squared loss, of the rows that pass each node, were it their leaf.
     Without `passing`, of the rows that stop there."""
@@ -121,15 +131,9 @@ def node_losses(tree: Tree, leaves: np.ndarray, target: Target, loss: str, passi
     elif not target.has_labels:
         kind = losses.ABSOLUTE if loss == "absolute_error" else losses.SQUARED
         table = value
-    elif loss == "errors":
-        kind = losses.BY_CLASS
-        table = 1.0 * (np.arange(value.shape[1]) != most_likely(value)[:, None])
-    elif loss == "log_loss":
-        kind = losses.BY_CLASS
-        table = _surprises(tree)
     else:
         kind = losses.BY_CLASS
-        table = 1 - 2 * value + np.add.reduceat(np.square(value), starts[:-1], axis=1).repeat(np.diff(starts), axis=1)
+        table = class_losses(tree, loss, starts)
     sums = np.zeros((tree.node_count, 2))
     weights = np.ones(len(leaves)) if target.weights is None else target.weights
     if target.several:
