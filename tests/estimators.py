@@ -26,9 +26,10 @@ TREES = {
 }
 
 # Each estimator takes the ones that it has.
-SMALL = {"n_estimators": 5}
+SMALL = {"n_estimators": 5, "teacher": None}
 GROW_FULLY = {
     "prune": None,
+    "teacher": None,
     "min_samples_leaf": 1,
     "max_depth": None,
     "max_features": None,

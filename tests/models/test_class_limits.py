@@ -14,7 +14,8 @@ def problem(n_rows, n_classes):
     return pd.DataFrame({"x": rows * 1.0, "kind": pd.Categorical(rows % 50)}), rows * n_classes // n_rows
 
 
-@pytest.mark.parametrize("kind", CLASSIFIERS)
+# A small tree's few leaves need little memory for any number of classes.
+@pytest.mark.parametrize("kind", [kind for kind in CLASSIFIERS if kind is not treejit.SmallTreeClassifier])
 def test_identifiers_as_classes(kind):
     with pytest.raises(ValueError, match=r"4,000 classes.*limit is 200,000,000.*use a regressor"):
         kind().fit(*problem(200_000, 4_000))

@@ -13,7 +13,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from tests.estimators import SINGLE_TREES
+from tests.estimators import REGRESSORS, SINGLE_TREES
 from treejit import C45Classifier, CARTClassifier, CARTRegressor, ID3Classifier
 from treejit.views.picture.colours import CARD, GREY, IN_THE_DARK, INK, MUTED, PAPER, SCALE
 from treejit.views.picture.outline import WIDTH
@@ -79,7 +79,7 @@ def test_figures_of_given_data_are_exact(kind):
         line = next(line for line in card.hover.splitlines() if line.startswith("data: "))
         assert line.startswith(f"data: {here.sum():,} rows")
         assert f"{here.sum():,}" in card.texts
-        if kind is CARTRegressor:
+        if kind in REGRESSORS:
             assert line.endswith(f"mean {rate:.6g}")
         else:
             assert f"1 {rate:.2%}" in line or rate == 0
@@ -162,12 +162,12 @@ def test_the_highlighted_path_gives_the_prediction(kind):
     (X, y), rows = loans(), loans(25, 2)[0]
     model = kind(max_depth=6).fit(X, y)
     tree, rows.loc[::5, "job"] = model.tree_, "pilot"
-    expected = model.predict(rows) if kind is CARTRegressor else model.predict_proba(rows).max(axis=1)
+    expected = model.predict(rows) if kind in REGRESSORS else model.predict_proba(rows).max(axis=1)
     for i, leaf in enumerate(model.apply(rows)):
         svg = model.to_svg(row=[rows.iloc[i], rows.iloc[[i]], rows.iloc[i].to_dict()][i % 3], max_depth=0)
         lit = {node for node, card in cards_of(svg).items() if card.edge == INK}
         assert (
-            f"row: {compact(expected[i])}<" if kind is CARTRegressor else f"(probability {percent(expected[i])})"
+            f"row: {compact(expected[i])}<" if kind in REGRESSORS else f"(probability {percent(expected[i])})"
         ) in svg
         if kind in (CARTClassifier, CARTRegressor):
             assert lit == with_ancestors(tree, leaf)

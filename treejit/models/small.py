@@ -103,11 +103,11 @@ class SmallTree(SingleTree):
             warn_if_given(self, ("cv",), "here, since no rows are held out")
         tree = self._constrained(fit.tree(), search.limits[0].directions)
         self._set_fit(
-            tree_=shrunk(with_listed_rows(tree, data, self._threads()), fit.shrinkage),
+            tree_=shrunk(with_listed_rows(tree, data, self._threads()), fit.verdict.shrinkage),
             schema_=data.features.schema.keeping(tree.features_used.tolist()),
             ccp_alpha_=0.0,
             min_samples_leaf_=search.limits[0].min_samples_leaf,
-            shrinkage_=fit.shrinkage,
+            shrinkage_=fit.verdict.shrinkage,
             _most_leaves_=tree.n_leaves,
             _teacher_=self.teacher if self._has_given_teacher() else fit.teacher,  # No model file holds it.
             **self._fit_of(data),

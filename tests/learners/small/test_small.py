@@ -117,10 +117,10 @@ def test_groups_that_are_held_out_whole_show_that_their_names_predict_nothing():
     assert SmallTreeRegressor(cv=list(GroupKFold().split(X, y, groups))).fit(X, y).get_n_leaves() == 1
 
 
-def test_threads_and_the_targets_unit_change_no_split():
+def test_threads_order_and_the_targets_unit_change_no_split():
     X, y = table_for(SmallTreeRegressor)
     model = SmallTreeRegressor(n_jobs=1).fit(X, y)
-    assert_same_model(SmallTreeRegressor(n_jobs=3).fit(X, y), model)
+    assert_same_model(SmallTreeRegressor(n_jobs=3).fit(X.iloc[::-1, ::-1], y[::-1]), model)
     np.testing.assert_array_equal(SmallTreeRegressor().fit(X, 1e6 * y + 1e9).apply(X), model.apply(X))
 
 

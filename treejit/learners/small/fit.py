@@ -18,16 +18,19 @@ from treejit.learners.small.lesson import BinnedLesson, Lesson
 from treejit.learners.small.placing import Placer, described
 from treejit.learners.small.sampling import Source, rows_of, stacked, strata_of, synthetic_rows, thinned
 from treejit.learners.small.search import Effort, SketchSearch
-from treejit.learners.small.sizing import HeldOut, choose_size
+from treejit.learners.small.sizing import HeldOut, Verdict, choose_size, is_clearly_better
 from treejit.learners.small.teacher import MOST_CLASSES, Teacher, class_groups, grouped
 from treejit.runtime.threads import run_tasks
 from treejit.tree.flat import Tree
 
 SAMPLE_ROWS = 100_000  # Of a larger table, these train the teacher and choose the size.
 N_FOLDS = 5
+UNTAUGHT_LEAVES = 6  # Of the tree that checks the teacher.
 HELD_ROWS = 5_000  # No more folds are used than it takes to hold out so many rows.
-EVEN_ROWS = 1_000  # With so many rows for each leaf, a row's own target counts as much as the teacher's answer.
+# These two hold where half of the target's variance is noise.
+EVEN_ROWS = 1_500  # With so many rows for each leaf, a row's own target counts as much as the teacher's answer.
 SYNTHETIC_WEIGHT = 1_500  # In rows, all together. So they sway a small table, and hardly a large one.
+MOST_COPIES = 30  # Synthetic rows for each real one.
 
 
 @dataclass(frozen=True)
@@ -61,11 +64,12 @@ class SmallTreeFit:
         self.groups = class_groups(source.target)
 
         self.teacher: Teacher | None = None
-        self.max_leaves = self.n_leaves = self.limits.max_leaf_nodes or 1
-        self.shrinkage = search.strengths[0]
+        self.trusts_teacher = True
+        self.max_leaves = self.limits.max_leaf_nodes or 1
+        self.verdict = Verdict(self.max_leaves, search.strengths[0])
 
     def hold_out(self, given: Sequence[Fold] | int | None, trains_teacher: bool) -> None:
-        """Set `teacher`, `n_leaves` and `shrinkage`. `given` has the folds, or their number."""
+        """Set `teacher` and `verdict`. `given` has the folds, or their number."""
         folds = self._folds(given)
         sample = self.sample
         if trains_teacher:
@@ -73,17 +77,30 @@ class SmallTreeFit:
                 sample.features, sample.target, self.groups, folds, self.limits.directions, self.seed, self.n_threads
             )
 
-        def try_fold(number: int) -> HeldOut:
-            grown, held = (sample.take(rows) for rows in folds[number])
-            teacher = self.teacher and self.teacher.of_fold(number)
-            return HeldOut(self._tree(grown, grown, teacher, self.max_leaves, QUICK, 1), held.features, held.target)
-
-        if self.search.has_choices:
-            tried = run_tasks(try_fold, range(len(folds)), self.n_threads)
-            self.n_leaves, self.shrinkage = choose_size(tried, self.search)
+        if not self.search.has_choices:
+            return
+        tried = run_tasks(lambda number: self._tried(folds, number), range(len(folds)), self.n_threads)
+        # Boosting is greedy too, and can miss columns that matter only together. Then it only misleads.
+        if self.teacher:
+            untaught = self._held_out(folds[0], None, min(self.max_leaves, UNTAUGHT_LEAVES))
+            if is_clearly_better(untaught, tried[0], self.search):
+                self.trusts_teacher = False
+                tried = run_tasks(lambda number: self._tried(folds, number), range(len(folds)), self.n_threads)
+        self.verdict = choose_size(tried, self.search)
 
     def tree(self) -> Tree:
-        return self._tree(self.sample, self.source, self.teacher, self.n_leaves, THOROUGH, self.n_threads)
+        teacher = self.teacher if self.trusts_teacher else None
+        return self._tree(self.sample, self.source, teacher, self.verdict.n_leaves, THOROUGH, self.n_threads)
+
+    def _tried(self, folds: Sequence[Fold], number: int) -> HeldOut:
+        teacher = self.teacher.of_fold(number) if self.teacher and self.trusts_teacher else None
+        return self._held_out(folds[number], teacher, self.max_leaves)
+
+    def _held_out(self, fold: Fold, teacher: Teacher | None, n_leaves: int) -> HeldOut:
+        grown, held = (self.sample.take(rows) for rows in fold)
+        tree = self._tree(grown, grown, teacher, n_leaves, QUICK, 1)
+        answers = teacher.answers(held.features, 1) if teacher and self.groups is None else None
+        return HeldOut(tree, held.features, held.target, answers)
 
     def _folds(self, given: Sequence[Fold] | int | None) -> list[Fold]:
         """In the sample's rows."""
@@ -116,13 +133,13 @@ class SmallTreeFit:
             sample = sample.take(*thinned(strata_of(sample.target), plan.most_rows))
         lesson = Lesson(sample.features, self._labels(sample, teacher, n_threads), sample.weights, sample.counts)
         random = np.random.default_rng(self.seed)
-        n_added = plan.least_rows - sample.n_rows
+        n_added = min(plan.least_rows - sample.n_rows, MOST_COPIES * sample.n_rows)
         if teacher and n_added > 0:
             features, weights = synthetic_rows(sample.features, self.order, sample.weights, n_added, random)
             lesson = Lesson(
                 stacked(lesson.features, features),
                 np.concatenate([lesson.labels, _brief(teacher.answers(features, n_threads))]),
-                np.append(lesson.weights, weights * min(1, SYNTHETIC_WEIGHT / n_added)),
+                np.append(lesson.weights, weights * min(1, 2 * self.verdict.noise * SYNTHETIC_WEIGHT / n_added)),
                 np.append(lesson.counts, np.zeros(n_added)),
             )
         rows = random.permutation(len(lesson.labels))  # So that the first rows of any node are a fair sample of it.
@@ -130,14 +147,14 @@ class SmallTreeFit:
         return Lesson(rows_of(lesson.features, rows), labels, lesson.weights[rows], lesson.counts[rows])
 
     def _labels(self, source: Source, teacher: Teacher | None, n_threads: int) -> np.ndarray:
-        """What the splits are to fit. The more rows a leaf has, the less its own targets need evening out."""
+        """What the splits are to fit. With more rows in a leaf, or less noise, its targets need less evening out."""
         if source.answers is not None:
             return _brief(source.answers)
         target = grouped(source.target, self.groups)
         own = target.values[:, None] if target.classes is None else np.eye(len(target.classes))[target.values]
         if teacher is None:
             return _brief(own)
-        own_share = self.source.n_rows / (self.source.n_rows + EVEN_ROWS * self.max_leaves)
+        own_share = self.source.n_rows / (self.source.n_rows + 2 * self.verdict.noise * EVEN_ROWS * self.max_leaves)
         return _brief(own_share * own + (1 - own_share) * teacher.answers(source.features, n_threads))
 
 

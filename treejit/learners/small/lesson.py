@@ -117,4 +117,7 @@ def _level_groups(codes: np.ndarray, n_levels: int, cells: np.ndarray) -> np.nda
     rising = np.argsort(means, kind="stable")
     middles = np.empty(n_levels)
     middles[rising] = weights[rising].cumsum() - weights[rising] / 2
-    return np.unique(np.floor(middles * LEVEL_BINS / (weights.sum() + 1)), return_inverse=True)[1]
+    # Half of the edges divide the rows evenly, and half the range of the means, so that no group spans a wide gap.
+    by_rows = np.floor(middles / (weights.sum() + 1) * (LEVEL_BINS // 2))
+    by_mean = np.floor((means - means.min()) / (np.ptp(means) or 1) * (LEVEL_BINS // 2))
+    return np.unique(by_rows + by_mean, return_inverse=True)[1]

@@ -1,4 +1,9 @@
-"""Chooses the number of leaves and the shrinkage, from the losses of held-out rows in each fold's tree."""
+"""Chooses the number of leaves and the shrinkage, from the losses of held-out rows in each fold's tree.
+
+Near the best size, the losses differ by little more than chance, and the booster settles it. If a tree that is close to
+the best does as well as the booster, there is nothing more to learn, and the smallest such tree is taken. Otherwise
+there is, and further leaves are spent as long as the held-out rows do not speak against them.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,14 +13,16 @@ import numpy as np
 
 from treejit.data.features import Features
 from treejit.data.targets import Target
-from treejit.grow.pruning import Path, class_losses, shrunk
+from treejit.grow.pruning import LEAST_RATE, Path, class_losses, shrunk
 from treejit.grow.selection import Search, held_out_losses
 from treejit.predict.single import leaves_of
 from treejit.tree.flat import Tree
 
-# In standard errors of the difference. Some size or other beats the right one by chance.
-MARGIN = 0.5  # By which a tree must beat a smaller one,
-ROOT_MARGIN = 2.0  # and by which it must beat the root.
+# In standard errors of the difference from the best size.
+SMALLER_MARGIN = 1.0
+LARGER_MARGIN = 0.5
+ROOT_MARGIN = 2.0  # Some size or other beats the root by chance.
+CLEAR_MARGIN = 3.0
 LEAST_SHARE = 1e-4  # Of the root's loss: what a leaf, or shrinkage, must save.
 
 
@@ -26,6 +33,7 @@ class HeldOut:
     tree: Tree
     features: Features
     target: Target
+    answers: np.ndarray | None  # The fold's booster's, if it has one.
 
     @cached_property
     def leaves(self) -> np.ndarray:
@@ -37,22 +45,41 @@ class HeldOut:
         return Path(self.tree)
 
 
-def choose_size(folds: Sequence[HeldOut], search: Search) -> tuple[int, float]:
-    """The number of leaves, and the strength of shrinkage. Without a `search.rule`, all leaves are spent."""
+@dataclass(frozen=True)
+class Verdict:
+    n_leaves: int
+    shrinkage: float
+    noise: float = 0.5  # The share of the root's loss that neither a tree nor the booster explains.
+
+
+def is_clearly_better(first: HeldOut, second: HeldOut, search: Search) -> bool:
+    """Both hold out the same rows."""
+    losses = [_row_losses(fold.tree, fold.leaves, fold.target, search) for fold in (first, second)]
+    savings = losses[1] - losses[0]
+    return bool(savings.sum() > CLEAR_MARGIN * savings.std() * np.sqrt(len(savings)))
+
+
+def choose_size(folds: Sequence[HeldOut], search: Search) -> Verdict:
+    """Without a `search.rule`, all leaves are spent."""
     most = max(fold.tree.n_leaves for fold in folds)
     losses = np.sum([_losses(fold, search, most) for fold in folds], axis=0)
+    booster_loss = sum(_booster_loss(fold, search) for fold in folds)
+    noise = min(losses.min(), booster_loss) / losses[0, 0] if losses[0, 0] > 0 else 1.0
     least = LEAST_SHARE * losses[0, 0]
     losses[1:] += least
     if search.rule is None:
-        return search.limits[0].max_leaf_nodes or 1, search.strengths[losses[:, -1].argmin()]
-    which, n_splits = divmod(int((losses + least * np.arange(most)).argmin()), most)
-    sums, squares = np.sum([_excesses(fold, n_splits, search.strengths[which], search) for fold in folds], axis=0)
-    n_rows = sum(len(fold.leaves) for fold in folds)
-    errors = np.sqrt(np.maximum(squares - np.square(sums) / n_rows, 0))
-    if sums[0] <= ROOT_MARGIN * errors[0]:
-        return 1, search.strengths[0]
-    n_splits = int(np.argmax(sums <= MARGIN * errors))
-    return n_splits + 1, search.strengths[losses[:, n_splits].argmin()]
+        return Verdict(search.limits[0].max_leaf_nodes or 1, search.strengths[losses[:, -1].argmin()], noise)
+    losses += least * np.arange(most)
+    which, best = divmod(int(losses.argmin()), most)
+    excess = losses[which] - losses[which, best]
+    sums, squares = np.sum([_excesses(fold, best, most, search.strengths[which], search) for fold in folds], axis=0)
+    errors = np.sqrt(np.maximum(squares - np.square(sums) / sum(len(fold.leaves) for fold in folds), 0))
+    if excess[0] <= ROOT_MARGIN * errors[0]:
+        return Verdict(1, search.strengths[0], noise)
+    matches_booster = losses[which] <= booster_loss + least * most
+    is_enough = matches_booster & (excess <= SMALLER_MARGIN * errors)
+    n_splits = is_enough.argmax() if is_enough.any() else np.flatnonzero(excess <= LARGER_MARGIN * errors)[-1]
+    return Verdict(int(n_splits) + 1, search.strengths[losses[:, n_splits].argmin()], noise)
 
 
 def _losses(fold: HeldOut, search: Search, most: int) -> np.ndarray:
@@ -62,29 +89,44 @@ def _losses(fold: HeldOut, search: Search, most: int) -> np.ndarray:
     return np.array([fold.path.totals(own)[n_splits] for own in by_node])
 
 
-def _excesses(fold: HeldOut, n_splits: int, strength: float, search: Search) -> np.ndarray:
-    """(2, n_splits + 1): for each number of splits up to these, the sum and the sum of squares of how far each row's
-    loss exceeds its loss with all of them."""
+def _excesses(fold: HeldOut, best: int, most: int, strength: float, search: Search) -> np.ndarray:
+    """(2, most): by number of splits, the sum and the sum of squares of how far each row's loss exceeds its loss
+    with the `best` number."""
     tree = shrunk(fold.tree, strength)
     splits = fold.path.splits
-    stops = np.arange(tree.node_count)  # By node: the one at which its rows stop, as splits are undone.
-    moments = np.zeros((2, n_splits + 1))
-    least = None
-    for n_kept in range(len(splits), -1, -1):
-        if n_kept < len(splits):
-            stops[tree.parent[stops] == splits[n_kept]] = splits[n_kept]
-        if n_kept <= n_splits:
-            losses = _row_losses(tree, stops[fold.leaves], fold.target, search)
-            if least is None:
-                least = losses
-            moments[:, n_kept] = (losses - least).sum(), np.square(losses - least).sum()
-    return moments
+    stops = np.empty((most, tree.node_count), np.int64)  # By number of splits and node: where its rows stop.
+    stops[len(splits) :] = np.arange(tree.node_count)
+    for n_kept in range(len(splits) - 1, -1, -1):
+        finer = stops[n_kept + 1]
+        stops[n_kept] = np.where(tree.parent[finer] == splits[n_kept], splits[n_kept], finer)
+    least = _row_losses(tree, stops[best, fold.leaves], fold.target, search)
+    excesses = (_row_losses(tree, own[fold.leaves], fold.target, search) - least for own in stops)
+    return np.array([(excess.sum(), np.square(excess).sum()) for excess in excesses]).T
 
 
 def _row_losses(tree: Tree, nodes: np.ndarray, target: Target, search: Search) -> np.ndarray:
     if target.classes is None:
-        ordinary = search.ordinary or (-np.inf, np.inf)
-        losses = np.square(target.values.clip(*ordinary) - tree.value[nodes, 0].clip(*ordinary))
-    else:
-        losses = class_losses(tree, search.loss)[nodes, target.values]
+        return _weighted(_squared_errors(tree.value[nodes, 0], target, search), target)
+    return _weighted(class_losses(tree, search.loss)[nodes, target.values], target)
+
+
+def _booster_loss(fold: HeldOut, search: Search) -> float:
+    answers = fold.answers
+    target = fold.target
+    if answers is None:
+        return np.inf
+    if target.classes is None:
+        return _weighted(_squared_errors(answers[:, 0], target, search), target).sum()
+    own = answers[np.arange(len(answers)), target.values]
+    if search.loss == "log_loss":
+        return _weighted(-np.log(np.maximum(own, LEAST_RATE)), target).sum()
+    return _weighted(1 - 2 * own + np.square(answers).sum(axis=1), target).sum()
+
+
+def _squared_errors(predictions: np.ndarray, target: Target, search: Search) -> np.ndarray:
+    ordinary = search.ordinary or (-np.inf, np.inf)
+    return np.square(target.values.clip(*ordinary) - predictions.clip(*ordinary))
+
+
+def _weighted(losses: np.ndarray, target: Target) -> np.ndarray:
     return losses if target.weights is None else losses * target.weights

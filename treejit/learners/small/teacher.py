@@ -24,9 +24,8 @@ from treejit.tree.ensemble import Ensemble
 MOST_CLASSES = 16  # Beyond these, the rarest count as one while the splits are chosen.
 MOST_ROUNDS = 300
 PATIENCE = 15
-BINS = 128
-COLUMN_SHARE = 0.5
-POLICIES = ("depthwise", "symmetric")  # The folds take turns.
+BINS = 64
+COLUMN_SHARE = 0.35
 OWNER = "the teacher"
 
 
@@ -69,7 +68,7 @@ class Teacher:
         for number, (grown, _) in enumerate(folds):
             is_held = np.ones(features.n_rows, np.uint8)
             is_held[grown] = 0
-            boosters.append(fit_plain(table, _settings(table, directions, seed, number), is_held).ensemble)
+            boosters.append(fit_plain(table, _settings(table, directions, seed + number), is_held).ensemble)
         used = np.concatenate([booster.nodes.features_used for booster in boosters])
         return cls(tuple(boosters), features.schema.keeping(used.tolist()), groups)
 
@@ -98,13 +97,13 @@ class Teacher:
         return total / len(self.boosters)
 
 
-def _settings(table: BinnedTable, directions: tuple[int, ...], seed: int, number: int) -> Settings:
+def _settings(table: BinnedTable, directions: tuple[int, ...], seed: int) -> Settings:
     classes = table.target.classes
     return Settings(
         loss=SquaredError() if classes is None else log_loss(len(classes)),
         n_rounds=MOST_ROUNDS,
         learning_rate=0.1,
-        policy=POLICIES[number % len(POLICIES)],
+        policy="symmetric",
         max_depth=6,
         max_leaves=None,
         min_leaf=None,
@@ -116,7 +115,7 @@ def _settings(table: BinnedTable, directions: tuple[int, ...], seed: int, number
         validation_share=0.0,
         patience=PATIENCE,
         tolerance=1e-4,
-        seed=seed + number,
+        seed=seed,
         interactions=Interactions(),
         offset=None,
     )
