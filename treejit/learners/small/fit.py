@@ -18,19 +18,23 @@ from treejit.learners.small.lesson import BinnedLesson, Lesson
 from treejit.learners.small.placing import Placer, described
 from treejit.learners.small.sampling import Source, rows_of, stacked, strata_of, synthetic_rows, thinned
 from treejit.learners.small.search import Effort, SketchSearch
-from treejit.learners.small.sizing import HeldOut, Verdict, choose_size, is_clearly_better
+from treejit.learners.small.sizing import HeldOut, Verdict, booster_losses, choose_size, is_better, tree_losses
 from treejit.learners.small.teacher import MOST_CLASSES, Teacher, class_groups, grouped
 from treejit.runtime.threads import run_tasks
 from treejit.tree.flat import Tree
 
 SAMPLE_ROWS = 100_000  # Of a larger table, these train the teacher and choose the size.
 N_FOLDS = 5
+TAUGHT_PENALTY = 0.3  # The share of the price of levels that a booster's pupil pays.
 UNTAUGHT_LEAVES = 6  # Of the tree that checks the teacher.
+UNTAUGHT_MARGIN = 2.5  # In standard errors, as is the next.
+FEWER_MARGIN = 1.2
 HELD_ROWS = 5_000  # No more folds are used than it takes to hold out so many rows.
 # These two hold where half of the target's variance is noise.
 EVEN_ROWS = 1_500  # With so many rows for each leaf, a row's own target counts as much as the teacher's answer.
 SYNTHETIC_WEIGHT = 1_500  # In rows, all together. So they sway a small table, and hardly a large one.
 MOST_COPIES = 30  # Synthetic rows for each real one.
+LEAST_WEIGHT = 0.25  # Of a synthetic row, in real ones.
 
 
 @dataclass(frozen=True)
@@ -79,22 +83,51 @@ class SmallTreeFit:
 
         if not self.search.has_choices:
             return
-        tried = run_tasks(lambda number: self._tried(folds, number), range(len(folds)), self.n_threads)
-        # Boosting is greedy too, and can miss columns that matter only together. Then it only misleads.
-        if self.teacher:
-            untaught = self._held_out(folds[0], None, min(self.max_leaves, UNTAUGHT_LEAVES))
-            if is_clearly_better(untaught, tried[0], self.search):
-                self.trusts_teacher = False
-                tried = run_tasks(lambda number: self._tried(folds, number), range(len(folds)), self.n_threads)
-        self.verdict = choose_size(tried, self.search)
+        tried = self._tried(folds, self.max_leaves)
+        verdict = choose_size(tried, self.search)
+        if self.teacher and self._is_misled(folds, tried, verdict):
+            self.trusts_teacher = False
+            tried = self._tried(folds, self.max_leaves)
+            verdict = choose_size(tried, self.search)
+        self.verdict = verdict
+        if verdict.is_enough:
+            self.verdict = replace(verdict, n_leaves=self._fewest_leaves(folds, tried))
 
     def tree(self) -> Tree:
         teacher = self.teacher if self.trusts_teacher else None
         return self._tree(self.sample, self.source, teacher, self.verdict.n_leaves, THOROUGH, self.n_threads)
 
-    def _tried(self, folds: Sequence[Fold], number: int) -> HeldOut:
-        teacher = self.teacher.of_fold(number) if self.teacher and self.trusts_teacher else None
-        return self._held_out(folds[number], teacher, self.max_leaves)
+    def _losses(self, tried: Sequence[HeldOut], verdict: Verdict) -> np.ndarray:
+        return tree_losses([fold.pruned(verdict.n_leaves, verdict.shrinkage) for fold in tried], self.search)
+
+    def _is_misled(self, folds: Sequence[Fold], tried: Sequence[HeldOut], verdict: Verdict) -> bool:
+        """Boosting is greedy too, and can miss columns that matter only together. Its pupils then beat it, or a tree
+        without it beats them."""
+        of_boosters = booster_losses(tried, self.search)
+        if of_boosters is not None and is_better(self._losses(tried, verdict), of_boosters, UNTAUGHT_MARGIN):
+            return True
+        untaught = self._held_out(folds[0], None, min(self.max_leaves, UNTAUGHT_LEAVES))
+        return is_better(tree_losses([untaught], self.search), self._losses(tried[:1], verdict), UNTAUGHT_MARGIN)
+
+    def _fewest_leaves(self, folds: Sequence[Fold], tried: Sequence[HeldOut]) -> int:
+        """A search with leaves to spare takes detours that no pruning undoes. So bisect, with a search at each size."""
+        too_few = 1
+        enough = self.verdict.n_leaves
+        standard = self._losses(tried, self.verdict)
+        while enough - too_few > 1:
+            middle = (too_few + enough) // 2
+            if is_better(standard, self._losses(self._tried(folds, middle), self.verdict), FEWER_MARGIN):
+                too_few = middle
+            else:
+                enough = middle
+        return enough
+
+    def _tried(self, folds: Sequence[Fold], n_leaves: int) -> list[HeldOut]:
+        def try_fold(number: int) -> HeldOut:
+            teacher = self.teacher.of_fold(number) if self.teacher and self.trusts_teacher else None
+            return self._held_out(folds[number], teacher, n_leaves)
+
+        return run_tasks(try_fold, range(len(folds)), self.n_threads)
 
     def _held_out(self, fold: Fold, teacher: Teacher | None, n_leaves: int) -> HeldOut:
         grown, held = (self.sample.take(rows) for rows in fold)
@@ -122,6 +155,8 @@ class SmallTreeFit:
     ) -> Tree:
         """The structure comes from `sample`, and the exact cuts and the statistics from `whole`."""
         limits = replace(self.limits, max_leaf_nodes=n_leaves)
+        if teacher:  # The booster has priced the levels already.
+            limits = replace(limits, level_penalty=TAUGHT_PENALTY * limits.level_penalty)
         lesson = BinnedLesson(self._lesson(sample, teacher, plan, n_threads), self.order, limits)
         sketch = SketchSearch(lesson.scanner, n_leaves, limits.max_depth, plan.effort).run()
         min_leaf = max(1, int(limits.min_samples_leaf / whole.counts.max()))
@@ -133,13 +168,14 @@ class SmallTreeFit:
             sample = sample.take(*thinned(strata_of(sample.target), plan.most_rows))
         lesson = Lesson(sample.features, self._labels(sample, teacher, n_threads), sample.weights, sample.counts)
         random = np.random.default_rng(self.seed)
-        n_added = min(plan.least_rows - sample.n_rows, MOST_COPIES * sample.n_rows)
+        added_weight = 2 * self.verdict.noise * SYNTHETIC_WEIGHT
+        n_added = min(plan.least_rows - sample.n_rows, MOST_COPIES * sample.n_rows, int(added_weight / LEAST_WEIGHT))
         if teacher and n_added > 0:
             features, weights = synthetic_rows(sample.features, self.order, sample.weights, n_added, random)
             lesson = Lesson(
                 stacked(lesson.features, features),
                 np.concatenate([lesson.labels, _brief(teacher.answers(features, n_threads))]),
-                np.append(lesson.weights, weights * min(1, 2 * self.verdict.noise * SYNTHETIC_WEIGHT / n_added)),
+                np.append(lesson.weights, weights * min(1, added_weight / n_added)),
                 np.append(lesson.counts, np.zeros(n_added)),
             )
         rows = random.permutation(len(lesson.labels))  # So that the first rows of any node are a fair sample of it.

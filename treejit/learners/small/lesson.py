@@ -15,7 +15,7 @@ from treejit.primitives.keys import CODE, LARGEST, MISSING_CODE, Columns
 
 QUANTILE_BINS = 24
 MOST_EDGES = MASK_BITS - 2  # One bin lies above the last edge, and one holds the missing values.
-LEVEL_BINS = 32  # More levels than this share bins.
+LEVEL_BINS = 32  # For a column with more levels than a mask has bits.
 PRIOR_ROWS = 10  # A level's mean label is pulled toward the mean of all, as if by this many more rows.
 GRID = 2.0**-24  # Sums of its multiples are exact up to 2**29.
 
@@ -110,7 +110,7 @@ def _edges(layout: Layout, limits: Limits) -> dict[int, np.ndarray]:
 
 def _level_groups(codes: np.ndarray, n_levels: int, cells: np.ndarray) -> np.ndarray:
     """Each level's group, from 0. Where there are too many levels, those with similar labels share one."""
-    if n_levels <= LEVEL_BINS:
+    if n_levels < MASK_BITS:
         return np.arange(n_levels)
     weights = np.bincount(codes + 1, cells[:, WEIGHT], n_levels + 1)[1:]
     means = np.bincount(codes + 1, cells[:, SUMS], n_levels + 1)[1:] / (weights + PRIOR_ROWS)

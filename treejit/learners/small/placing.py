@@ -7,6 +7,7 @@ import numpy as np
 from treejit.data.features import Features
 from treejit.data.targets import Target
 from treejit.grow.pruning import Path
+from treejit.learners.small.kernels.scanner import MASK_BITS
 from treejit.learners.small.kernels.sketches import LEAF
 from treejit.learners.small.lesson import BinnedLesson
 from treejit.learners.small.sketch import subtrees
@@ -16,6 +17,7 @@ from treejit.tree.flat import LEAF_FIELDS, NO_BRANCH, Tree
 from treejit.tree.routing import keys_of
 
 ROUNDING = 1e-9
+LEVEL_MARGIN = 2.5  # In standard errors.
 LEAST_ALPHA = 1e-12  # As a share of the root's impurity. A split that gains less sets no real rows apart.
 
 
@@ -127,6 +129,15 @@ class Placer:
         is_best = errors <= errors.min() + ROUNDING * (on_left + on_right).sum()
         return node.cut if is_best[present] else int(cuts[is_best.argmax()])
 
+    def _exact_levels(self, node: Node, rows: np.ndarray, keys: np.ndarray) -> np.ndarray:
+        """Levels that shared a bin went to one side. Move those whose own rows clearly prefer the other."""
+        assert node.levels_right is not None
+        is_known = keys != MISSING
+        on_left, on_right = (self._errors(child, rows[is_known]) for child in node.children)
+        savings = on_left - on_right
+        sums, squares = (np.bincount(keys[is_known], own, len(node.levels_right)) for own in (savings, savings**2))
+        return np.where(np.abs(sums) > LEVEL_MARGIN * np.sqrt(squares), sums > 0, node.levels_right)
+
     def _write(self, node: Node, rows: np.ndarray) -> int:
         """Record a subtree, and return its root's place."""
         place = len(self.records)
@@ -138,6 +149,8 @@ class Placer:
         keys = self._keys(node, rows)
         if node.edges is not None:
             node.cut = self._exact_cut(node, rows, keys)
+        elif node.levels_right is not None and len(node.levels_right) >= MASK_BITS:
+            node.levels_right = self._exact_levels(node, rows, keys)
         right = node.goes_right(keys)
         n_right = np.count_nonzero(right)
         if min(n_right, len(rows) - n_right) < self.min_leaf:

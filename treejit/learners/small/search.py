@@ -3,7 +3,8 @@
 It starts from the greedy tree, and repeats three moves:
 
 1. Look ahead. At each node, from the root down, a few dozen splits are each finished greedily, and the best finished
-   subtree replaces the node's own. Subtrees of different sizes are compared at the *price* of a leaf: what the last
+   subtree replaces the node's own. On the way back up, a child's subtree may take the node's place.
+   Subtrees of different sizes are compared at the *price* of a leaf: what the last
    leaf within the budget gains.
 2. Move leaves. The tree is grown past its budget and pruned back, so leaves go to the branches that gain most.
 3. Refit. Each split is chosen anew, with the splits below it held fixed.
@@ -17,7 +18,7 @@ from treejit.learners.small.kernels.refit import Refitter, partition_rows, refit
 from treejit.learners.small.kernels.rollout import Rollout, finish, list_cuts, take_rows
 from treejit.learners.small.kernels.scanner import MASK_BITS, Scanner
 from treejit.learners.small.kernels.sketches import LEAF
-from treejit.learners.small.sketch import ROOT_ALONE, SPLIT, Prunings, count_leaves, stumps, subtrees
+from treejit.learners.small.sketch import ROOT_ALONE, SPLIT, Prunings, count_leaves, stumps, subtrees, worth
 
 DEEPEST = 24  # Each level of a rollout keeps a histogram.
 LEAST_PRICE = 1e-9  # As a share of the labels' scatter. A smaller gain is rounding.
@@ -70,21 +71,25 @@ class SketchSearch:
         for turn in range(self.effort.n_passes):
             ahead = self._looked_ahead(best, self.rows.copy(), self.depth, price, turn)
             sketch, price = self._polished(ahead, price)
-            if sketch["gain"].sum() > best["gain"].sum() - self.least_price * (len(best) - len(sketch)) / 2:
+            if worth(sketch, self.least_price) > worth(best, self.least_price):
                 best = sketch
         return best
 
-    def _finished(self, guide: np.ndarray, rows: np.ndarray, depth: int, price: float) -> tuple[float, np.ndarray]:
-        """The guide with greedy splits below it, and its worth. The rows must be in hand."""
+    def _finished(self, guide: np.ndarray, rows: np.ndarray, depth: int, price: float) -> np.ndarray:
+        """The guide with greedy splits below it. The rows must be in hand."""
         self.rollout.least_gain = FOLLOWED * price
-        worth = finish(self.rollout, rows, guide, depth, price)
-        return worth, self.rollout.sketch.span().copy()
+        finish(self.rollout, rows, guide, depth, price)
+        return self.rollout.sketch.span().copy()
+
+    def _pruned(self, guide: np.ndarray, rows: np.ndarray, depth: int, price: float) -> np.ndarray:
+        """The same, cut back to what pays its price within the budget."""
+        return Prunings(self._finished(guide, rows, depth, price), self.max_leaves).best(price)
 
     def _resized(self, sketch: np.ndarray, price: float) -> tuple[np.ndarray, float]:
         """The best subtree within the budget, of the sketch grown past it. Returns the new price of a leaf too."""
         take_rows(self.rollout, self.rows)
         while True:
-            prunings = Prunings(self._finished(sketch, self.rows, self.depth, price)[1], self.max_leaves + 1)
+            prunings = Prunings(self._finished(sketch, self.rows, self.depth, price), self.max_leaves + 1)
             if prunings.most > self.max_leaves or price <= self.least_price:
                 break
             price = max(price / 3, self.least_price)
@@ -104,20 +109,22 @@ class SketchSearch:
         """A subtree for these rows that is worth at least as much as the sketch. It reorders the rows."""
         if depth < 2 or not len(rows) or take_rows(self.rollout, rows)[1] <= price:
             return sketch
-        worth, sketch = self._finished(sketch, rows, depth, price)
+        sketch = self._pruned(sketch, rows, depth, price)
         for stump in self._finalists(sketch, rows, depth, price, turn):
-            rival = Prunings(self._finished(stump, rows, depth, price)[1], self.max_leaves).best(price)
+            rival = self._pruned(stump, rows, depth, price)
             refit_splits(self.refitter, rows, rival)
-            rival_worth, rival = self._finished(rival, rows, depth, price)
-            if rival_worth > worth + self.least_price:
-                worth = rival_worth
+            rival = self._pruned(rival, rows, depth, price)
+            if worth(rival, price) > worth(sketch, price) + self.least_price:
                 sketch = rival
-        sketch = Prunings(sketch, self.max_leaves).best(price)
         if count_leaves(sketch) == 1:
             return sketch
         n_left = partition_rows(self.scanner, rows, int(sketch[0]["column"]), int(sketch[0]["mask"]))
         sides = zip(subtrees(sketch), (rows[:n_left], rows[n_left:]), strict=True)
-        return np.concatenate([sketch[:1], *(self._looked_ahead(*side, depth - 1, price, turn) for side in sides)])
+        below = [self._looked_ahead(*side, depth - 1, price, turn) for side in sides]
+        # A split may have been a detour, which only helped greedy growth to find the subtree below it.
+        take_rows(self.rollout, rows)
+        shortcuts = [self._pruned(subtree, rows, depth, price) for subtree in below if count_leaves(subtree) > 2]
+        return max([*shortcuts, np.concatenate([sketch[:1], *below])], key=lambda own: worth(own, price))
 
     def _finalists(self, sketch: np.ndarray, rows: np.ndarray, depth: int, price: float, turn: int) -> np.ndarray:
         """The stumps that lead to the best greedy subtrees on a sample of the rows in hand."""
@@ -131,6 +138,8 @@ class SketchSearch:
         below = sketch[1:][np.argsort(-sketch["gain"][1:], kind="stable")[: self.effort.n_columns // 2]]
         tried = np.concatenate([promising, probed, below[below["column"] != LEAF]])
         best = self._best_of(tried, self.effort.n_finalists, sample, depth, price * share)
+        if depth == self.depth:  # At a low price, detours look as good as the short way, which the probe knows.
+            best = np.concatenate([probed[:1], best])
         self.scanner.min_leaf = self.min_leaf
         take_rows(self.rollout, rows)
         return stumps(best)

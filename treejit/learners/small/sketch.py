@@ -14,6 +14,11 @@ def count_leaves(sketch: np.ndarray) -> int:
     return (len(sketch) + 1) // 2
 
 
+def worth(sketch: np.ndarray, price: float) -> float:
+    """Of a sketch that is pruned already."""
+    return float(sketch["gain"].sum() - price * (count_leaves(sketch) - 1))
+
+
 def subtrees(sketch: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The root's left and right subtree."""
     right = right_child(sketch, 0)

@@ -114,7 +114,7 @@ def _settings(table: BinnedTable, directions: tuple[int, ...], seed: int) -> Set
         directions=directions,
         validation_share=0.0,
         patience=PATIENCE,
-        tolerance=1e-4,
+        tolerance=1e-3,
         seed=seed,
         interactions=Interactions(),
         offset=None,
