@@ -120,7 +120,7 @@ class SmallTree(SingleTree):
         Parameters
         ----------
         teacher : fitted model or None
-            Compare with this model instead. A tree that comes from a model file needs it.
+            Compare with this model instead. A tree needs it after `load` or, if its teacher was "auto", after pickling.
 
         Returns
         -------
@@ -143,7 +143,7 @@ class SmallTree(SingleTree):
         if teacher is None:
             raise ValueError(
                 f"This tree has no teacher: it was fitted with teacher=None or on under {FEWEST_TO_VALIDATE} rows, or "
-                "comes from a model file. Pass a fitted model to compare with, as fidelity(X, teacher=model)."
+                "saved without its boosters. Pass a fitted model to compare with, as fidelity(X, teacher=model)."
             )
         if isinstance(teacher, Teacher):
             answers = teacher.answers_on(X, self._threads())
@@ -157,6 +157,10 @@ class SmallTree(SingleTree):
         twin = super().__sklearn_clone__()
         twin.teacher = self.teacher
         return twin
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The boosters would make a pickle thousands of times as large."""
+        return {name: value for name, value in super().__getstate__().items() if not isinstance(value, Teacher)}
 
     def _has_given_teacher(self) -> bool:
         return self.teacher is not None and not (isinstance(self.teacher, str) and self.teacher == "auto")

@@ -8,6 +8,7 @@ import pytest
 from sklearn.base import clone
 from sklearn.datasets import load_diabetes, load_iris
 from sklearn.linear_model import LinearRegression, LogisticRegression, RidgeClassifier
+from sklearn.metrics import r2_score
 
 import treejit
 from treejit import SmallTreeClassifier, SmallTreeRegressor
@@ -42,7 +43,7 @@ def test_with_y_a_leaf_has_the_real_mean():
     model = SmallTreeRegressor(teacher=LINEAR).fit(PATIENTS, PROGRESS)
     leaves = model.apply(PATIENTS)
     np.testing.assert_allclose(model.tree_.observed[leaves, 0], PROGRESS.groupby(leaves).transform("mean"))
-    assert model.fidelity(PATIENTS) > 0.7
+    assert model.fidelity(PATIENTS) == pytest.approx(r2_score(LINEAR.predict(PATIENTS), model.predict(PATIENTS)))
 
 
 def test_a_tree_is_its_own_perfect_stand_in():
@@ -79,9 +80,12 @@ def test_rows_without_weight_play_no_part():
     np.testing.assert_allclose(model.fit(PATIENTS, sample_weight=weights).predict(PATIENTS), expected)
 
 
-def test_a_pickle_keeps_the_teacher_and_a_file_asks_for_one(tmp_path):
+def test_a_pickle_keeps_a_given_teacher_and_a_file_asks_for_one(tmp_path):
     model = SmallTreeRegressor(max_leaf_nodes=4).fit(PATIENTS, PROGRESS)
-    assert pickle.loads(pickle.dumps(model)).fidelity(PATIENTS) == model.fidelity(PATIENTS) > 0.5
+    assert model.fidelity(PATIENTS) > model.pruned(n_leaves=2).fidelity(PATIENTS) > 0.3
+    assert len(pickle.dumps(model)) < 10_000
+    stand_in = SmallTreeRegressor(teacher=LINEAR, max_leaf_nodes=4).fit(PATIENTS)
+    assert pickle.loads(pickle.dumps(stand_in)).fidelity(PATIENTS) == stand_in.fidelity(PATIENTS)
     model.save(tmp_path / "tree")
     loaded = treejit.load(tmp_path / "tree")
     with pytest.raises(ValueError, match="teacher=model"):

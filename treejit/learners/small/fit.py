@@ -34,6 +34,7 @@ HELD_ROWS = 5_000  # No more folds are used than it takes to hold out so many ro
 EVEN_ROWS = 1_500  # With so many rows for each leaf, a row's own target counts as much as the teacher's answer.
 SYNTHETIC_WEIGHT = 1_500  # In rows, all together. So they sway a small table, and hardly a large one.
 MOST_COPIES = 30  # Synthetic rows for each real one.
+MOST_VALUES = 2_000_000  # A wide table gets no synthetic rows past this size.
 LEAST_WEIGHT = 0.25  # Of a synthetic row, in real ones.
 
 
@@ -69,7 +70,7 @@ class SmallTreeFit:
 
         self.teacher: Teacher | None = None
         self.trusts_teacher = True
-        self.max_leaves = self.limits.max_leaf_nodes or 1
+        self.max_leaves = min(self.limits.max_leaf_nodes or 1, source.n_rows)
         self.verdict = Verdict(self.max_leaves, search.strengths[0])
 
     def hold_out(self, given: Sequence[Fold] | int | None, trains_teacher: bool) -> None:
@@ -169,7 +170,8 @@ class SmallTreeFit:
         lesson = Lesson(sample.features, self._labels(sample, teacher, n_threads), sample.weights, sample.counts)
         random = np.random.default_rng(self.seed)
         added_weight = 2 * self.verdict.noise * SYNTHETIC_WEIGHT
-        n_added = min(plan.least_rows - sample.n_rows, MOST_COPIES * sample.n_rows, int(added_weight / LEAST_WEIGHT))
+        n_wanted = min(plan.least_rows, MOST_VALUES // len(self.order)) - sample.n_rows
+        n_added = min(n_wanted, MOST_COPIES * sample.n_rows, int(added_weight / LEAST_WEIGHT))
         if teacher and n_added > 0:
             features, weights = synthetic_rows(sample.features, self.order, sample.weights, n_added, random)
             lesson = Lesson(

@@ -1,8 +1,8 @@
 """Chooses the number of leaves and the shrinkage, from the losses of held-out rows in each fold's tree.
 
-Near the best size, the losses differ by little more than chance, and the booster settles it. If the best tree does as well
-as the booster, there is nothing more to learn, and the fit goes on to look for the fewest leaves that do. Otherwise
-there is, and further leaves are spent as long as the held-out rows do not speak against them.
+Near the best size, the losses differ by little more than chance, and the booster settles it. If the best tree does as
+well as the booster, there is nothing more to learn, and the fit goes on to look for the fewest leaves that do.
+Otherwise there is, and further leaves are spent as long as the held-out rows do not speak against them.
 """
 
 from collections.abc import Sequence
@@ -125,7 +125,8 @@ def _excesses(fold: HeldOut, best: int, most: int, strength: float, search: Sear
 def _row_losses(tree: Tree, nodes: np.ndarray, target: Target, search: Search) -> np.ndarray:
     if target.classes is None:
         return _weighted(_squared_errors(tree.value[nodes, 0], target, search), target)
-    return _weighted(class_losses(tree, search.loss)[nodes, target.values], target)
+    by_class = class_losses(tree, search.loss, np.array([0, len(target.classes)]))
+    return _weighted(by_class[nodes, target.values], target)
 
 
 def _answer_losses(answers: np.ndarray, target: Target, search: Search) -> np.ndarray:
