@@ -11,7 +11,7 @@ import pytest
 import treejit
 from tests.estimators import ESTIMATORS
 
-pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")]
 ROOT = Path(__file__).parents[1]
 COMPILING = "compiling kernels"
 

@@ -36,6 +36,8 @@ from treejit import (
 )
 from treejit.distributed import boosting, cells, tasks
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def workers():

@@ -51,6 +51,7 @@ def test_in_a_terminal():
     assert bars(shown.decode()) == [set(), BARS]
 
 
+@pytest.mark.slow
 def test_in_jupyter():
     notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(FITS)])
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
