@@ -13,7 +13,7 @@ from treejit.distributed.grouping import ROOT_ALONE, Paths
 from treejit.distributed.kernels.boosting import SummedBooster, SummedShard, replay
 from treejit.distributed.kernels.rows import scrambled
 from treejit.distributed.quantiles import quantile_bins
-from treejit.distributed.scores import Gradients, RowSide, advance, fill, report, weigh
+from treejit.distributed.scores import Gradients, RowSide, advance, count_held, fill, report, weigh
 from treejit.distributed.starting import spread_start
 from treejit.distributed.table import SpreadTable
 from treejit.distributed.tasks import BYTES_PER_PASS, Sums, batches, each, persist, total
@@ -58,12 +58,16 @@ def _held_rows(table: SpreadTable, settings: Settings) -> tuple[Draw, Sums]:
     if table.classes is not None and share and not (by_class := sums.added[0]).all():
         held = Sparing(held, by_class > 0)
         sums = total(each(weigh, table.blocks, held=held))
-    if share and not sums.added[1].all():
-        raise ValueError(
-            f"validation_fraction={share:g} of {table.n_rows} rows leaves none to train on or none to validate "
-            "on. Change it, or pass early_stopping=False."
-        )
     return held, sums
+
+
+def can_validate(table: SpreadTable, settings: Settings) -> bool:
+    """Whether there are rows on both sides, and the held ones are not all of one class."""
+    if not settings.validation_share:
+        return False
+    held, weighed = _held_rows(table, settings)
+    n_classes = np.count_nonzero(total(each(count_held, table.blocks, held=held)).added[0])
+    return bool(weighed.added[1].all() and (table.classes is None or n_classes > 1))
 
 
 def _boost_gathered(block: Block, features: Features, n_threads: int, settings: Settings, held: Draw) -> Boosted:
@@ -82,6 +86,11 @@ def boost_table(table: SpreadTable, settings: Settings) -> Boosted:
         )
     settings.loss.check(np.array([table.y_low, table.y_high]))
     held, weighed = _held_rows(table, settings)
+    if settings.validation_share and not weighed.added[1].all():
+        raise ValueError(
+            f"validation_fraction={settings.validation_share:g} of {table.n_rows} rows leaves none to train on or "
+            "none to validate on. Change it, or pass early_stopping=False."
+        )
     if table.is_gathered:
         return table.on_its_worker(_boost_gathered, settings=settings, held=held)
     return SpreadBoosting(table, settings, held, weighed).run()

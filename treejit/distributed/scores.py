@@ -146,6 +146,14 @@ def fill(
         return Sums([histograms, np.array([shard.gradient, shard.mass, shard.squares])])
 
 
+def count_held(block: Block, held: Draw) -> Sums:
+    """The held rows of each class. Numbers are all of one."""
+    is_held, target = held(block)
+    if target.classes is None:
+        return Sums([np.array([np.count_nonzero(is_held)])])
+    return Sums([np.bincount(target.values[is_held > 0], minlength=len(target.classes))])
+
+
 def weigh(block: Block, held: Draw) -> Sums:
     """The training rows' weight in each class, or their weighted sum, least and greatest; and the held weight."""
     is_held, target = held(block)

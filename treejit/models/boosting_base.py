@@ -12,7 +12,7 @@ from treejit.data.merging import read_for_tree
 from treejit.data.spelling import warn
 from treejit.data.tables import is_dask, read_table
 from treejit.data.training import TrainingData, read_known_target
-from treejit.distributed.boosting import boost_table
+from treejit.distributed.boosting import boost_table, can_validate
 from treejit.export.checks import require
 from treejit.learners.boosting.auto.budget import Budget
 from treejit.learners.boosting.auto.fit import fit_auto
@@ -240,7 +240,10 @@ class Boosting(FittedEnsemble):
         settings = plan.plain
         if plan.is_auto:
             n_classes = 0 if table.classes is None else len(table.classes)
-            settings = Budget(plan.choices, table.n_rows, n_classes if n_classes > 2 else 1, 0).lone_booster()
+            budget = Budget(plan.choices, table.n_rows, n_classes if n_classes > 2 else 1, 0)
+            settings = budget.lone_booster()
+            if not can_validate(table, settings):
+                settings = budget.without_validation()
         return self._keep(table.outline, settings, boost_table(table, settings), {})
 
     def _keep(self, data: TrainingData, settings: Settings, boosted: Boosted, earlier: dict[str, list[Any]]) -> Self:

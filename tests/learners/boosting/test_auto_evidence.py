@@ -80,3 +80,12 @@ def test_a_score_that_cannot_judge_the_rows_is_named():
 def test_groups_that_hold_nothing_out_get_a_warning():
     with pytest.warns(UserWarning, match="groups has no effect"):
         GradientBoostingRegressor(n_estimators=2).fit(X, Y, groups=np.arange(len(X)))
+
+
+@pytest.mark.parametrize(("kind", "y"), [(GradientBoostingRegressor, Y[:22]), (GradientBoostingClassifier, Y[0] == Y)])
+def test_a_dask_table_that_cannot_validate_gets_a_plain_booster(kind, y, monkeypatch):
+    dd = pytest.importorskip("dask.dataframe")
+    monkeypatch.setattr("treejit.learners.boosting.auto.budget.PLAIN_ROUNDS", 3)
+    spread = dd.from_pandas(X[: len(y)].assign(y=y), npartitions=2)
+    model = kind().fit(spread[list(X)], spread["y"])
+    assert (model.n_estimators_, list(model.loss_curve_)) == (3, ["train"])
