@@ -90,7 +90,7 @@ def test_the_seed_decides_a_random_tree_and_the_threads_do_not():
     assert not np.array_equal(first.predict(X), other.predict(X))
 
 
-def test_extra_trees_are_the_same_in_lanes_and_column_by_column():
+def test_extra_trees_are_the_same_with_weights_that_lanes_cannot_sum():
     X, y = table(300)
     models = [ExtraTreesRegressor(n_estimators=3, min_samples_leaf=3, observations="rows") for _ in range(2)]
     np.testing.assert_allclose(models[0].fit(X, y).predict(X), models[1].fit(X, y, np.full(300, 0.5)).predict(X))

@@ -2,11 +2,12 @@
 
 import math
 
-from treejit.grow.kernels.drawn_cuts import RandomCutGrower
+from treejit.grow.kernels.drawn_cuts import LEFT_RANK, RIGHT_RANK, RandomCutGrower
 from treejit.grow.kernels.lanes import Lanes
 from treejit.grow.kernels.records import NONE, Frame
 from treejit.primitives.binning import MAX_BINS
-from treejit.primitives.entries import payload_of
+from treejit.primitives.cells import clear
+from treejit.primitives.entries import pack, payload_of
 from treejit.primitives.keys import (
     ADDRESS,
     FLOAT32,
@@ -32,7 +33,7 @@ RUN = 256  # Rows that stay in cache while each lane reads them.
 
 class LaneCutGrower(RandomCutGrower):
     lanes: Lanes
-    in_lanes: bool  # The node in hand suits them.
+    has_gains: bool  # The node in hand suits them.
     lane_values: Buffer[Floats]  # By slot and lane. Spare lanes hold anything.
     by_lane: Buffer[Floats]  # The least value, the greatest, and the cut.
 
@@ -54,38 +55,55 @@ class LaneCutGrower(RandomCutGrower):
 
     @inline
     def open_batches(self, frame: Frame) -> int:
-        self.in_lanes = self.lanes.open(self.criterion)
-        return LANES if self.in_lanes else 1
+        self.has_gains = self.lanes.open(self.criterion)
+        return LANES
 
     @inline
     def search_batch(self, frame: Frame, columns: Ints) -> None:
-        if self.in_lanes:
-            self.score_lanes(frame, columns)
+        self.draw_lanes(frame, columns)
+        if self.has_gains:
+            self.score_lanes(frame.size)
+        by_lane = self.by_lane.span()
         for lane in range(len(columns)):
             column = columns[lane]
-            if self.in_lanes and self.settle_lane(frame, lane, column):
-                continue
-            self.note_column(frame, column, self.search_column(frame, column))
+            varies = by_lane[LOWEST + lane] < by_lane[HIGHEST + lane]
+            if self.job.n_levels[column] or self.key_of(by_lane[LOWEST + lane]) == MISSING:
+                varies = self.search_column(frame, column)  # The lanes know nothing of levels and missing rows.
+            elif varies:
+                self.offer_lane(frame, lane, column)
+            self.note_column(frame, column, varies)
 
     @inline
-    def settle_lane(self, frame: Frame, lane: int, column: int) -> bool:
-        """Returns False if the column needs a search of its own: the lanes know nothing of levels and missing rows,
-        and for some criteria and limits give only a bound."""
-        by_lane = self.by_lane.span()
-        if self.job.n_levels[column] or self.key_of(by_lane[LOWEST + lane]) == MISSING:
-            return False
-        gain = self.lanes.gains[lane]
-        if gain > self.need(column) - self.criterion.tolerance / 2:
-            if not self.criterion.is_quadratic() or self.is_constrained(column):
-                return False
-            self.offer(gain, column, NONE, self.key_of(by_lane[CUTS + lane]))
-        self.note_column(frame, column, by_lane[LOWEST + lane] < by_lane[HIGHEST + lane])
-        return True
+    def offer_lane(self, frame: Frame, lane: int, column: int) -> None:
+        """For some criteria and limits the lanes' gain is only a bound, and for some nodes they have none."""
+        gain = self.lanes.gains[lane] if self.has_gains else math.inf
+        if not gain > self.need(column) - self.criterion.tolerance / 2:
+            return
+        if not (self.has_gains and self.criterion.is_quadratic()) or self.is_constrained(column):
+            gain = self.scan_lane(frame.size, lane, column)
+        self.offer(gain, column, NONE, self.key_of(self.by_lane.span()[CUTS + lane]))
 
     @kernel
-    def score_lanes(self, frame: Frame, columns: Ints) -> None:
-        """Draw each column's cut as `search_column` would, and set the lanes' `gains`."""
-        lanes = self.lanes
+    def scan_lane(self, size: int, lane: int, column: int) -> float:
+        """The criterion's own gain for a lane's cut, or -inf if that is forbidden or cannot win."""
+        criterion = self.criterion
+        values = self.lane_values.span()[lane:]
+        cut = self.by_lane.span()[CUTS + lane]
+        entries = self.entries.resize(size + 1)
+        n_left = 0
+        for slot in range(size):  # No branch: each row is written, and the next overwrites it unless it goes left.
+            entries[n_left] = pack(slot, LEFT_RANK)
+            n_left += values[LANES * slot] <= cut
+        entries[n_left] = pack(0, RIGHT_RANK)  # It only ends the left side.
+        if not criterion.min_leaf <= n_left <= size - criterion.min_leaf:
+            return -math.inf
+        criterion.direction = self.job.directions[column]
+        gain, position = criterion.scan_rows(entries, n_left - 1, n_left, clear(self.left.span()), self.need(column))
+        return -math.inf if position == NONE else gain
+
+    @kernel
+    def draw_lanes(self, frame: Frame, columns: Ints) -> None:
+        """Read the columns, and draw each one's cut as `search_column` would."""
         size = frame.size
         values = self.lane_values.resize(LANES * size)
         self.read_lanes(columns, self.row_list(frame, 0), values)
@@ -105,7 +123,13 @@ class LaneCutGrower(RandomCutGrower):
             if MISSING < low < high:
                 share = uniform(self.column_seed(frame, columns[lane]), 0)
                 by_lane[CUTS + lane] = self.value_of(self.draw_cut(columns[lane], low, high, share))
-        cuts = load(by_lane, CUTS)
+
+    @kernel
+    def score_lanes(self, size: int) -> None:
+        """Set the lanes' `gains`."""
+        lanes = self.lanes
+        values = self.lane_values.span()
+        cuts = load(self.by_lane.span(), CUTS)
         for channel in range(0, lanes.n_channels, 2):
             pairs = lanes.pairs.span()[channel * size :]
             firsts = splat(0.0)

@@ -37,6 +37,7 @@ class ForestGrower(DrawingGrower):
     tiny: TinyNode
 
     in_lanes: bool  # The node in hand suits them.
+    are_lanes_exact: bool  # Their gains are the criterion's, and the weight of a side forbids no cut.
     cells: Buffer[Floats]  # One column's histogram.
 
     @classmethod
@@ -48,6 +49,7 @@ class ForestGrower(DrawingGrower):
     @inline
     def open_batches(self, frame: Frame) -> int:
         self.in_lanes = frame.size > 0 and self.lanes.open(self.criterion)  # On Dask, a frame holds no rows.
+        self.are_lanes_exact = self.criterion.is_quadratic() and self.criterion.min_weight == 0
         return LANES if self.in_lanes else 1
 
     @inline
@@ -144,7 +146,7 @@ class ForestGrower(DrawingGrower):
     @inline
     def is_exact(self, column: int) -> bool:
         """Whether the lanes give an ordered column's gain, and not just a bound on it."""
-        return self.criterion.is_quadratic() and not self.is_constrained(column)
+        return self.are_lanes_exact and not self.job.directions[column]
 
     @inline
     def may_win(self, column: int, bound: float) -> bool:
