@@ -158,9 +158,9 @@ class SmallTree(SingleTree):
         twin.teacher = self.teacher
         return twin
 
-    def __getstate__(self) -> dict[str, Any]:
+    def _state(self) -> dict[str, Any]:
         """The boosters would make a pickle thousands of times as large."""
-        return {name: value for name, value in super().__getstate__().items() if not isinstance(value, Teacher)}
+        return {name: value for name, value in super()._state().items() if not isinstance(value, Teacher)}
 
     def _has_given_teacher(self) -> bool:
         return self.teacher is not None and not (isinstance(self.teacher, str) and self.teacher == "auto")

@@ -48,6 +48,13 @@ def test_leaves_that_only_fit_noise_are_not_spent():
     assert SmallTreeRegressor(prune=None).fit(X, y).get_n_leaves() == 16
 
 
+def test_a_segment_of_rare_events_is_found():
+    X = normal(30_000, 3)
+    y = np.random.default_rng(1).random(len(X)) < np.where(X["x0"] > 2, 0.06, 0.001)
+    risks = SmallTreeClassifier().fit(X, y).predict_proba(X)[:, 1]
+    assert risks[X["x0"] > 2].mean() > 20 * risks[X["x0"] < 2].mean()
+
+
 def test_new_rows_are_predicted_better_than_by_a_greedy_tree():
     X = normal(6000, 5)
     y = X["x0"] * X["x1"] + 0.4 * X["x2"] + 0.5 * X.pop("x4")

@@ -6,11 +6,13 @@
 3. The cuts are made exact, and the real rows give the statistics (`placing.py`).
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from treejit.grow.extremes import event_share
 from treejit.grow.folds import Fold, content_order
 from treejit.grow.growth import Layout
 from treejit.grow.selection import Search
@@ -29,7 +31,8 @@ TAUGHT_PENALTY = 0.3  # The share of the price of levels that a booster's pupil 
 UNTAUGHT_LEAVES = 6  # Of the tree that checks the teacher.
 UNTAUGHT_MARGIN = 2.5  # In standard errors, as is the next.
 FEWER_MARGIN = 1.2
-HELD_ROWS = 5_000  # No more folds are used than it takes to hold out so many rows.
+HELD_ROWS = 5_000  # No more folds are used than it takes to hold out so many rows,
+HELD_EVENTS = 150  # and so many rare events.
 # These two hold where half of the target's variance is noise.
 EVEN_ROWS = 1_500  # With so many rows for each leaf, a row's own target counts as much as the teacher's answer.
 SYNTHETIC_WEIGHT = 1_500  # In rows, all together. So they sway a small table, and hardly a large one.
@@ -146,7 +149,9 @@ class SmallTreeFit:
             return filled
         n_rows = self.sample.n_rows
         n_parts = min(given or N_FOLDS, n_rows)
-        n_used = n_parts if given else min(n_parts, -(-HELD_ROWS * n_parts // n_rows))
+        n_events = event_share(replace(self.sample.target, weights=None)) * n_rows
+        held_share = 1.0 if given else min(max(HELD_ROWS / n_rows, HELD_EVENTS / n_events), 1.0)
+        n_used = math.ceil(held_share * n_parts)
         part = np.empty(n_rows, np.int64)
         part[np.argsort(strata_of(self.sample.target), kind="stable")] = np.arange(n_rows) % n_parts
         return [(np.flatnonzero(part != held), np.flatnonzero(part == held)) for held in range(n_used)]
