@@ -4,10 +4,12 @@ import pytest
 
 from tests.databases import database  # noqa: F401
 
+RUNS_A_NOTEBOOK = "tests/test_notebooks.py::test_it_runs_"
+
 
 def pytest_collection_modifyitems(items):
     if os.environ.get("TREEJIT_TEST_SLOW"):
         return
     for item in items:
-        if item.get_closest_marker("slow"):
+        if item.get_closest_marker("slow") or item.nodeid.startswith(RUNS_A_NOTEBOOK):
             item.add_marker(pytest.mark.skip(reason="TREEJIT_TEST_SLOW is not set; .ci/run sets it"))
