@@ -97,7 +97,7 @@ def test_labels_that_look_alike():
         (lambda model: model.predict(X.to_dict("list")), r"is a dict.*DataFrame\(X\)"),
         (lambda model: model.predict(pytest.importorskip("polars").LazyFrame({"x": [1]})), r"X.collect\(\)"),
         (lambda model: model.predict(X.astype(str)), "'0', a number written as text"),
-        (lambda model: model.set_params(cv=GroupKFold(3)).fit(X, y), r"list\(splitter.split"),
+        (lambda model: model.set_params(cv=GroupKFold(3)).fit(X, y), r"fit\(X, y, groups=groups\)"),
         (lambda _: treejit.information_value(X, y, cv=GroupKFold(3)), "needs groups"),
     ],
 )

@@ -28,12 +28,19 @@ def fold_counts(n_rows: int, n_folds: int | None, share_of_events: float = 1.0) 
     return n_parts, n_parts
 
 
-def random_folds(layout: Layout, n_folds: int | None, random_state: Any) -> list[Fold]:
-    """Stratified by class. The same rows in any order give the same folds."""
+def random_folds(
+    layout: Layout, n_folds: int | None, random_state: Any, groups: np.ndarray | None = None
+) -> list[Fold]:
+    """Stratified by class, or else of whole groups. The same rows in any order give the same folds."""
     n_rows = layout.features.n_rows
     n_parts, n_used = fold_counts(n_rows, n_folds, event_share(layout.target))
-    part = np.empty(n_rows, np.int64)
-    part[shuffled_by_class(layout, random_state)] = np.arange(n_rows) % n_parts
+    if groups is None:
+        part = np.empty(n_rows, np.int64)
+        part[shuffled_by_class(layout, random_state)] = np.arange(n_rows) % n_parts
+    else:
+        n_groups = int(groups.max()) + 1
+        part = check_random_state(random_state).permutation(n_groups)[groups] % n_parts
+        n_used = min(n_used, n_groups)
     return [(np.flatnonzero(part != held), np.flatnonzero(part == held)) for held in range(n_used)]
 
 
@@ -61,7 +68,7 @@ def content_order(layout: Layout) -> np.ndarray:
     return order
 
 
-def given_folds(cv: Any, X: Any, y: Any, n_given: int, sources: np.ndarray | None) -> list[Fold]:
+def given_folds(cv: Any, X: Any, y: Any, n_given: int, sources: np.ndarray | None, groups: Any = None) -> list[Fold]:
     """The folds of a splitter or a list of splits. An observation goes with its source among the caller's rows."""
 
     def observations_in(rows: Any) -> np.ndarray:
@@ -69,8 +76,9 @@ def given_folds(cv: Any, X: Any, y: Any, n_given: int, sources: np.ndarray | Non
         times_listed = times_listed if sources is None else times_listed[sources]
         return np.arange(len(times_listed)).repeat(times_listed)
 
+    arguments = (X, y) if groups is None else (X, y, groups)  # A caller's own splitter may take no groups.
     try:
-        splits = [(grow, judge) for grow, judge in check_cv(cv).split(X, y) if len(grow) and len(judge)]
+        splits = [(grow, judge) for grow, judge in check_cv(cv).split(*arguments) if len(grow) and len(judge)]
         folds = [(observations_in(grow), observations_in(judge)) for grow, judge in splits]
     except IndexError as error:
         raise ValueError(f"cv must give positions among the {n_given:,} rows of X: {error}.") from None

@@ -251,6 +251,12 @@ class Classifier(ClassifierMixin):
 
     _classifies: ClassVar[bool] = True
 
+    @property
+    def n_classes_(self) -> Any:
+        """The number of classes. With several targets, a list of that of each."""
+        self._require_fit()
+        return list(map(len, self.classes_)) if self._several() else len(self.classes_)
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_label = tags.target_tags.multi_output

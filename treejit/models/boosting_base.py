@@ -2,12 +2,13 @@
 
 from collections.abc import Hashable, Iterator
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 
 from treejit.data.features import Features
+from treejit.data.groups import read_groups
 from treejit.data.merging import read_for_tree
 from treejit.data.spelling import warn
 from treejit.data.tables import is_dask, read_table
@@ -24,7 +25,7 @@ from treejit.learners.boosting.settings import Settings
 from treejit.learners.boosting.table import BinnedTable
 from treejit.learners.boosting.watching import Callback, Watcher
 from treejit.models import class_limits
-from treejit.models.boosting_plan import members_table, read_groups, read_plan, tamed_target
+from treejit.models.boosting_plan import members_table, read_plan, tamed_target
 from treejit.models.boosting_scorer import make_scorer
 from treejit.models.boosting_warm import fit_further
 from treejit.models.fitted_ensemble import FittedEnsemble
@@ -91,6 +92,7 @@ class Boosting(FittedEnsemble):
         Whether `fit` keeps the trees of the last fit, and adds rounds until there are `n_estimators`.
     """
 
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}  # As scikit-learn's splitters ask for them.
     _member_parameters = ("monotonic_cst", "observations")
 
     loss: Any
@@ -142,8 +144,6 @@ class Boosting(FittedEnsemble):
             Their target.
         sample_weight_val : array-like or None
             Their weights.
-        groups : array-like or None
-            Each row's customer, patient or the like. The rows of one group are held out together.
         callback : callable or None
             Called after each round as `callback(round, losses)`, with a dict of the mean "train" and "validation"
             loss. If it returns True, the fit ends with what it has.

@@ -1,13 +1,15 @@
 """C5.0: C4.5 with boosting, costs, winnowing and rule sets."""
 
 from functools import partial
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 import pandas as pd
 
 from treejit.data.costs import read_costs
 from treejit.data.features import Features
+from treejit.data.groups import read_groups
+from treejit.data.tables import read_table
 from treejit.distributed.lazy import by_partition
 from treejit.export.checks import check_tree, require
 from treejit.export.portable import Portable
@@ -110,6 +112,8 @@ class C50Classifier(Classifier, TreeModel[Committee]):
     _starts_: np.ndarray
     _rules_: dict[str, np.ndarray]
 
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}  # As scikit-learn's splitters ask for them.
+
     def __init__(
         self,
         *,
@@ -129,7 +133,9 @@ class C50Classifier(Classifier, TreeModel[Committee]):
     ) -> None:
         self._keep_parameters(locals())
 
-    def fit(self, X: TableLike, y: ColumnLike, sample_weight: ColumnLike | None = None) -> Self:
+    def fit(
+        self, X: TableLike, y: ColumnLike, sample_weight: ColumnLike | None = None, *, groups: ColumnLike | None = None
+    ) -> Self:
         """Grow the trees, and draw the rules from them.
 
         Returns
@@ -142,7 +148,8 @@ class C50Classifier(Classifier, TreeModel[Committee]):
         assert target.classes is not None
         plan, support = self._plan(features.n_rows, target.classes), np.ones(len(features.stored), bool)
         if self.winnow:
-            support = winnow(features, target, plan, check_seed(self.random_state), n_threads)
+            codes = None if groups is None else read_groups(groups, read_table(X), data)
+            support = winnow(features, target, plan, check_seed(self.random_state), n_threads, codes)
         trees, rules = boost_on(support, features, target, plan, n_threads)
         trees = [with_listed_rows(tree, data, n_threads) for tree in trees]
         ensemble = Ensemble.of(trees, np.zeros(len(target.classes)))

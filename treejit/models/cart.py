@@ -26,6 +26,7 @@ from treejit.models.hints import (
 )
 from treejit.models.parameters import (
     check_choice,
+    check_criterion,
     check_directions,
     check_features,
     check_in_memory,
@@ -81,7 +82,9 @@ class Cart(SeveralTargets, SingleTree):
     max_features: float | str | None = None
     min_weight_fraction_leaf: float | None = None
 
-    def fit(self, X: TableLike, y: ColumnLike, sample_weight: ColumnLike | None = None) -> Self:
+    def fit(
+        self, X: TableLike, y: ColumnLike, sample_weight: ColumnLike | None = None, *, groups: ColumnLike | None = None
+    ) -> Self:
         """Grow the tree. X and y may also be Dask collections.
 
         Returns
@@ -90,9 +93,9 @@ class Cart(SeveralTargets, SingleTree):
             The fitted model.
         """
         if not is_dask(X):
-            return super().fit(X, y, sample_weight)
-        check_choice("criterion", self.criterion, self.criteria)
-        check_medians(self.criterion, on_dask=True)
+            return super().fit(X, y, sample_weight, groups=groups)
+        check_medians(self._criterion(), on_dask=True)
+        check_in_memory("groups", groups is not None, "a size limit")
         check_in_memory(f"splitter={self.splitter!r}", self._has_random_cuts(), "splitter='best'")
         check_in_memory("max_features", self.max_features is not None, "a random forest")
         table = self._read_dask(X, y, sample_weight).encode(may_gather=True)
@@ -104,8 +107,13 @@ class Cart(SeveralTargets, SingleTree):
             search = with_bounded_trees(search, table.n_rows)
         cv = self.cv if search.has_choices else None
         folds = spread_folds(table.n_rows, cv, draw_seed(self.random_state), event_share(target))
-        learner = SpreadCart(table, self.criterion, search)
+        learner = SpreadCart(table, self._criterion(), search)
         return self._fit_with(table.outline, search, learner, lambda: folds, SpreadCart.judge)
+
+    @property
+    def max_features_(self) -> int:
+        """How many columns `max_features` draws at each node."""
+        return check_features(self.max_features, self.n_features_in_)
 
     def _nodes(self) -> Tree:
         return self.tree_
@@ -131,17 +139,15 @@ class Cart(SeveralTargets, SingleTree):
         return check_number("level_penalty, unless 'auto',", self.level_penalty, 0, 1e30)
 
     def _learner(self, data: TrainingData) -> Learner:
-        check_choice("criterion", self.criterion, self.criteria)
-        return CartLearner(data.features, data.target, self.criterion, self._threads())
+        return CartLearner(data.features, data.target, self._criterion(), self._threads())
 
     def _fit_learner(self, data: TrainingData) -> Learner:
         n_columns = len(data.features.stored)
         max_features = check_features(self.max_features, n_columns)
         if not self._has_random_cuts() and max_features == n_columns:
             return self._learner(data)
-        check_choice("criterion", self.criterion, self.criteria)
         drawing = Drawing(max_features, self._has_random_cuts(), draw_seed(self.random_state))
-        return DrawingLearner(data.features, data.target, self.criterion, drawing, self._threads())
+        return DrawingLearner(data.features, data.target, self._criterion(), drawing, self._threads())
 
     def _has_random_cuts(self) -> bool:
         check_choice("splitter", self.splitter, ("best", "random"))
@@ -157,7 +163,7 @@ class Cart(SeveralTargets, SingleTree):
             )
 
     def _criterion(self) -> str:
-        return self.criterion
+        return check_criterion(self)
 
     def _loss(self) -> str:
         return "squared_error" if self._classifies else self.criterion
@@ -208,12 +214,12 @@ class CARTClassifier(Classifier, Cart):
     0.96
     """
 
-    criteria = ("gini", "entropy")
+    criteria = ("gini", "entropy", "log_loss")
 
     def __init__(
         self,
         *,
-        criterion: Literal["gini", "entropy"] = "gini",
+        criterion: Literal["gini", "entropy", "log_loss"] = "gini",
         splitter: Literal["best", "random"] = "best",
         max_depth: int | None = None,
         min_samples_split: float | None = None,

@@ -31,13 +31,13 @@ class ExtraTreesClassifier(EnsembleClassifier, Forest):
     """
 
     _has_random_cuts = True
-    criteria = ("gini", "entropy")
+    criteria = ("gini", "entropy", "log_loss")
 
     def __init__(
         self,
         *,
         n_estimators: int = 100,
-        criterion: Literal["gini", "entropy"] = "gini",
+        criterion: Literal["gini", "entropy", "log_loss"] = "gini",
         max_depth: int | None = None,
         min_samples_split: float = 2,
         min_samples_leaf: float = 1,

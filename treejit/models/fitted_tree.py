@@ -7,9 +7,11 @@ from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import csr_matrix
 from sklearn import get_config
 
 from treejit.data.schema import Schema
+from treejit.data.tables import refuse_dask
 from treejit.distributed.lazy import by_partition
 from treejit.export.checks import check_tree, require
 from treejit.export.portable import Portable
@@ -19,7 +21,8 @@ from treejit.models.hints import (
     TableLike,
 )
 from treejit.models.parameters import check_integer
-from treejit.models.tree_model import TreeModel
+from treejit.models.tree_model import TreeModel, categorical_positions
+from treejit.predict.paths import paths_to
 from treejit.predict.single import Predictor
 from treejit.tree.figures import training_rows
 from treejit.tree.flat import Tree
@@ -61,6 +64,18 @@ class FittedTree(TreeModel[Predictor]):
             The leaves' node ids.
         """
         return self._predictor().leaves(X, self._threads())
+
+    def decision_path(self, X: TableLike) -> csr_matrix:
+        """Find the nodes that each row passes, from the root to the leaf that `apply` gives.
+
+        Returns
+        -------
+        sparse matrix of shape (n_rows, n_nodes)
+            1 where the row passes the node.
+        """
+        refuse_dask(X, "X")
+        leaves = self.apply(X)
+        return paths_to(self.tree_, leaves)
 
     def get_n_leaves(self) -> int:
         """Count the leaves.
@@ -325,6 +340,7 @@ class FittedTree(TreeModel[Predictor]):
             min_samples_leaf_=min_samples_leaf,
             shrinkage_=0.0,
             _event_=event,
+            _categorical_=categorical_positions(schema),
             _target_names_=target_names,
         )
         return self

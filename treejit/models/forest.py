@@ -4,10 +4,11 @@ from dataclasses import replace
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
+from scipy.sparse import csr_matrix, hstack
 from sklearn.metrics import r2_score
 
 from treejit.data.features import Features
-from treejit.data.tables import is_dask
+from treejit.data.tables import is_dask, refuse_dask
 from treejit.data.training import TrainingData
 from treejit.distributed.forest import grow_forest
 from treejit.export.checks import require
@@ -27,7 +28,7 @@ from treejit.models.hints import (
     TableLike,
 )
 from treejit.models.parameters import (
-    check_choice,
+    check_criterion,
     check_directions,
     check_features,
     check_flag,
@@ -41,6 +42,7 @@ from treejit.models.parameters import (
 )
 from treejit.models.several import SeveralTargets
 from treejit.predict.ensemble import EnsemblePredictor
+from treejit.predict.paths import paths_to
 from treejit.predict.several import codes_by_target, stacked_probabilities
 from treejit.predict.single import most_likely, within_one
 from treejit.tree.ensemble import Ensemble
@@ -101,7 +103,7 @@ class Forest(SeveralTargets, FittedEnsemble):
         self
             The fitted model.
         """
-        check_choice("criterion", self.criterion, self.criteria)
+        criterion = check_criterion(self)
         check_medians(self.criterion, on_dask=is_dask(X))
         check_in_memory(type(self).__name__, is_dask(X) and self._has_random_cuts, "a random forest")
         if is_dask(X) and self.oob_score:
@@ -124,8 +126,8 @@ class Forest(SeveralTargets, FittedEnsemble):
                 level_penalty=sampling.level_penalty(features.n_rows, data.n_observations),
             )
             if table:
-                return grow_forest(table, self.criterion, sampling, max_bins, priced)
-            learner = ForestLearner(features, data.target, self.criterion, sampling, max_bins, self._threads())
+                return grow_forest(table, criterion, sampling, max_bins, priced)
+            learner = ForestLearner(features, data.target, criterion, sampling, max_bins, self._threads())
             return learner.grow_forest(priced, self._threads(), bool(self.oob_score))
 
         forest = grow(sampling)
@@ -145,6 +147,21 @@ class Forest(SeveralTargets, FittedEnsemble):
         if "_importances_" not in vars(self):  # Not fitted, or saved before version 3 of the file.
             return super().feature_importances_
         return self._importances_.copy()
+
+    def decision_path(self, X: TableLike) -> tuple[csr_matrix, np.ndarray]:
+        """Find the nodes that each row passes in each tree.
+
+        Returns
+        -------
+        indicator : sparse matrix of shape (n_rows, n_nodes)
+            1 where the row passes the node. The trees' nodes lie end to end.
+        starts : ndarray of shape (n_trees + 1,)
+            The columns of tree `i` are `starts[i]` up to `starts[i + 1]`.
+        """
+        refuse_dask(X, "X")
+        leaves = self.apply(X)
+        paths = list(map(paths_to, self.ensemble_, leaves.T))
+        return hstack(paths, format="csr"), self.ensemble_.starts.copy()
 
     def _check_fit(self) -> None:
         super()._check_fit()
@@ -231,13 +248,13 @@ class RandomForestClassifier(EnsembleClassifier, Forest):
     True
     """
 
-    criteria = ("gini", "entropy")
+    criteria = ("gini", "entropy", "log_loss")
 
     def __init__(
         self,
         *,
         n_estimators: int = 100,
-        criterion: Literal["gini", "entropy"] = "gini",
+        criterion: Literal["gini", "entropy", "log_loss"] = "gini",
         max_depth: int | None = None,
         min_samples_split: float = 2,
         min_samples_leaf: float = 1,

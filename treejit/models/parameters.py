@@ -80,8 +80,19 @@ def check_features(value: Any, n_columns: int) -> int:
     return max(1, int(check_number("max_features", value, 1e-9, 1) * n_columns))
 
 
+def check_criterion(model: Any) -> str:
+    """The criterion, by the name that the learners know."""
+    check_choice("criterion", model.criterion, model.criteria)
+    return "entropy" if model.criterion == "log_loss" else model.criterion
+
+
+def needs_groups(cv: Any) -> bool:
+    return hasattr(cv, "get_metadata_routing") and bool(cv.get_metadata_routing().consumes("split", ["groups"]))
+
+
 def check_splitter(cv: Any) -> Any:
-    if hasattr(cv, "get_metadata_routing") and cv.get_metadata_routing().consumes("split", ["groups"]):
+    """For a call that takes no groups."""
+    if needs_groups(cv):
         raise ValueError(
             f"cv is a {type(cv).__name__}, which needs groups, and this call takes none. "
             "Pass its splits instead: cv=list(splitter.split(X, y, groups))."

@@ -2,8 +2,8 @@
 
 # Of constructors.
 PARAMETERS = """
-criterion : {"gini", "entropy"}
-    The impurity that a split lowers.
+criterion : {"gini", "entropy", "log_loss"}
+    The impurity that a split lowers. "log_loss" is another name for entropy.
 max_depth : int or None
     The most splits between the root and a leaf. None sets no limit.
 min_samples_split : int, float or None
@@ -51,6 +51,8 @@ y : array-like of shape (n_rows,)
     Each row's label or number. CART and forests also take a table, with a column for each of several targets.
 sample_weight : array-like of shape (n_rows,) or None
     Each row's weight. None gives every row a weight of 1.
+groups : array-like of shape (n_rows,) or None
+    Each row's customer, patient or the like. The rows of one group are held out together.
 x : Series or array-like of shape (n_rows,)
     The column that is split. Each of its values is a branch, and missing values are one more.
 threshold : scalar or None

@@ -9,6 +9,7 @@ import pandas as pd
 from sklearn.utils import Bunch
 
 from treejit.data.features import Features
+from treejit.data.groups import read_groups
 from treejit.data.spelling import warn
 from treejit.data.tables import read_table
 from treejit.data.training import TrainingData
@@ -30,7 +31,7 @@ from treejit.models.parameters import (
     check_limits,
     check_number,
     check_seed,
-    check_splitter,
+    needs_groups,
     warn_if_given,
 )
 from treejit.views.plots import plot_pruning
@@ -56,10 +57,11 @@ class SingleTree(FittedTree):
         Pulls each node's value toward those of its ancestors, and a small node's most. The strength is a number of
         rows, which "cv" chooses by cross-validation.
     cv : int, splitter, list of splits or None
-        The folds for whatever is cross-validated: `shrinkage="cv"`, and CART's size. For groups, pass
-        `list(GroupKFold().split(X, y, groups))`.
+        The folds for whatever is cross-validated: `shrinkage="cv"`, and CART's size. A splitter gets the `groups` of
+        `fit`.
     """
 
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}  # As scikit-learn's splitters ask for them.
     _is_multiway: ClassVar[bool] = False  # Whether a split has a branch for each level.
 
     max_depth: int | None
@@ -71,7 +73,9 @@ class SingleTree(FittedTree):
     shrinkage: float | str | None
     cv: Any
 
-    def fit(self, X: TableLike, y: ColumnLike, sample_weight: ColumnLike | None = None) -> Self:
+    def fit(
+        self, X: TableLike, y: ColumnLike, sample_weight: ColumnLike | None = None, *, groups: ColumnLike | None = None
+    ) -> Self:
         """Grow the tree.
 
         Returns
@@ -81,7 +85,7 @@ class SingleTree(FittedTree):
         """
         data = self._read(X, y, sample_weight)
         search, learner = self._search(data, self._limits(data.features.n_rows)), self._fit_learner(data)
-        return self._fit_with(data, search, learner, lambda: self._folds(X, y, data, learner))
+        return self._fit_with(data, search, learner, lambda: self._folds(X, y, groups, data, learner))
 
     def _fit_with(
         self, data: TrainingData, search: Search, learner: Learner, folds: Callable[[], Any], judge: Judge = judge_rows
@@ -434,7 +438,12 @@ class SingleTree(FittedTree):
         strengths = [strength * data.target.unit for strength in in_rows]
         return Search([limits], strengths, check_amount("ccp_alpha", self.ccp_alpha), None, self._loss())
 
-    def _folds(self, X: Any, y: Any, data: TrainingData, learner: Learner) -> list[Fold]:
+    def _folds(self, X: Any, y: Any, groups: Any, data: TrainingData, learner: Learner) -> list[Fold]:
+        table = read_table(X)
+        codes = None if groups is None else read_groups(groups, table, data)
         if self.cv is None or isinstance(self.cv, Integral):
-            return random_folds(learner, check_integer("cv", self.cv, 2, optional=True), check_seed(self.random_state))
-        return given_folds(check_splitter(self.cv), X, y, read_table(X).n_rows, data.sources)
+            n_folds = check_integer("cv", self.cv, 2, optional=True)
+            return random_folds(learner, n_folds, check_seed(self.random_state), codes)
+        if groups is None and needs_groups(self.cv):
+            raise ValueError(f"cv is a {type(self.cv).__name__}, which needs groups. Call fit(X, y, groups=groups).")
+        return given_folds(self.cv, X, y, table.n_rows, data.sources, groups)

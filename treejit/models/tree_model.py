@@ -7,7 +7,10 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import pandas as pd
 
+from treejit.data.columns import CategoryColumn
+from treejit.data.schema import Schema
 from treejit.data.tables import Table
+from treejit.data.training import TrainingData
 from treejit.distributed.lazy import by_partition
 from treejit.export.checks import require
 from treejit.export.portable import Portable, Renames
@@ -28,8 +31,21 @@ from treejit.views.text import name_text
 _EXPLAINERS: WeakKeyDictionary[Tree | Ensemble, Explainer] = WeakKeyDictionary()
 
 
+def categorical_positions(schema: Schema) -> list[int] | None:
+    return [position for position, column in enumerate(schema.columns) if isinstance(column, CategoryColumn)] or None
+
+
 class TreeModel(Inspection, Prepared[P]):
     """A subclass gives `_make_predictor`, whose result is prepared on first use, and `_portable`."""
+
+    _categorical_: list[int]  # The positions of such columns, if any. The schema forgets the kinds of unused ones.
+
+    @property
+    def is_categorical_(self) -> np.ndarray | None:
+        """For each column, whether it was read as a category. None if none was."""
+        self._require_fit()
+        positions = vars(self).get("_categorical_") or categorical_positions(self.schema_)
+        return None if positions is None else np.isin(np.arange(self.n_features_in_), positions)
 
     @property
     def n_outputs_(self) -> int:
@@ -142,8 +158,13 @@ class TreeModel(Inspection, Prepared[P]):
         inputs = onnx.model_inputs(self.schema_, features, names, missing_text)
         return onnx.feeds(inputs, self.schema_, X, self._threads(), type(self).__name__)
 
+    def _fit_of(self, data: TrainingData) -> dict[str, Any]:
+        return super()._fit_of(data) | {"_categorical_": categorical_positions(data.features.schema)}
+
     def _check_fit(self) -> None:
         super()._check_fit()
+        positions = vars(self).get("_categorical_", [])
+        require([type(position) is int and 0 <= position < self.n_features_in_ for position in positions], "attributes")
         classes = vars(self).get("classes_")
         require((classes is not None and classes.ndim == 1) == self._classifies, "classes")
 

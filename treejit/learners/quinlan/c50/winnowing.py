@@ -19,7 +19,9 @@ from treejit.primitives.keys import KEY, MISSING, Columns
 from treejit.tree.flat import LEAF, Tree
 
 
-def winnow(features: Features, target: Target, plan: Plan, random_state: Any, n_threads: int) -> np.ndarray:
+def winnow(
+    features: Features, target: Target, plan: Plan, random_state: Any, n_threads: int, groups: np.ndarray | None = None
+) -> np.ndarray:
     """A mask of the columns to keep: those that either half's tree uses, and does worse without. If the trees are
     worse for having only these, all are kept."""
     target = tilted(target, plan.costs)
@@ -27,7 +29,7 @@ def winnow(features: Features, target: Target, plan: Plan, random_state: Any, n_
     if features.n_rows < 2:
         return everything
     learner = plan.learner(features, target)
-    folds = random_folds(learner, 2, random_state)
+    folds = random_folds(learner, 2, random_state, groups)
     useful = ~everything
     before = 0.0
     for grow, judge in folds:
