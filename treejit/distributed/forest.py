@@ -24,7 +24,7 @@ from treejit.grow.criteria import criterion_maker
 from treejit.grow.growth import Learner, Limits
 from treejit.grow.kernels.grower import Grower
 from treejit.grow.progress import Progress
-from treejit.learners.forest.growth import GrownForest, Sampling
+from treejit.learners.forest.growth import GrownForest, Sampling, pruned
 from treejit.learners.forest.importances import count_scored, empty_sums, held_out_gains
 from treejit.learners.forest.kernels.grower import ForestGrower
 from treejit.primitives.binning import TILE
@@ -110,6 +110,7 @@ def grow_forest(table: SpreadTable, criterion: str, sampling: Sampling, max_bins
         draw = Bootstrap(seed, rate, heavy_weight) if sampling.bootstrap else Draw()
         counting = Counting(criterion, width, edges.n_cells, draw, Ticket(threading.get_ident()))
         nodes = ForestGrowth(table, binned, counting, learner, limits, scrambled(seed)).run()
+        nodes = pruned(nodes, limits)
         if tree < len(gains):
             gains[tree] = _out_of_bag_gains(table, nodes, draw)
         progress.advance(1)

@@ -33,6 +33,7 @@ class Limits:
     min_gain: float = 0.0  # As a fall in impurity, times the share of all weight that is in the node.
     min_weight: float = 0.0  # Of a leaf.
     level_penalty: float = 0.0
+    ccp_alpha: float = 0.0  # A forest prunes each tree by it. A single tree's is part of its `Search`.
     grows_fully: bool = False  # Even where no split on levels earns its penalty.
     directions: tuple[int, ...] = ()  # Each feature's monotonic constraint, if there are any.
     bounds: tuple[float, float] = (-math.inf, math.inf)  # Of the root's value, for a subtree below constrained splits.

@@ -9,7 +9,6 @@ import pandas as pd
 
 from treejit.data.features import Features
 from treejit.data.groups import read_groups
-from treejit.data.merging import read_for_tree
 from treejit.data.spelling import warn
 from treejit.data.tables import is_dask, read_table
 from treejit.data.training import TrainingData, read_known_target
@@ -183,21 +182,6 @@ class Boosting(FittedEnsemble):
         else:
             boosted = fit_plain(table, plan.plain, held_rows(table, plan.plain), watcher)
         return self._keep(data, plan.plain, boosted, vars(self).get("_members_", {}) if is_warm else {})
-
-    def _read_for_fit(self, X: Any, y: Any, sample_weight: Any) -> TrainingData:
-        """In the codes of the present fit."""
-        return read_for_tree(
-            read_table(X),
-            y,
-            sample_weight,
-            schema=self.schema_,
-            classes=vars(self).get("classes_"),
-            class_weight=self._class_weight(),
-            categorical_features=self.categorical_features,
-            reading=self._reading(),
-            owner=type(self).__name__,
-            n_threads=self._threads(),
-        )
 
     def set_params(self, **params: Any) -> Self:
         """Change parameters, as in scikit-learn.

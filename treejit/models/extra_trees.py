@@ -5,7 +5,15 @@ from typing import Literal
 from treejit.models.base import Regressor
 from treejit.models.fitted_ensemble import EnsembleClassifier
 from treejit.models.forest import Forest
-from treejit.models.hints import CategoricalFeatures, ClassWeight, MaxFeatures, Monotonic, Observations, Seed
+from treejit.models.hints import (
+    CategoricalFeatures,
+    ForestClassWeight,
+    MaxFeatures,
+    Monotonic,
+    Observations,
+    OutOfBagScore,
+    Seed,
+)
 
 
 class ExtraTreesClassifier(EnsembleClassifier, Forest):
@@ -44,13 +52,15 @@ class ExtraTreesClassifier(EnsembleClassifier, Forest):
         min_weight_fraction_leaf: float = 0.0,
         max_leaf_nodes: int | None = None,
         min_impurity_decrease: float = 0.0,
+        ccp_alpha: float = 0.0,
         max_features: MaxFeatures = "sqrt",
         bootstrap: bool = False,
         max_samples: float | None = None,
-        oob_score: bool = False,
+        oob_score: OutOfBagScore = False,
+        warm_start: bool = False,
         max_bins: int = 255,
         monotonic_cst: Monotonic = None,
-        class_weight: ClassWeight = None,
+        class_weight: ForestClassWeight = None,
         categorical_features: CategoricalFeatures = None,
         observations: Observations = "auto",
         n_jobs: int | None = None,
@@ -101,10 +111,12 @@ class ExtraTreesRegressor(Regressor, Forest):
         min_weight_fraction_leaf: float = 0.0,
         max_leaf_nodes: int | None = None,
         min_impurity_decrease: float = 0.0,
+        ccp_alpha: float = 0.0,
         max_features: MaxFeatures = 1.0,
         bootstrap: bool = False,
         max_samples: float | None = None,
-        oob_score: bool = False,
+        oob_score: OutOfBagScore = False,
+        warm_start: bool = False,
         max_bins: int = 255,
         monotonic_cst: Monotonic = None,
         categorical_features: CategoricalFeatures = None,

@@ -6,6 +6,9 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from treejit.data.merging import read_for_tree
+from treejit.data.tables import read_table
+from treejit.data.training import TrainingData
 from treejit.distributed.lazy import by_partition
 from treejit.export.checks import check_ensemble
 from treejit.export.portable import Portable
@@ -62,6 +65,27 @@ class FittedEnsemble(TreeModel[EnsemblePredictor]):
             _LEAF_FINDERS[self.ensemble_] = leaf_finder(self.ensemble_, self.schema_, type(self).__name__)
         return _LEAF_FINDERS[self.ensemble_].raw(X, self._threads()).astype(np.int64)
 
+    def _read_for_fit(self, X: Any, y: Any, sample_weight: Any) -> TrainingData:
+        """In the codes of the present fit, for a warm start."""
+        if self._several():
+            raise ValueError("warm_start needs a model of one target, and this one has several. Turn it off.")
+        return read_for_tree(
+            read_table(X),
+            y,
+            sample_weight,
+            schema=self.schema_,
+            classes=vars(self).get("classes_"),
+            class_weight=self._class_weight(),
+            categorical_features=self.categorical_features,
+            reading=self._reading(),
+            owner=type(self).__name__,
+            n_threads=self._threads(),
+        )
+
+    def _parameters_of_members(self) -> dict[str, Any]:
+        names = ("n_jobs", "categorical_features", *self._member_parameters)
+        return {"prune": None} | {name: getattr(self, name) for name in names}
+
     def _member_classes(self) -> np.ndarray | None:
         return None
 
@@ -91,8 +115,7 @@ class Members(Sequence[Any]):
     def __init__(self, owner: FittedEnsemble) -> None:
         self.ensemble, self.schema, self.classes = owner.ensemble_, owner.schema_, owner._member_classes()
         self.target_names = vars(owner).get("_target_names_")
-        self.parameters = {"prune": None, "n_jobs": owner.n_jobs, "categorical_features": owner.categorical_features}
-        self.parameters |= {name: getattr(owner, name) for name in owner._member_parameters}
+        self.parameters = owner._parameters_of_members()
 
     def __len__(self) -> int:
         return len(self.ensemble)

@@ -5,36 +5,38 @@ from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from scipy.sparse import csr_matrix, hstack
-from sklearn.metrics import r2_score
 
 from treejit.data.features import Features
 from treejit.data.tables import is_dask, refuse_dask
 from treejit.data.training import TrainingData
-from treejit.distributed.forest import grow_forest
+from treejit.edit.editing import recoded
 from treejit.export.checks import require
-from treejit.learners.forest.growth import ForestLearner, GrownForest, Sampling
-from treejit.learners.forest.importances import as_shares
+from treejit.grow.growth import Limits
+from treejit.learners.forest.growth import Sampling
 from treejit.models import class_limits
 from treejit.models.base import Regressor
 from treejit.models.fitted_ensemble import EnsembleClassifier, FittedEnsemble
+from treejit.models.forest_fit import MIXED, ForestPlan
 from treejit.models.hints import (
     CategoricalFeatures,
-    ClassWeight,
     ColumnLike,
+    ForestClassWeight,
     MaxFeatures,
     Monotonic,
     Observations,
+    OutOfBagScore,
     Seed,
     TableLike,
 )
+from treejit.models.out_of_bag import out_of_bag
 from treejit.models.parameters import (
+    check_amount,
     check_criterion,
     check_directions,
     check_features,
     check_flag,
     check_in_memory,
     check_integer,
-    check_leaf_weight,
     check_limits,
     check_medians,
     check_rows,
@@ -43,9 +45,6 @@ from treejit.models.parameters import (
 from treejit.models.several import SeveralTargets
 from treejit.predict.ensemble import EnsemblePredictor
 from treejit.predict.paths import paths_to
-from treejit.predict.several import codes_by_target, stacked_probabilities
-from treejit.predict.single import most_likely, within_one
-from treejit.tree.ensemble import Ensemble
 from treejit.tree.flat import Tree
 
 MOST_DRAWS = 32  # For each row.
@@ -62,16 +61,36 @@ class Forest(SeveralTargets, FittedEnsemble):
         Whether each tree's rows are drawn with replacement. Otherwise every tree gets all rows.
     max_samples : int, float or None
         How many rows each tree draws: a number, or a share. None is as many as X has.
-    oob_score : bool
-        Whether to predict each row by the trees that did not draw it, and to score those predictions.
+    oob_score : bool or callable
+        Whether to predict each row by the trees that did not draw it, and to score those predictions. A function
+        `metric(y_true, y_pred)` takes the place of the accuracy or R².
+    ccp_alpha : float
+        The price of a leaf by which each tree is pruned, as in a single tree.
+    warm_start : bool
+        Whether `fit` keeps the trees of the last fit, and adds more until there are `n_estimators`.
+    class_weight : "balanced", "balanced_subsample", dict or None
+        Multiplies each row's weight by its class's. A dict goes from label to weight, and "balanced" gives every class
+        the same total. "balanced_subsample" does that within each tree's drawn rows.
 
     Attributes
     ----------
     oob_score_ : float
-        The accuracy or R² of the out-of-bag predictions. Only with `oob_score`.
+        The score of the out-of-bag predictions. Only with `oob_score`.
     """
 
-    _member_parameters = ("criterion", "monotonic_cst", "observations")
+    _member_parameters = (
+        "criterion",
+        "max_depth",
+        "min_samples_split",
+        "min_samples_leaf",
+        "min_weight_fraction_leaf",
+        "max_features",
+        "max_leaf_nodes",
+        "min_impurity_decrease",
+        "ccp_alpha",
+        "monotonic_cst",
+        "observations",
+    )
     _has_random_cuts: ClassVar[bool] = False
 
     criteria: ClassVar[tuple[str, ...]]
@@ -80,17 +99,21 @@ class Forest(SeveralTargets, FittedEnsemble):
     max_depth: int | None
     min_samples_split: float
     min_samples_leaf: float
-    min_weight_fraction_leaf: float = 0.0  # The default serves earlier releases' pickles.
     max_leaf_nodes: int | None
     min_impurity_decrease: float
     max_features: float | str | None
     bootstrap: bool
     max_samples: float | None
-    oob_score: bool
+    oob_score: OutOfBagScore
     max_bins: int
     monotonic_cst: Any
+    # The defaults serve earlier releases' pickles.
+    min_weight_fraction_leaf: float = 0.0
+    ccp_alpha: float = 0.0
+    warm_start: bool = False
 
     _importances_: np.ndarray
+    _draws_: tuple[int, int]  # For a warm start: the first tree's seed, and the checksum of the rows.
     oob_score_: float
     oob_prediction_: np.ndarray
     oob_decision_function_: np.ndarray
@@ -105,41 +128,59 @@ class Forest(SeveralTargets, FittedEnsemble):
         """
         criterion = check_criterion(self)
         check_medians(self.criterion, on_dask=is_dask(X))
-        check_in_memory(type(self).__name__, is_dask(X) and self._has_random_cuts, "a random forest")
-        if is_dask(X) and self.oob_score:
-            raise ValueError(
-                "oob_score keeps a prediction for each row, so it cannot go with a Dask table. Turn it off."
-            )
-        table = self._read_dask(X, y, sample_weight).encode() if is_dask(X) else None
-        data = table.outline if table else self._read(X, y, sample_weight)
-        features = data.features
-        limits, sampling = check_limits(self, features.n_rows), self._sampling(data)
-        limits = replace(limits, directions=check_directions(self.monotonic_cst, data))
-        check_medians(self.criterion, limits.directions)
-        max_bins = check_integer("max_bins", self.max_bins, 2, most=255) or 255
-
-        def grow(sampling: Sampling) -> GrownForest:
-            weight = sampling.n_draws(features.n_rows) if sampling.bootstrap else data.weight
-            priced = replace(
-                limits,
-                min_weight=check_leaf_weight(self.min_weight_fraction_leaf, weight),
-                level_penalty=sampling.level_penalty(features.n_rows, data.n_observations),
-            )
-            if table:
-                return grow_forest(table, criterion, sampling, max_bins, priced)
-            learner = ForestLearner(features, data.target, criterion, sampling, max_bins, self._threads())
-            return learner.grow_forest(priced, self._threads(), bool(self.oob_score))
-
-        forest = grow(sampling)
-        scored = forest if sampling.bootstrap else grow(sampling.for_importances())
+        is_warm = check_flag("warm_start", self.warm_start) and self.__sklearn_is_fitted__()
+        table = None
+        if is_dask(X):
+            self._check_for_dask(is_warm)
+            table = self._read_dask(X, y, sample_weight).encode()
+            data = table.outline
+        else:
+            data = self._read_for_fit(X, y, sample_weight) if is_warm else self._read(X, y, sample_weight)
+        sampling = self._sampling(data)
+        plan = ForestPlan(
+            data=data,
+            table=table,
+            criterion=criterion,
+            limits=self._limits(data),
+            min_weight_fraction_leaf=self.min_weight_fraction_leaf,
+            max_bins=check_integer("max_bins", self.max_bins, 2, most=255) or 255,
+            keeps_bags=bool(self.oob_score),
+            n_threads=self._threads(),
+        )
+        if is_warm:
+            seed, checksum = vars(self).get("_draws_", (sampling.seed, MIXED))
+            sampling = replace(sampling, seed=seed)
+            earlier = recoded(self.ensemble_.nodes, self.schema_, data.features.schema)
+            forest = plan.fit_further(sampling, earlier, self.feature_importances_, checksum)
+        else:
+            forest = plan.fit(sampling)
+        scores = {}
+        if self.oob_score:
+            assert forest.bags is not None
+            metric = self.oob_score if callable(self.oob_score) else None
+            scores = out_of_bag(forest.ensemble, forest.bags, data, metric, self._threads())
         self._set_fit(
             ensemble_=forest.ensemble,
-            schema_=features.schema.keeping(forest.ensemble.nodes.features_used.tolist()),
-            _importances_=as_shares(scored.gains, forest.ensemble.nodes),
+            schema_=data.features.schema.keeping(forest.ensemble.nodes.features_used.tolist()),
+            _importances_=forest.importances,
+            _draws_=(sampling.seed, forest.checksum),
+            _samples=forest.samples or False,  # None would leave those of an earlier fit.
             **self._fit_of(data),
-            **(self._out_of_bag(forest.ensemble, forest.bags, data) if self.oob_score else {}),
+            **scores,
         )
         return self
+
+    @property
+    def estimators_samples_(self) -> list[np.ndarray]:
+        """For each tree, the positions of its training rows, as often as each was drawn. Pickles lack it."""
+        self._require_fit()
+        samples = vars(self).get("_samples")
+        if not samples:
+            raise AttributeError(
+                "estimators_samples_ needs a number for each training row, which a forest does not have once it is "
+                "pickled, copied or loaded, after a fit on Dask, or after a warm start on other rows. Fit it again."
+            )
+        return list(map(samples.positions, range(len(self.ensemble_))))
 
     @property
     def feature_importances_(self) -> np.ndarray:
@@ -167,13 +208,16 @@ class Forest(SeveralTargets, FittedEnsemble):
         super()._check_fit()
         importances = self.feature_importances_
         require(importances.dtype == np.float64 and importances.shape == (self.n_features_in_,), "attributes")
+        seed, checksum = vars(self).get("_draws_", (0, MIXED))
+        require(type(seed) is int and 0 <= seed < 2**60 and type(checksum) is int, "attributes")
 
     def _check_class_memory(self, features: Features, n_classes: int, on_dask: bool) -> None:
         size = class_limits.TreeSize(self.max_depth, self.min_samples_leaf, self.max_leaf_nodes, self.max_samples)
         class_limits.check_trees(features, n_classes, size, self.n_estimators)
 
     def _sampling(self, data: TrainingData) -> Sampling:
-        bootstrap, oob_score = check_flag("bootstrap", self.bootstrap), check_flag("oob_score", self.oob_score)
+        bootstrap = check_flag("bootstrap", self.bootstrap)
+        oob_score = callable(self.oob_score) or check_flag("oob_score, unless a function,", self.oob_score)
         if not bootstrap and (oob_score or self.max_samples is not None):
             raise ValueError("oob_score and max_samples need bootstrap=True.")
         n_draws = check_rows("max_samples", self.max_samples, 1, data.features.n_rows)
@@ -186,27 +230,42 @@ class Forest(SeveralTargets, FittedEnsemble):
             max_samples=n_draws if isinstance(self.max_samples, int | np.integer) else self.max_samples,
             seed=draw_seed(self.random_state),
             random_cuts=self._has_random_cuts,
+            balances=self._balances_samples(),
         )
 
-    def _out_of_bag(self, ensemble: Ensemble, bags: np.ndarray, data: TrainingData) -> dict[str, Any]:
-        """A row that every tree drew gets NaN, and stays out of the score. So does a row of no weight."""
-        features, target = data.features, data.target
-        columns = features.columns(ensemble.nodes.features_used)
-        sums = EnsemblePredictor(ensemble, features.schema, None, "").sums(columns, self._threads(), bags)
-        n_out = sum(np.unpackbits(~bag, count=features.n_rows, bitorder="little").astype(np.int32) for bag in bags)
-        values, scored = sums / np.where(n_out, n_out, np.nan)[:, None], target.take(np.flatnonzero(n_out))
-        known, score = values[np.flatnonzero(n_out)], np.nan
-        if target.has_labels and len(known):
-            codes = codes_by_target(target.several, known) if target.several else most_likely(known)[:, None]
-            score = np.average((codes == scored.by_target()).all(axis=1), weights=scored.weights)
-        elif len(known) > 1:
-            score = r2_score(scored.by_target(), known, sample_weight=scored.weights)
-        by_row = values if data.owners is None else np.where(data.owners[:, None] >= 0, values[data.owners], np.nan)
-        if not target.has_labels:
-            return {"oob_score_": float(score), "oob_prediction_": by_row if target.several else by_row[:, 0]}
-        if target.several:
-            by_row = stacked_probabilities(target.several, by_row)
-        return {"oob_score_": float(score), "oob_decision_function_": within_one(by_row)}
+    def _limits(self, data: TrainingData) -> Limits:
+        directions = check_directions(self.monotonic_cst, data)
+        check_medians(self.criterion, directions)
+        limits = check_limits(self, data.features.n_rows)
+        return replace(limits, directions=directions, ccp_alpha=check_amount("ccp_alpha", self.ccp_alpha))
+
+    def _check_for_dask(self, is_warm: bool) -> None:
+        check_in_memory(type(self).__name__, self._has_random_cuts, "a random forest")
+        check_in_memory("warm_start", is_warm, "warm_start=False")
+        check_in_memory("class_weight='balanced_subsample'", self._balances_samples(), "'balanced'")
+        if self.oob_score:
+            raise ValueError(
+                "oob_score keeps a prediction for each row, so it cannot go with a Dask table. Turn it off."
+            )
+
+    def _asks_for_balanced_samples(self) -> bool:
+        class_weight = super()._class_weight()
+        return isinstance(class_weight, str) and class_weight == "balanced_subsample"
+
+    def _balances_samples(self) -> bool:
+        return self._asks_for_balanced_samples() and bool(self.bootstrap)
+
+    def _class_weight(self) -> Any:
+        """That of the whole table, which without a bootstrap is also each tree's sample."""
+        if self._asks_for_balanced_samples():
+            return None if self.bootstrap else "balanced"
+        return super()._class_weight()
+
+    def _state(self) -> dict[str, Any]:
+        return {name: value for name, value in super()._state().items() if name != "_samples"}
+
+    def _parameters_of_members(self) -> dict[str, Any]:
+        return super()._parameters_of_members() | {"splitter": "random" if self._has_random_cuts else "best"}
 
     def _nodes(self) -> Tree:
         return self.ensemble_.nodes
@@ -261,13 +320,15 @@ class RandomForestClassifier(EnsembleClassifier, Forest):
         min_weight_fraction_leaf: float = 0.0,
         max_leaf_nodes: int | None = None,
         min_impurity_decrease: float = 0.0,
+        ccp_alpha: float = 0.0,
         max_features: MaxFeatures = "sqrt",
         bootstrap: bool = True,
         max_samples: float | None = None,
-        oob_score: bool = False,
+        oob_score: OutOfBagScore = False,
+        warm_start: bool = False,
         max_bins: int = 255,
         monotonic_cst: Monotonic = None,
-        class_weight: ClassWeight = None,
+        class_weight: ForestClassWeight = None,
         categorical_features: CategoricalFeatures = None,
         observations: Observations = "auto",
         n_jobs: int | None = None,
@@ -316,10 +377,12 @@ class RandomForestRegressor(Regressor, Forest):
         min_weight_fraction_leaf: float = 0.0,
         max_leaf_nodes: int | None = None,
         min_impurity_decrease: float = 0.0,
+        ccp_alpha: float = 0.0,
         max_features: MaxFeatures = 1.0,
         bootstrap: bool = True,
         max_samples: float | None = None,
-        oob_score: bool = False,
+        oob_score: OutOfBagScore = False,
+        warm_start: bool = False,
         max_bins: int = 255,
         monotonic_cst: Monotonic = None,
         categorical_features: CategoricalFeatures = None,

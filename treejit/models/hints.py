@@ -36,12 +36,14 @@ ColumnLike: TypeAlias = pd.Series | HasArray | Sequence[Any] | ArrowStream | Das
 
 CategoricalFeatures: TypeAlias = Iterable[Hashable] | None
 ClassWeight: TypeAlias = Literal["balanced"] | Mapping[Any, float] | Sequence[Mapping[Any, float]] | None
+ForestClassWeight: TypeAlias = Literal["balanced_subsample"] | ClassWeight
 Folds: TypeAlias = int | Splitter | Iterable[tuple[Any, Any]] | None
 InteractionGroups: TypeAlias = Literal["pairwise", "no_interactions"] | Sequence[Iterable[Hashable]] | None
 LossFunction: TypeAlias = Callable[[np.ndarray, np.ndarray], tuple[Any, Any]]
 MaxFeatures: TypeAlias = Literal["sqrt", "log2"] | float | None
 Monotonic: TypeAlias = Mapping[Any, int] | ColumnLike | None
 Observations: TypeAlias = Literal["auto", "rows", "counts", "distinct"]
+OutOfBagScore: TypeAlias = bool | Callable[[np.ndarray, np.ndarray], float]
 Seed: TypeAlias = int | np.random.RandomState | None
 Trend: TypeAlias = Literal["auto", "ascending", "descending", "monotonic", "peak", "valley"] | None
 SqlDialect: TypeAlias = Literal["duckdb", "sqlite", "postgres", "mysql", "spark", "snowflake", "bigquery", "tsql"]

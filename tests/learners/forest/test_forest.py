@@ -54,7 +54,8 @@ def test_bootstrap_draws():
 def test_out_of_bag_uses_just_the_trees_that_missed_a_row():
     rows = np.random.default_rng(0).permutation(200)[:, None]
     y = rows[:, 0] ** 2.0  # A full tree predicts a row's own target exactly when it drew the row.
-    model = RandomForestRegressor(n_estimators=3, oob_score=True).fit(rows, y)
+    with pytest.warns(UserWarning, match="do not have OOB scores"):
+        model = RandomForestRegressor(n_estimators=3, oob_score=True).fit(rows, y)
     each = np.ma.array([tree.predict(rows) for tree in model.estimators_])
     expected = np.ma.masked_where(each == y, each).mean(axis=0).filled(np.nan)
     np.testing.assert_allclose(model.oob_prediction_, expected)

@@ -17,6 +17,7 @@ from treejit.grow.growth import VALUES_UNINTERRUPTED, Learner, Limits
 from treejit.grow.kernels.criteria.cells import CellCriterion
 from treejit.grow.kernels.grower import DONE, Grower, grow
 from treejit.grow.progress import Progress
+from treejit.grow.pruning import Path
 from treejit.grow.selection import LEVEL_PENALTY
 from treejit.learners.forest.importances import FEWEST_SCORED, count_scored, held_out_gains
 from treejit.learners.forest.kernels.drawn_edges import (
@@ -26,8 +27,10 @@ from treejit.learners.forest.kernels.drawn_edges import (
     RowwiseRandomEdgeGrower,
 )
 from treejit.learners.forest.kernels.grower import RESTING_SHARE, ForestGrower, Urn, start_tree
+from treejit.learners.forest.samples import bag_of, balance
 from treejit.runtime.threads import CELLS_PER_TASK, run_tasks
 from treejit.tree.ensemble import Ensemble
+from treejit.tree.flat import Tree
 from treejit.tree.joining import Joiner
 
 RESAMPLED_PENALTY = 0.8  # Of the 1 that theory gives. More costs real columns with few rows to a level.
@@ -44,6 +47,7 @@ class Sampling:
     max_samples: float | None  # A number of draws if it is an int, else a share of the rows.
     seed: int
     random_cuts: bool = False
+    balances: bool = False  # Whether each tree's drawn rows are weighted so that its classes have equal totals.
 
     def level_penalty(self, n_rows: int, n_observations: float) -> float:
         """A row's draws agree with each other, so a resampled level's mean strays further by chance."""
@@ -71,6 +75,10 @@ class GrownForest:
     ensemble: Ensemble
     gains: np.ndarray  # By feature, on rows that are out of bag.
     bags: np.ndarray  # If they were asked for: a bit for each tree and row, which says whether the row was drawn.
+
+
+def pruned(tree: Tree, limits: Limits) -> Tree:
+    return Path(tree).at_alpha(limits.ccp_alpha) if limits.ccp_alpha else tree
 
 
 class ForestLearner(Learner):
@@ -103,7 +111,7 @@ class ForestLearner(Learner):
 
     def make_grower(self, **shared: Any) -> Grower:
         criterion = shared["criterion"]
-        criterion.counts_rows = self.sampling.bootstrap
+        criterion.counts_rows = self.sampling.bootstrap and not self.sampling.balances
         if self.sampling.bootstrap:
             criterion.sample_weight = np.empty(self.features.n_rows)
         has_cells = isinstance(criterion, CellCriterion)
@@ -124,7 +132,7 @@ class ForestLearner(Learner):
 
     def _batch_size(self, limits: Limits, n_threads: int) -> int:
         """The number of trees in a batch, such that each thread gets as many batches."""
-        if limits.max_leaf_nodes:  # The best leaves are chosen for one tree at a time.
+        if limits.max_leaf_nodes or limits.ccp_alpha:  # The leaves to keep are chosen for one tree at a time.
             return 1
         n_trees = self.sampling.n_trees
         tree_bytes = self.features.n_rows * (NODE_BYTES + 8 * self.make_criterion().n_values)
@@ -144,6 +152,7 @@ class ForestLearner(Learner):
         n_scored = count_scored(n_trees, n_rows) if self.sampling.bootstrap else 0
         gains = np.zeros((n_scored, len(self.order)))
         growers: dict[int, Any] = {}  # By thread, so that their buffers serve every tree.
+        labels = self.target.by_target().T.astype(np.intp) if self.sampling.balances else None
         stopped = threading.Event()
         lock = threading.Lock()
         joiner = Joiner(math.ceil(n_trees / size))
@@ -159,6 +168,8 @@ class ForestLearner(Learner):
             held = []
             for tree in trees:
                 start_tree(grower, self.urn, self.sampling.seed + tree)
+                if labels is not None:
+                    balance(grower.criterion.sample_weight, labels)
                 while not stopped.is_set() and grow(grower, CELLS_PER_TASK) != DONE:
                     pass
                 if stopped.is_set():
@@ -166,11 +177,11 @@ class ForestLearner(Learner):
                 if tree < n_scored:
                     held.append(np.flatnonzero(grower.criterion.sample_weight == 0))
                 if keep_bags:
-                    bags[tree] = np.packbits(grower.criterion.sample_weight > 0, bitorder="little")
+                    bags[tree] = bag_of(grower.criterion.sample_weight)
             with lock:
                 progress.advance(len(trees))
             nodes = assemble([grower], self.features.schema, self.order)
-            nodes = self.finished(nodes, limits)
+            nodes = pruned(self.finished(nodes, limits), limits)
             if held:
                 gains[first : first + len(held)] = held_out_gains(nodes, held, self.features, self.target)
             joiner.add(first // size, nodes)
