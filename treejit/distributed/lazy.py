@@ -57,6 +57,8 @@ class Call:
         """As text, since Parquet takes no other names."""
         if self.name == "apply":
             return list(map(str, range(n_columns)))
+        if self.name == "predict_quantiles":
+            return list(map(str, self.args[0] if self.args else self.options["quantiles"]))
         if self.name == "predict":
             return list(map(str, self.model.ensemble_.quantiles))
         return list(map(str, self.model.schema_.names if self.name == "transform" else self.model.classes_))

@@ -186,6 +186,7 @@ class SpreadTable:
         self.sample = Layout(sample, target, sample.tie_order(1))
         self._training = TrainingData(replace(sample, n_rows=self.n_rows), target, reading=found.reading)
         self._training.class_totals = self._class_totals(found, rows_by_class)
+        self._training.y_range = (self.y_low, self.y_high)
         self.lists_rows = found.lists_rows
 
     def _class_totals(self, found: Rewritten, rows_by_class: np.ndarray) -> np.ndarray | None:

@@ -2,9 +2,9 @@
 
 from typing import Literal
 
-from treejit.models.base import Regressor
 from treejit.models.fitted_ensemble import EnsembleClassifier
 from treejit.models.forest import Forest
+from treejit.models.forest_quantiles import ForestRegressor
 from treejit.models.hints import (
     CategoricalFeatures,
     ForestClassWeight,
@@ -69,7 +69,7 @@ class ExtraTreesClassifier(EnsembleClassifier, Forest):
         self._keep_parameters(locals())
 
 
-class ExtraTreesRegressor(Regressor, Forest):
+class ExtraTreesRegressor(ForestRegressor, Forest):
     """The mean of many deep regression trees, whose cuts are drawn at random.
 
     Each drawn column offers one split: at a random bin edge within the node's range, or by a random set of its

@@ -60,10 +60,13 @@ class FittedEnsemble(TreeModel[EnsemblePredictor]):
         ndarray of shape (n_rows, n_trees)
             The leaves' node ids, each within its tree.
         """
+        return self._leaf_finder().raw(X, self._threads()).astype(np.int64)
+
+    def _leaf_finder(self) -> EnsemblePredictor:
         self._require_fit()
         if self.ensemble_ not in _LEAF_FINDERS:
             _LEAF_FINDERS[self.ensemble_] = leaf_finder(self.ensemble_, self.schema_, type(self).__name__)
-        return _LEAF_FINDERS[self.ensemble_].raw(X, self._threads()).astype(np.int64)
+        return _LEAF_FINDERS[self.ensemble_]
 
     def _read_for_fit(self, X: Any, y: Any, sample_weight: Any) -> TrainingData:
         """In the codes of the present fit, for a warm start."""

@@ -14,9 +14,9 @@ from treejit.export.checks import require
 from treejit.grow.growth import Limits
 from treejit.learners.forest.growth import Sampling
 from treejit.models import class_limits
-from treejit.models.base import Regressor
 from treejit.models.fitted_ensemble import EnsembleClassifier, FittedEnsemble
 from treejit.models.forest_fit import MIXED, ForestPlan
+from treejit.models.forest_quantiles import ForestRegressor
 from treejit.models.hints import (
     CategoricalFeatures,
     ColumnLike,
@@ -337,7 +337,7 @@ class RandomForestClassifier(EnsembleClassifier, Forest):
         self._keep_parameters(locals())
 
 
-class RandomForestRegressor(Regressor, Forest):
+class RandomForestRegressor(ForestRegressor, Forest):
     """The mean of many deep regression trees, each grown on a bootstrap sample and cut at bin edges.
 
     With `max_features=None`, this is plain bagging.

@@ -110,15 +110,16 @@ class EnsemblePredictor:
         return self._from_sums(lambda sums: sums, columns, n_threads, skipped)
 
     def raw(self, X: Any, n_threads: int) -> np.ndarray:
-        return self._from_raw(lambda raw: raw, X, n_threads)
+        return self.from_raw(lambda raw: raw, X, n_threads)
 
     def values(self, X: Any, n_threads: int) -> np.ndarray:
-        return self._from_raw(self.ensemble.result, X, n_threads)
+        return self.from_raw(self.ensemble.result, X, n_threads)
 
     def predictions(self, X: Any, n_threads: int) -> np.ndarray:
-        return self._from_raw(self._decide, X, n_threads)
+        return self.from_raw(self._decide, X, n_threads)
 
-    def _from_raw(self, convert: Converter, X: Any, n_threads: int) -> np.ndarray:
+    def from_raw(self, convert: Converter, X: Any, n_threads: int) -> np.ndarray:
+        """What `convert` makes of the raw predictions. It gets a block of rows at a time."""
         columns = self.schema.encode(X, self.features, n_threads, self.owner)
         return self._from_sums(lambda sums: convert(self._finish(sums)), columns, n_threads, NONE_SKIPPED)
 
