@@ -74,7 +74,7 @@ def test_the_example_runs(public, tmp_path, monkeypatch):
 
 
 def test_the_nearest_text_wins_and_the_default_is_the_signatures():
-    text = 'criterion : {"squared_error", "absolute_error", "poisson"}, default="squared_error"\n'
+    text = 'criterion : {"squared_error", "absolute_error", "poisson", "friedman_mse"}, default="squared_error"\n'
     assert text in treejit.CARTRegressor.__doc__
     assert "max_features : {" in treejit.RandomForestRegressor.__doc__
     assert "up to 50" in described(treejit.Scorecard, "Parameters")["max_bins"]

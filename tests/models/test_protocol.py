@@ -60,6 +60,17 @@ def test_log_loss_is_entropy(kind):
     assert_same_model(make(kind, criterion="log_loss").fit(*IRIS), make(kind, criterion="entropy").fit(*IRIS))
 
 
+def test_friedman_mse_is_squared_error():
+    assert_same_model(CARTRegressor(criterion="friedman_mse").fit(*IRIS), CARTRegressor().fit(*IRIS))
+
+
+def test_a_forest_is_a_sequence_of_its_trees():
+    model = treejit.RandomForestClassifier(n_estimators=3, max_samples=1.5, observations="rows")
+    assert model
+    assert len(model.fit(*IRIS)) == 3
+    assert [member.tree_.weight[0] for member in model] == [225] * 3
+
+
 def visits():
     """Each patient's label is noise, which only other visits of the same patient give away."""
     rng = np.random.default_rng(0)

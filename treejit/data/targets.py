@@ -106,6 +106,8 @@ def read_vector(vector: Any, name: str, table: Table | None) -> Values:
         message = "A column-vector y was passed when a 1d array was expected. Its one column is used."
         warn(message, DataConversionWarning)
         vector = read_table(vector).column(0)
+    if vector.ndim != 1 and name != "y":
+        raise ValueError(f"{name} must be one column, with a value for each row, but has shape {vector.shape}.")
     if vector.ndim != 1:
         raise ValueError(
             f"{name} must be one column, but has shape {vector.shape}. Several targets need CART or a forest, "

@@ -166,7 +166,7 @@ class Cart(SeveralTargets, SingleTree):
         return check_criterion(self)
 
     def _loss(self) -> str:
-        return "squared_error" if self._classifies else self.criterion
+        return "squared_error" if self._classifies else self._criterion()
 
     def _search(self, data: TrainingData, limits: Limits) -> Search:
         check_choice("prune", self.prune, ("auto", "cv", None))
@@ -253,9 +253,9 @@ class CARTRegressor(Regressor, Cart):
 
     Parameters
     ----------
-    criterion : {"squared_error", "absolute_error", "poisson"}
+    criterion : {"squared_error", "absolute_error", "poisson", "friedman_mse"}
         The impurity that a split lowers. "absolute_error" gives each leaf its weighted median, which wild values do
-        not move. "poisson" is for counts and rates, which cannot be negative.
+        not move. "poisson" is for counts and rates, which cannot be negative. "friedman_mse" is squared error.
 
     Examples
     --------
@@ -267,12 +267,12 @@ class CARTRegressor(Regressor, Cart):
     [226.0, 96.0]
     """
 
-    criteria = ("squared_error", "absolute_error", "poisson")
+    criteria = ("squared_error", "absolute_error", "poisson", "friedman_mse")
 
     def __init__(
         self,
         *,
-        criterion: Literal["squared_error", "absolute_error", "poisson"] = "squared_error",
+        criterion: Literal["squared_error", "absolute_error", "poisson", "friedman_mse"] = "squared_error",
         splitter: Literal["best", "random"] = "best",
         max_depth: int | None = None,
         min_samples_split: float | None = None,

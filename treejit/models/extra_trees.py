@@ -77,9 +77,9 @@ class ExtraTreesRegressor(ForestRegressor, Forest):
 
     Parameters
     ----------
-    criterion : {"squared_error", "absolute_error", "poisson"}
+    criterion : {"squared_error", "absolute_error", "poisson", "friedman_mse"}
         The impurity that a split lowers. "absolute_error" gives each leaf its weighted median, which wild values do
-        not move. "poisson" is for counts and rates, which cannot be negative.
+        not move. "poisson" is for counts and rates, which cannot be negative. "friedman_mse" is squared error.
 
     Attributes
     ----------
@@ -98,13 +98,13 @@ class ExtraTreesRegressor(ForestRegressor, Forest):
     """
 
     _has_random_cuts = True
-    criteria = ("squared_error", "absolute_error", "poisson")
+    criteria = ("squared_error", "absolute_error", "poisson", "friedman_mse")
 
     def __init__(
         self,
         *,
         n_estimators: int = 100,
-        criterion: Literal["squared_error", "absolute_error", "poisson"] = "squared_error",
+        criterion: Literal["squared_error", "absolute_error", "poisson", "friedman_mse"] = "squared_error",
         max_depth: int | None = None,
         min_samples_split: float = 2,
         min_samples_leaf: float = 1,

@@ -39,6 +39,7 @@ from treejit.models.parameters import (
     check_integer,
     check_limits,
     check_medians,
+    check_number,
     check_rows,
     draw_seed,
 )
@@ -60,7 +61,7 @@ class Forest(SeveralTargets, FittedEnsemble):
     bootstrap : bool
         Whether each tree's rows are drawn with replacement. Otherwise every tree gets all rows.
     max_samples : int, float or None
-        How many rows each tree draws: a number, or a share. None is as many as X has.
+        How many rows each tree draws: a number, or a share, which may be above 1. None is as many as X has.
     oob_score : bool or callable
         Whether to predict each row by the trees that did not draw it, and to score those predictions. A function
         `metric(y_true, y_pred)` takes the place of the accuracy or R².
@@ -189,6 +190,16 @@ class Forest(SeveralTargets, FittedEnsemble):
             return super().feature_importances_
         return self._importances_.copy()
 
+    def __len__(self) -> int:
+        return len(self.estimators_)
+
+    def __getitem__(self, index: int | slice) -> Any:
+        return self.estimators_[index]
+
+    def __bool__(self) -> bool:
+        """Python would otherwise ask for the length, which an unfitted forest lacks."""
+        return True
+
     def decision_path(self, X: TableLike) -> tuple[csr_matrix, np.ndarray]:
         """Find the nodes that each row passes in each tree.
 
@@ -220,7 +231,10 @@ class Forest(SeveralTargets, FittedEnsemble):
         oob_score = callable(self.oob_score) or check_flag("oob_score, unless a function,", self.oob_score)
         if not bootstrap and (oob_score or self.max_samples is not None):
             raise ValueError("oob_score and max_samples need bootstrap=True.")
-        n_draws = check_rows("max_samples", self.max_samples, 1, data.features.n_rows)
+        if isinstance(self.max_samples, float | np.floating) and self.max_samples > 1:
+            n_draws = round(check_number("max_samples", self.max_samples, 1, MOST_DRAWS) * data.features.n_rows)
+        else:
+            n_draws = check_rows("max_samples", self.max_samples, 1, data.features.n_rows)
         if n_draws > (most := MOST_DRAWS * data.features.n_rows):
             raise ValueError(f"max_samples must be at most {most:,}, {MOST_DRAWS} times the rows, not {n_draws:,}.")
         return Sampling(
@@ -344,9 +358,9 @@ class RandomForestRegressor(ForestRegressor, Forest):
 
     Parameters
     ----------
-    criterion : {"squared_error", "absolute_error", "poisson"}
+    criterion : {"squared_error", "absolute_error", "poisson", "friedman_mse"}
         The impurity that a split lowers. "absolute_error" gives each leaf its weighted median, which wild values do
-        not move. "poisson" is for counts and rates, which cannot be negative.
+        not move. "poisson" is for counts and rates, which cannot be negative. "friedman_mse" is squared error.
 
     Attributes
     ----------
@@ -364,13 +378,13 @@ class RandomForestRegressor(ForestRegressor, Forest):
     20
     """
 
-    criteria = ("squared_error", "absolute_error", "poisson")
+    criteria = ("squared_error", "absolute_error", "poisson", "friedman_mse")
 
     def __init__(
         self,
         *,
         n_estimators: int = 100,
-        criterion: Literal["squared_error", "absolute_error", "poisson"] = "squared_error",
+        criterion: Literal["squared_error", "absolute_error", "poisson", "friedman_mse"] = "squared_error",
         max_depth: int | None = None,
         min_samples_split: float = 2,
         min_samples_leaf: float = 1,

@@ -12,6 +12,8 @@ from treejit.data.spelling import warn, with_look_alikes
 from treejit.data.training import TrainingData
 from treejit.grow.growth import Limits
 
+CRITERION_ALIASES = {"log_loss": "entropy", "friedman_mse": "squared_error"}
+
 
 def check_choice(name: str, value: Any, choices: tuple[Any, ...]) -> None:
     if not (value is None or isinstance(value, str)) or value not in choices:
@@ -83,7 +85,7 @@ def check_features(value: Any, n_columns: int) -> int:
 def check_criterion(model: Any) -> str:
     """The criterion, by the name that the learners know."""
     check_choice("criterion", model.criterion, model.criteria)
-    return "entropy" if model.criterion == "log_loss" else model.criterion
+    return CRITERION_ALIASES.get(model.criterion, model.criterion)
 
 
 def needs_groups(cv: Any) -> bool:

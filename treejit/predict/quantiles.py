@@ -17,7 +17,7 @@ from treejit.tree.ensemble import Ensemble
 from treejit.tree.flat import Tree
 
 FEWEST_POINTS = 100  # For each row. With fewer trees, each gives several.
-FEWEST_ROWS = 10  # That a leaf's stand-in is drawn from. Fewer cover too little, and more blur the quantiles.
+FEWEST_ROWS = 12  # That a leaf's stand-in is drawn from. Fewer cover too little, and more blur the quantiles.
 
 
 def spreads(nodes: Tree, criterion: str) -> np.ndarray:

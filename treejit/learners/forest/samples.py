@@ -30,7 +30,7 @@ class Samples:
     def positions(self, tree: int) -> np.ndarray:
         """Among the caller's rows, each as often as it was drawn."""
         rows = np.arange(self.n_rows) if self.sources is None else self.sources
-        return rows.repeat(self.counts(tree))
+        return rows.astype(np.int32).repeat(self.counts(tree))
 
     def bags(self, n_trees: int) -> np.ndarray:
         return np.array([bag_of(self.counts(tree)) for tree in range(n_trees)])
