@@ -115,6 +115,7 @@ def test_columns_past_those_that_a_step_can_name():
 def test_classes_and_long_runs(monkeypatch, n_classes, long_runs):
     if long_runs:
         monkeypatch.setattr(ensemble_prediction, "CACHED_NODES", 0)
+        monkeypatch.setattr(ensemble_prediction, "SMALL_TREE", 0)
     X, y, rows = table(300)
     for depth in (4, None):
         model = RandomForestClassifier(n_estimators=5, max_depth=depth).fit(X, pd.qcut(y, n_classes, labels=False))
