@@ -10,7 +10,7 @@ from treejit.grow.pruning import Path
 from treejit.learners.small.kernels.scanner import MASK_BITS
 from treejit.learners.small.kernels.sketches import LEAF
 from treejit.learners.small.lesson import BinnedLesson
-from treejit.learners.small.sketch import subtrees
+from treejit.learners.small.sketch import Sketch, subtrees
 from treejit.primitives.keys import LARGEST, MISSING
 from treejit.tree.figures import node_figures, over_subtrees
 from treejit.tree.flat import LEAF_FIELDS, NO_BRANCH, Tree
@@ -47,7 +47,7 @@ class Placer:
         self.weights = weights
         self.min_leaf = min_leaf
 
-    def place(self, sketch: np.ndarray, lesson: BinnedLesson) -> tuple[Tree, np.ndarray]:
+    def place(self, sketch: Sketch, lesson: BinnedLesson) -> tuple[Tree, np.ndarray]:
         """The splits, without statistics, and each row's leaf."""
         rows = np.arange(self.features.n_rows)
         self.records: list[dict[str, float]] = []  # In preorder, as are the next two.
@@ -76,7 +76,7 @@ class Placer:
     def _keys(self, node: Node, rows: np.ndarray) -> np.ndarray:
         return keys_of(self.features.stored[node.feature], rows)
 
-    def _node(self, sketch: np.ndarray, lesson: BinnedLesson, rows: np.ndarray, fallback: np.ndarray) -> Node:
+    def _node(self, sketch: Sketch, lesson: BinnedLesson, rows: np.ndarray, fallback: np.ndarray) -> Node:
         """The sketch in keys. A leaf that no real row reaches has the value `fallback`."""
         column = int(sketch[0]["column"])
         if column == LEAF:

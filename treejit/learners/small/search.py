@@ -18,7 +18,7 @@ from treejit.learners.small.kernels.refit import Refitter, partition_rows, refit
 from treejit.learners.small.kernels.rollout import Rollout, finish, list_cuts, take_rows
 from treejit.learners.small.kernels.scanner import MASK_BITS, Scanner
 from treejit.learners.small.kernels.sketches import LEAF
-from treejit.learners.small.sketch import ROOT_ALONE, SPLIT, Prunings, count_leaves, stumps, subtrees, worth
+from treejit.learners.small.sketch import ROOT_ALONE, SPLIT, Prunings, Sketch, count_leaves, stumps, subtrees, worth
 
 DEEPEST = 24  # Each level of a rollout keeps a histogram.
 LEAST_PRICE = 1e-9  # As a share of the labels' scatter. A smaller gain is rounding.
@@ -64,7 +64,7 @@ class SketchSearch:
         self.scatter = take_rows(self.rollout, self.rows)[1]
         self.least_price = LEAST_PRICE * self.scatter
 
-    def run(self) -> np.ndarray:
+    def run(self) -> Sketch:
         if self.scatter <= 0 or self.depth == 0:
             return ROOT_ALONE
         best, price = self._polished(ROOT_ALONE, self.scatter / self.max_leaves)
@@ -75,17 +75,17 @@ class SketchSearch:
                 best = sketch
         return best
 
-    def _finished(self, guide: np.ndarray, rows: np.ndarray, depth: int, price: float) -> np.ndarray:
+    def _finished(self, guide: Sketch, rows: np.ndarray, depth: int, price: float) -> Sketch:
         """The guide with greedy splits below it. The rows must be in hand."""
         self.rollout.least_gain = FOLLOWED * price
         finish(self.rollout, rows, guide, depth, price)
-        return self.rollout.sketch.span().copy()
+        return np.array(self.rollout.sketch.span())
 
-    def _pruned(self, guide: np.ndarray, rows: np.ndarray, depth: int, price: float) -> np.ndarray:
+    def _pruned(self, guide: Sketch, rows: np.ndarray, depth: int, price: float) -> Sketch:
         """The same, cut back to what pays its price within the budget."""
         return Prunings(self._finished(guide, rows, depth, price), self.max_leaves).best(price)
 
-    def _resized(self, sketch: np.ndarray, price: float) -> tuple[np.ndarray, float]:
+    def _resized(self, sketch: Sketch, price: float) -> tuple[Sketch, float]:
         """The best subtree within the budget, of the sketch grown past it. Returns the new price of a leaf too."""
         take_rows(self.rollout, self.rows)
         while True:
@@ -97,7 +97,7 @@ class SketchSearch:
             price = float(np.diff(prunings.gains)[-2:].mean())
         return prunings.best(self.least_price, self.max_leaves), max(price, self.least_price)
 
-    def _polished(self, sketch: np.ndarray, price: float) -> tuple[np.ndarray, float]:
+    def _polished(self, sketch: Sketch, price: float) -> tuple[Sketch, float]:
         sketch, price = self._resized(sketch, price)
         for _ in range(MOST_POLISHES):
             if not refit_splits(self.refitter, self.rows, sketch):
@@ -105,7 +105,7 @@ class SketchSearch:
             sketch, price = self._resized(sketch, price)
         return sketch, price
 
-    def _looked_ahead(self, sketch: np.ndarray, rows: np.ndarray, depth: int, price: float, turn: int) -> np.ndarray:
+    def _looked_ahead(self, sketch: Sketch, rows: np.ndarray, depth: int, price: float, turn: int) -> Sketch:
         """A subtree for these rows that is worth at least as much as the sketch. It reorders the rows."""
         if depth < 2 or not len(rows) or take_rows(self.rollout, rows)[1] <= price:
             return sketch
@@ -126,7 +126,7 @@ class SketchSearch:
         shortcuts = [self._pruned(subtree, rows, depth, price) for subtree in below if count_leaves(subtree) > 2]
         return max([*shortcuts, np.concatenate([sketch[:1], *below])], key=lambda own: worth(own, price))
 
-    def _finalists(self, sketch: np.ndarray, rows: np.ndarray, depth: int, price: float, turn: int) -> np.ndarray:
+    def _finalists(self, sketch: Sketch, rows: np.ndarray, depth: int, price: float, turn: int) -> np.ndarray:
         """The stumps that lead to the best greedy subtrees on a sample of the rows in hand."""
         promising, medians = self._candidates(turn)
         sample = rows[: self.effort.n_rows]  # The rows are in random order.
@@ -155,7 +155,7 @@ class SketchSearch:
 
     def _candidates(self, turn: int) -> tuple[np.ndarray, np.ndarray]:
         """For the rows in hand: the cuts of the most promising columns, and each column's cut at its median."""
-        cuts = np.zeros((self.scanner.n_columns, MASK_BITS), SPLIT)
+        cuts: Sketch = np.zeros((self.scanner.n_columns, MASK_BITS), SPLIT)
         cuts["gain"] = -np.inf
         shares = np.zeros(cuts.shape)
         list_cuts(self.rollout, cuts.ravel(), shares)
