@@ -1,6 +1,7 @@
 import os
 
 import pytest
+from threadpoolctl import threadpool_limits
 
 from tests.databases import database  # noqa: F401
 
@@ -13,3 +14,10 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if item.get_closest_marker("slow") or item.nodeid.startswith(RUNS_A_NOTEBOOK):
             item.add_marker(pytest.mark.skip(reason="TREEJIT_TEST_SLOW is not set; .ci/run sets it"))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def one_thread_for_peers():
+    """OpenMP and BLAS spin while they wait, which takes the other workers' cores. treejit's threads are its own."""
+    with threadpool_limits(1):
+        yield
