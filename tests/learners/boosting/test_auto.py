@@ -60,6 +60,13 @@ def test_threads_and_the_order_of_rows_and_columns_change_nothing(blend):
         np.testing.assert_allclose(model.predict(NEW), blend.predict(NEW), atol=1e-9)
 
 
+def test_the_base_of_shap_is_the_weighted_mean_though_rounds_draw_rows(blend):
+    assert blend.expected_value_ == pytest.approx(blend.predict(X).mean(), abs=1e-3)
+    weights = np.where(Y > 1, 2.5, 1)
+    model = GradientBoostingClassifier(effort=0.2).fit(X, Y > 1, weights)
+    assert model.expected_value_ == pytest.approx(np.average(model.decision_function(X), weights=weights), abs=1e-3)
+
+
 def test_what_the_user_gives_is_kept():
     given = {"learning_rate": 0.3, "max_depth": 3, "subsample": 1.0, "l2_regularization": 5.0, "min_samples_leaf": 30}
     model = GradientBoostingRegressor(**given, monotonic_cst={"a": 1}).fit(X, Y)

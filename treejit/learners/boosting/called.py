@@ -17,7 +17,7 @@ class CalledRounds:
         self.curve = curve
         self.best_scores = np.empty(0)  # As in a `Problem`.
         self.losses = np.zeros(2)  # Training and validation, less what they were at the start.
-        self._note(loss.since_start(rows))  # A warm start is already under way.
+        self._note(loss.row_losses(rows))  # A warm start is already under way.
 
     def boost(self, first_round: int, stop_round: int, grow: Callable[[int, int], bool]) -> bool:
         """Like `grow`, which is the kernel `boost` on all threads."""

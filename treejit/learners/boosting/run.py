@@ -78,10 +78,13 @@ class Run:
     def _problem(self, n_threads: int) -> Problem:
         table = self.table
         is_sampled = self.settings.subsample < 1
-        follows_weights = len(table.shares) and (is_sampled or len(self.held))
+        covers_all = self.settings.covers_all
+        follows_weights = len(table.shares) and (is_sampled or len(self.held)) and not covers_all
+        shares = np.ones(table.features.n_rows, np.int64) if covers_all and not len(table.shares) else table.shares
         return Problem(
             team=Team.of(max(1, min(n_threads, table.codes.size // VALUES_PER_BOOSTER))),
-            shares=table.shares,
+            shares=shares,
+            covers_all=covers_all,
             held=self.held,
             ranks=table.ranks if is_sampled else np.empty(0, np.int32),
             pairs=np.empty(2 * table.features.n_rows, np.int64),
@@ -154,9 +157,10 @@ class Run:
     def result(self) -> Boosted:
         table = self.table
         first = self.boosters[0]
-        if table.target.weights is not None:
+        if len(self.problem.shares):
+            unit = 1.0 if table.target.weights is None else table.target.weights.sum() / WHOLE_WEIGHT
             covers = sum(booster.covers.span() for booster in self.boosters)
-            np.asarray(first.nodes.span())["weight"] = covers * (table.target.weights.sum() / WHOLE_WEIGHT)
+            np.asarray(first.nodes.span())["weight"] = covers * unit
         nodes = assemble([first], table.features.schema, table.order)
         return result_of(
             nodes, table.features.schema, self.settings, self.start, self.curve, self.stopping, self.totals

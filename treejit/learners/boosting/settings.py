@@ -33,6 +33,7 @@ class Settings:
     tolerance: float
     seed: int
     level_penalty: float = 0.8
+    covers_all: bool = False  # A node weighs all training rows in it, and not just those that its tree drew.
     least_penalties: tuple[float, ...] = ()  # By feature: a floor under `level_penalty`.
     guidance: float = 0.0  # See `RowLoss`.
 

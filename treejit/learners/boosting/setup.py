@@ -10,7 +10,6 @@ from treejit.learners.boosting.kernels.loss import RowLoss, evaluate_rows, refit
 from treejit.learners.boosting.kernels.records import BLOCK, Problem
 from treejit.learners.boosting.kernels.search import Scanner
 from treejit.learners.boosting.losses.base import Loss, Start
-from treejit.learners.boosting.losses.custom import Custom
 from treejit.learners.boosting.settings import POLICIES, Settings
 from treejit.primitives.binning import MAX_BINS, MOST_LEVELS, Bins
 from treejit.primitives.sorting import Sorter
@@ -66,16 +65,6 @@ def row_loss(
         hessians=np.empty_like(scores),
         **loss.row_fields(scores),
     )
-
-
-def row_losses(loss: Loss, rows: RowLoss) -> np.ndarray:
-    """Each row's loss at its present scores, without weights. The gradients and hessians are brought up to date."""
-    if isinstance(loss, Custom):
-        return loss.since_start(rows)
-    n_rows = len(rows.targets)
-    losses = np.empty(2 * n_rows)
-    evaluate_rows(rows, 0, n_rows, losses)
-    return losses[:n_rows]
 
 
 def loss_fields(loss: Loss, rows: RowLoss) -> dict[str, Any]:

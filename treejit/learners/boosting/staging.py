@@ -6,7 +6,6 @@ from treejit.learners.boosting.called import staged_totals
 from treejit.learners.boosting.kernels.staging import Staging, add_stage
 from treejit.learners.boosting.losses.base import Loss, Start
 from treejit.learners.boosting.losses.custom import Custom
-from treejit.learners.boosting.setup import row_losses
 from treejit.learners.boosting.table import BinnedTable
 from treejit.predict.ensemble import NONE_SKIPPED, make_plan
 from treejit.predict.kernels.sweep import Sweeper, add_trees
@@ -40,7 +39,7 @@ def staged_losses(ensemble: Ensemble, table: BinnedTable, rows: np.ndarray, loss
         if isinstance(loss, Custom):
             return staged_totals(loss, compiled, stages(ensemble, table.features.schema, columns, 1), ensemble.base)
         totals = np.zeros(1 + len(ensemble) // n_outputs)
-        totals[0] = row_losses(loss, compiled) @ (compiled.weights if len(compiled.weights) else np.ones(len(part)))
+        totals[0] = loss.row_losses(compiled) @ (compiled.weights if len(compiled.weights) else np.ones(len(part)))
         staging = Staging(
             loss=compiled,
             initial=compiled.scores.copy(),

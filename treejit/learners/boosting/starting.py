@@ -8,8 +8,7 @@ from scipy.optimize import brentq
 
 from treejit.data.targets import LARGEST_SCALE, Target
 from treejit.learners.boosting.losses.base import Loss, Start
-from treejit.learners.boosting.losses.custom import Custom
-from treejit.learners.boosting.setup import row_loss, row_losses
+from treejit.learners.boosting.setup import row_loss
 
 LARGEST_LOGARITHM = 100.0  # An offset beyond it cannot be meant as one.
 
@@ -32,10 +31,7 @@ def summed_derivatives(loss: Loss, start: Start, target: Target, offsets: np.nda
     rows = row_loss(loss, start, target.values, np.empty(0), offsets)
     weights = np.ones(len(target.values)) if target.weights is None else target.weights
     with np.errstate(all="ignore"):  # The search may try scores at which the user's function overflows.
-        if isinstance(loss, Custom):
-            rows.gradients[:], rows.hessians[:] = loss.derivatives(rows.targets, rows.scores)
-        else:
-            row_losses(loss, rows)
+        loss.write_derivatives(rows)
         return np.array([(weights * rows.gradients).sum(), (weights * np.abs(rows.hessians)).sum()])
 
 

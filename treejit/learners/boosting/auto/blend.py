@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from treejit.learners.boosting.losses.base import Loss, Start
-from treejit.learners.boosting.setup import row_losses
 from treejit.learners.boosting.table import BinnedTable
 from treejit.tree.ensemble import Ensemble
 from treejit.tree.flat import Tree
@@ -34,7 +33,7 @@ class HeldOut:
 
     def losses(self, scores: np.ndarray) -> np.ndarray:
         self.rows.scores[:] = scores.ravel()
-        return row_losses(self.loss, self.rows)
+        return self.loss.row_losses(self.rows)
 
     def mean_loss(self, scores: np.ndarray) -> float:
         return float(np.average(self.losses(scores), weights=self.weights))

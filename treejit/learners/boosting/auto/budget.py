@@ -71,6 +71,7 @@ class Budget:
         candidates: list[Settings] = []
         for recipe in recipes:
             settings = self._candidate(recipe)
+            settings = replace(settings, covers_all=self.is_large)
             if settings not in candidates:
                 candidates.append(settings)
         return candidates
@@ -91,11 +92,11 @@ class Budget:
         """For a fit that can run no race."""
         if self.n_rows < FEWEST_TO_VALIDATE:
             return self.without_validation()
-        return replace(replace(self, effort=0).candidates()[0], level_penalty=Recipe.level_penalty)
+        return replace(replace(self, effort=0).candidates()[0], level_penalty=Recipe.level_penalty, covers_all=False)
 
     def refit(self, trial: Trial, share: float) -> Settings:
         """The settings of a member that has this share of the blend."""
-        settings = replace(trial.settings, patience=0)
+        settings = replace(trial.settings, patience=0, covers_all=True)
         fewest = FURTHER * trial.best_rounds
         if "learning_rate" in self.choices.given:
             return replace(settings, n_rounds=math.ceil(fewest))

@@ -7,7 +7,6 @@ pays in full while its levels' mean targets differ no more than chance would mak
 import numpy as np
 
 from treejit.learners.boosting.losses.base import Loss, Start
-from treejit.learners.boosting.setup import row_losses
 from treejit.learners.boosting.table import BinnedTable
 from treejit.primitives.keys import column_keys
 
@@ -18,7 +17,7 @@ def least_penalties(table: BinnedTable, loss: Loss, start: Start) -> tuple[float
     """By feature, from 0 to 1."""
     n_rows = table.features.n_rows
     rows = table.row_loss(loss, start, slice(n_rows))
-    row_losses(loss, rows)
+    loss.row_losses(rows)
     gradients = rows.gradients.reshape(-1, n_rows) * (rows.weights if len(rows.weights) else 1.0)
     weights = rows.weights if len(rows.weights) else np.ones(n_rows)
     noise = np.square(gradients).sum() / weights.sum()

@@ -17,7 +17,6 @@ from treejit.data.features import Features
 from treejit.data.schema import Schema
 from treejit.learners.boosting.losses.base import Start
 from treejit.learners.boosting.settings import Settings
-from treejit.learners.boosting.setup import row_losses
 from treejit.learners.boosting.table import BinnedTable
 from treejit.primitives.binning import MOST_LEVELS
 from treejit.primitives.keys import CODE
@@ -33,7 +32,7 @@ def ranked_table(table: BinnedTable, settings: Settings, start: Start) -> Binned
     """The targets are the loss's Newton steps from the start, which suits any loss."""
     n_rows = table.features.n_rows
     rows = table.row_loss(settings.loss, start, slice(n_rows))
-    row_losses(settings.loss, rows)
+    settings.loss.row_losses(rows)
     weights = rows.weights if len(rows.weights) else 1.0
     order = np.argsort(table.ranks[:n_rows])[check_random_state(settings.seed % 2**32).permutation(n_rows)]
     for_training, for_prediction = ranked(table.features, -rows.gradients * weights, rows.hessians * weights, order)

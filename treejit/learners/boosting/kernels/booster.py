@@ -119,6 +119,8 @@ class Booster(Builder):
         for i in range(len(self.closed)):
             leaf = self.closed.span()[i]
             covers[leaf.node - root] = self.shard.weigh(leaf)
+            if self.problem.covers_all:
+                covers[leaf.node - root] += self.shard.weigh_rest(leaf)
         for node in range(len(nodes) - 1, root, -1):
             covers[nodes[node].parent - root] += covers[node - root]
 

@@ -74,6 +74,7 @@ class Problem(Struct):
     subsample: float
     max_features: int
     seed: int
+    covers_all: bool
 
 
 class Leaf(Struct):

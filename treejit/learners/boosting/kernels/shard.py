@@ -240,6 +240,17 @@ class Shard(Struct):
         return total
 
     @kernel
+    def weigh_rest(self, leaf: Leaf) -> int:
+        """The same for its other rows, but for those of a validation set."""
+        rows = self.rows.span()[leaf.rest_start :]
+        shares = self.problem.shares
+        total = 0
+        for i in range(leaf.rest_size):
+            if rows[i] < len(shares):
+                total += shares[rows[i]]
+        return total
+
+    @kernel
     def keep_scores(self) -> None:
         problem = self.problem
         for output in range(problem.n_outputs):

@@ -14,7 +14,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from treejit.data.targets import Target
-from treejit.learners.boosting.kernels.loss import RowLoss
+from treejit.learners.boosting.kernels.loss import RowLoss, evaluate_rows
 
 
 @dataclass(frozen=True)
@@ -72,6 +72,17 @@ class Loss:
     def row_fields(self, scores: np.ndarray) -> dict[str, Any]:
         """The fields that `rows` adds to those of `RowLoss`, which starts at these scores."""
         return {}
+
+    def row_losses(self, rows: RowLoss) -> np.ndarray:
+        """Each row's loss at its present scores, without weights. The gradients and hessians are brought up to date."""
+        n_rows = len(rows.targets)
+        losses = np.empty(2 * n_rows)
+        evaluate_rows(rows, 0, n_rows, losses)
+        return losses[:n_rows]
+
+    def write_derivatives(self, rows: RowLoss) -> None:
+        """Only bring the gradients and hessians up to date. They may overflow."""
+        self.row_losses(rows)
 
 
 def mean_of(target: Target) -> float:

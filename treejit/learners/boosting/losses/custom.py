@@ -41,8 +41,11 @@ class Custom(Loss):
     def row_fields(self, scores: np.ndarray) -> dict[str, Any]:
         return {"initial": scores.copy()}
 
-    def since_start(self, rows: RowLoss) -> np.ndarray:
-        """`advance` from the starting scores."""
+    def write_derivatives(self, rows: RowLoss) -> None:
+        rows.gradients[:], rows.hessians[:] = self.derivatives(rows.targets, rows.scores)
+
+    def row_losses(self, rows: RowLoss) -> np.ndarray:
+        """Less what they were at the starting scores."""
         assert isinstance(rows, CustomRows)
         return self.advance(rows, rows.initial, POINTS_FROM_START)
 
