@@ -13,7 +13,6 @@ from treejit.data.training import TrainingData, encode_observations, read_target
 from treejit.edit.monotonic import within_bounds
 from treejit.grow.cart import CartLearner
 from treejit.grow.extremes import RARE_BELOW, event_share, ordinary_range
-from treejit.grow.folds import given_folds
 from treejit.grow.growth import Learner, Limits
 from treejit.grow.listing import with_listed_rows
 from treejit.grow.pruning import Path, shrunk
@@ -40,7 +39,6 @@ from treejit.models.parameters import (
     check_directions,
     check_integer,
     check_rows,
-    check_splitter,
     draw_seed,
     warn_if_given,
 )
@@ -72,14 +70,21 @@ class SmallTree(SingleTree):
         `monotonic_cst`, and otherwise None.
     cv : int, splitter, list of splits or None
         The folds that stop the booster and choose the size. None divides the rows in five, and holds out fewer of the
-        parts on a larger table. For groups, pass `list(GroupKFold().split(X, y, groups))`.
+        parts on a larger table. A splitter gets the `groups` of `fit`.
     """
 
     teacher: Any
     prune: str | None
     monotonic_cst: Any
 
-    def fit(self, X: TableLike, y: ColumnLike | None = None, sample_weight: ColumnLike | None = None) -> Self:
+    def fit(
+        self,
+        X: TableLike,
+        y: ColumnLike | None = None,
+        sample_weight: ColumnLike | None = None,
+        *,
+        groups: ColumnLike | None = None,
+    ) -> Self:
         """Search for the tree.
 
         Parameters
@@ -98,7 +103,7 @@ class SmallTree(SingleTree):
         wants_booster = isinstance(self.teacher, str) and n_rows >= FEWEST_TO_VALIDATE
         fit = SmallTreeFit(source, search, draw_seed(self.random_state), self._threads())
         if wants_booster or (search.has_choices and n_rows > 1):
-            fit.hold_out(self._given_folds(X, y, data), wants_booster)
+            fit.hold_out(self._given_folds(X, y, groups, data), wants_booster)
         else:
             warn_if_given(self, ("cv",), "here, since no rows are held out")
         tree = self._constrained(fit.tree(), search.limits[0].directions)
@@ -219,10 +224,11 @@ class SmallTree(SingleTree):
             return replace(search, ordinary=ordinary_range(target.values))
         return replace(search, loss="log_loss") if event_share(target) < RARE_BELOW else search
 
-    def _given_folds(self, X: Any, y: Any, data: TrainingData) -> Any:
-        if self.cv is None or isinstance(self.cv, Integral):
+    def _given_folds(self, X: Any, y: Any, groups: Any, data: TrainingData) -> Any:
+        """The folds that the caller's groups or splitter give, or else how many the fit is to draw."""
+        if groups is None and (self.cv is None or isinstance(self.cv, Integral)):
             return check_integer("cv", self.cv, 2, optional=True)
-        return given_folds(check_splitter(self.cv), X, y, read_table(X).n_rows, data.sources)
+        return self._folds(X, y, groups, data, self._learner(data))
 
     def _constrained(self, tree: Tree, directions: tuple[int, ...]) -> Tree:
         """The search orders the two sides of each split, and this the leaves below them. A split goes if that leaves

@@ -122,7 +122,8 @@ def test_groups_that_are_held_out_whole_earn_no_leaves_of_their_own():
     X = pd.DataFrame({"tag": random.normal(size=40)[groups]})
     y = random.normal(size=40)[groups] + random.normal(0, 0.1, 400)
     assert SmallTreeRegressor().fit(X, y).get_n_leaves() > 8
-    assert SmallTreeRegressor(cv=list(GroupKFold().split(X, y, groups))).fit(X, y).get_n_leaves() < 4
+    assert SmallTreeRegressor(cv=GroupKFold()).fit(X, y, groups=groups).get_n_leaves() < 4
+    assert SmallTreeRegressor().fit(X, y, groups=groups).get_n_leaves() < 4
 
 
 def test_threads_order_and_the_targets_unit_change_no_split():
