@@ -6,7 +6,7 @@ python -m benchmarks [section ...]
 import argparse
 import warnings
 
-from benchmarks import attribution, dependence, ensembles, options, risk, trees, wide
+from benchmarks import attribution, dependence, ensembles, forest_options, options, risk, trees, wide
 from benchmarks.harness import heading
 
 SECTIONS = {
@@ -18,6 +18,9 @@ SECTIONS = {
     "startup": trees.startup,
     "forests": ensembles.forests,
     "options": options.options,
+    "sampling": forest_options.options,
+    "quantiles": forest_options.quantiles,
+    "sparse": forest_options.sparse_input,
     "boosting": ensembles.boosting,
     "shap": attribution.shap_values,
     "dependence": dependence.partial_dependence,
