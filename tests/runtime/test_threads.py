@@ -34,9 +34,9 @@ def test_the_default_follows_joblibs_limit():
         assert joblib.Parallel(2)([joblib.delayed(thread_count)(None)]) == [1]
 
 
-@pytest.mark.parametrize(("length", "cells_each"), [(0, 5), (3, 10**9), (1_001, 10**5), (10**6, 1)])
-def test_ranges_cover_each_item_once(length, cells_each):
-    starts, stops = zip(*run_ranges(lambda start, stop: (start, stop), length, cells_each, 3), strict=True)
+@pytest.mark.parametrize(("length", "values_each"), [(0, 5), (3, 10**9), (1_001, 10**5), (10**6, 1)])
+def test_ranges_cover_each_item_once(length, values_each):
+    starts, stops = zip(*run_ranges(lambda start, stop: (start, stop), length, values_each, 3), strict=True)
     assert (*starts, length) == (0, *stops)
 
 

@@ -15,7 +15,7 @@ from treejit.data.tables import Table, refuse_repeats
 from treejit.data.values import EXACT_IN_FLOAT, Levels, Numbers, Times, Values, as_levels, level_order, read_values
 from treejit.primitives.keys import BLOCK, CODE, LARGEST, MISSING, MISSING_CODE, Columns, Stored, widen_ranges
 from treejit.primitives.packed import packed
-from treejit.runtime.threads import CELLS_PER_THREAD, run_ranges, run_tasks
+from treejit.runtime.threads import VALUES_PER_THREAD, run_ranges, run_tasks
 
 MAX_ROWS = 2**31 - 1
 # Of a sparse matrix. A fit takes a byte for each cell, zero or not, and some kilobytes for each column.
@@ -131,7 +131,7 @@ def encode_features(table: Table, categorical_features: Any, n_threads: int) -> 
             stored = packed(stored)
         return column.held_as(array, values), stored, text
 
-    costly = table.n_rows * 8 >= CELLS_PER_THREAD and not all(isinstance(array, np.ndarray) for array in arrays)
+    costly = table.n_rows * 8 >= VALUES_PER_THREAD and not all(isinstance(array, np.ndarray) for array in arrays)
     columns, stored, texts = zip(*run_tasks(learn, positions, n_threads if costly else 1), strict=True)
     for column, text in zip(columns, texts, strict=True):
         if text is not None:

@@ -11,7 +11,7 @@ from treejit.data.tables import Table, read_table, refuse_repeats
 from treejit.data.values import read_values
 from treejit.primitives.keys import Columns
 from treejit.primitives.packed import packed
-from treejit.runtime.threads import CELLS_PER_THREAD, run_tasks
+from treejit.runtime.threads import VALUES_PER_THREAD, run_tasks
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Schema:
             stored = column.encode(read_values(table.column(positions[feature]), column.name), unseen)
             return packed(stored) if table.is_packed else stored
 
-        costly = table.n_rows * 8 >= CELLS_PER_THREAD and any(self.columns[f].kind == "category" for f in features)
+        costly = table.n_rows * 8 >= VALUES_PER_THREAD and any(self.columns[f].kind == "category" for f in features)
         stored = run_tasks(encode_one, features, n_threads if costly else 1)
         self.report(unseen)
         return Columns.of(stored, table.n_rows)

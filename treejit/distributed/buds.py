@@ -19,7 +19,7 @@ from treejit.grow.kernels.grower import DONE, grow, plant
 from treejit.grow.kernels.records import NONE
 from treejit.primitives.keys import KEY
 from treejit.primitives.topology import weakest_links
-from treejit.runtime.threads import CELLS_PER_TASK
+from treejit.runtime.threads import VALUES_PER_TASK
 from treejit.tree.flat import offsets
 
 BYTES_GATHERED = 32 * 2**20  # The most rows that one task takes.
@@ -149,7 +149,7 @@ def _finish(group: Parcel, pieces: list[Piece], whole: Whole) -> Records:
         frame["parent"] = _mark(bud.frame["parent"])
         for name in INHERITED:
             frame[name] = bud.frame[name]
-        while grow(grower, CELLS_PER_TASK) != DONE:
+        while grow(grower, VALUES_PER_TASK) != DONE:
             pass
     records = Records(grower.nodes.span().copy(), grower.values.span().copy(), grower.routes.span().copy())
     return _pruned(records, whole.leaf_price) if whole.leaf_price else records

@@ -18,7 +18,7 @@ from treejit.grow.kernels.grower import Grower
 from treejit.grow.kernels.zoom import Zoom
 from treejit.learners.quinlan.multiway import C45Learner
 from treejit.primitives.keys import MISSING
-from treejit.runtime.threads import CELLS_PER_THREAD, run_ranges, run_tasks
+from treejit.runtime.threads import VALUES_PER_THREAD, run_ranges, run_tasks
 from treejit.tree.flat import NO_BRANCH, Tree
 from treejit.tree.routing import Flow, keys_of
 
@@ -139,7 +139,7 @@ def ranked_splits(
         candidates = run_tasks(
             lambda feature: best_of_column(make_learner, features, feature, flow, limits),
             learner.order.tolist(),
-            n_threads if len(flow.rows) * len(learner.order) > CELLS_PER_THREAD else 1,
+            n_threads if len(flow.rows) * len(learner.order) > VALUES_PER_THREAD else 1,
         )
     by_ratio = isinstance(learner, C45Learner)
     candidates.sort(key=lambda c: (-(c.gain_ratio if by_ratio else c.gain), c.stump.node_count == 1))

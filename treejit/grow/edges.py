@@ -9,7 +9,7 @@ from treejit.grow.codes import ValuesAt, code_places
 from treejit.grow.growth import Layout
 from treejit.primitives.binning import MAX_BINS, Bins, fill_words, finish_bins, level_bins, tile_for
 from treejit.primitives.keys import BLOCK, Columns, find_runs, keys_at
-from treejit.runtime.threads import CELLS_PER_THREAD, run_tasks
+from treejit.runtime.threads import VALUES_PER_THREAD, run_tasks
 
 
 def quantile_bins(layout: Layout, max_bins: int, n_threads: int) -> Bins:
@@ -37,7 +37,7 @@ def quantile_bins(layout: Layout, max_bins: int, n_threads: int) -> Bins:
         after = first + starts[edge_places(ranks, n_known, max_bins, values_at)]
         return keys_at(in_order, 0, after - 1), keys_at(in_order, 0, after)
 
-    costly = 8 * layout.features.n_rows >= CELLS_PER_THREAD
+    costly = 8 * layout.features.n_rows >= VALUES_PER_THREAD
     bins = bins_between(layout, run_tasks(neighbours, ordered.tolist(), n_threads if costly else 1))
     fill_words(bins, layout.columns, tile_for(len(layout.order)), n_threads)
     return bins

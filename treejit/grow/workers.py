@@ -11,7 +11,7 @@ from treejit.grow.kernels.binned import BinnedCartGrower, fill_histogram
 from treejit.grow.kernels.grower import CAN_SHARE, DONE, NEEDS_HISTOGRAM, Grower, grow
 from treejit.grow.kernels.records import Job
 from treejit.primitives.binning import GROUP
-from treejit.runtime.threads import CELLS_PER_TASK, run_ranges, run_tasks
+from treejit.runtime.threads import VALUES_PER_TASK, run_ranges, run_tasks
 
 
 def hand_over(giver: Grower, taker: Grower) -> None:
@@ -65,7 +65,7 @@ class Crew:
 
     def finish_stack(self, grower: Grower) -> None:
         while not self.job.stop:
-            status = grow(grower, CELLS_PER_TASK)
+            status = grow(grower, VALUES_PER_TASK)
             if status == DONE:
                 break
             if status == NEEDS_HISTOGRAM:

@@ -19,8 +19,8 @@ import joblib
 T = TypeVar("T")
 R = TypeVar("R")
 
-CELLS_PER_THREAD = 400_000  # Less work than this does not repay starting a thread.
-CELLS_PER_TASK = 20_000_000  # Bounds the wait for Ctrl-C.
+VALUES_PER_THREAD = 400_000  # Less work than this does not repay starting a thread.
+VALUES_PER_TASK = 20_000_000  # Bounds the wait for Ctrl-C.
 LIMIT_VARIABLES = ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS")  # joblib sets both in its workers.
 
 
@@ -101,14 +101,14 @@ def _next(waiting: deque[T]) -> T | None:
         return None
 
 
-def run_ranges(function: Callable[[int, int], R], length: int, cells_each: int, n_threads: int) -> list[R]:
-    """Call `function(start, stop)` on consecutive ranges that cover `length` items of `cells_each` cells."""
-    cells = length * cells_each
-    n_threads = min(n_threads, cells // CELLS_PER_THREAD)
-    if n_threads <= 1 and cells <= CELLS_PER_TASK:
+def run_ranges(function: Callable[[int, int], R], length: int, values_each: int, n_threads: int) -> list[R]:
+    """Call `function(start, stop)` on consecutive ranges that cover `length` items of `values_each` values."""
+    values = length * values_each
+    n_threads = min(n_threads, values // VALUES_PER_THREAD)
+    if n_threads <= 1 and values <= VALUES_PER_TASK:
         return [function(0, length)]
     n_threads = max(n_threads, 1)
-    ranges_per_thread = math.ceil(cells / (n_threads * CELLS_PER_TASK))
+    ranges_per_thread = math.ceil(values / (n_threads * VALUES_PER_TASK))
     n_ranges = min(length, n_threads * ranges_per_thread)
     bounds = [length * i // n_ranges for i in range(n_ranges + 1)]
     return run_tasks(lambda i: function(bounds[i], bounds[i + 1]), range(n_ranges), n_threads)

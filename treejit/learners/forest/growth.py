@@ -28,7 +28,7 @@ from treejit.learners.forest.kernels.drawn_edges import (
 )
 from treejit.learners.forest.kernels.grower import RESTING_SHARE, ForestGrower, Urn, start_tree
 from treejit.learners.forest.samples import bag_of, balance
-from treejit.runtime.threads import CELLS_PER_TASK, run_tasks
+from treejit.runtime.threads import VALUES_PER_TASK, run_tasks
 from treejit.tree.ensemble import Ensemble
 from treejit.tree.flat import Tree
 from treejit.tree.joining import Joiner
@@ -170,7 +170,7 @@ class ForestLearner(Learner):
                 start_tree(grower, self.urn, self.sampling.seed + tree)
                 if labels is not None:
                     balance(grower.criterion.sample_weight, labels)
-                while not stopped.is_set() and grow(grower, CELLS_PER_TASK) != DONE:
+                while not stopped.is_set() and grow(grower, VALUES_PER_TASK) != DONE:
                     pass
                 if stopped.is_set():
                     return

@@ -17,7 +17,7 @@ from treejit.learners.quinlan.kernels.rules import WORD_ROWS, Chooser, Simplifie
 from treejit.learners.quinlan.multiway import C45Learner
 from treejit.predict.single import most_likely
 from treejit.primitives.keys import LARGEST, MISSING
-from treejit.runtime.threads import CELLS_PER_TASK, run_ranges
+from treejit.runtime.threads import VALUES_PER_TASK, run_ranges
 from treejit.tree.flat import NO_BRANCH, Tree, offsets
 
 MOST_PAIRS = 5 * 10**9  # Of a node and a row: each node's rule is tried on every row.
@@ -192,7 +192,7 @@ def _candidates(tree: Tree, learner: C45Learner, weights: np.ndarray, confidence
         keys=np.empty(columns.n_rows, np.int64),
     )
     simplifier.pending.resize(1)[0] = 0
-    nodes_per_call = 1 + CELLS_PER_TASK // (columns.n_rows * (tree.max_depth + 1))
+    nodes_per_call = 1 + VALUES_PER_TASK // (columns.n_rows * (tree.max_depth + 1))
     while not simplify_paths(simplifier, nodes_per_call):
         pass
     kept = np.array(simplifier.kept.span())
