@@ -168,6 +168,9 @@ class Builder(Struct):
     def part_histogram(self, left: Leaf, right: Leaf) -> None:
         """Both come with the parent's histogram."""
         small, large = (left, right) if self.rows_in(left) < self.rows_in(right) else (right, left)
+        if self.rows_in(small) == 0:  # As many leaves of a deep symmetric tree are.
+            small.histogram = self.finder.acquire_blank()
+            return
         small.histogram = self.finder.acquire()
         self.gather(small)
         self.subtract(large, small)

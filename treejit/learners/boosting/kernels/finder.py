@@ -20,6 +20,7 @@ class Finder(Struct):
 
     pool: Buffer[Ints]  # Histograms, end to end.
     n_pooled: int
+    blank: int  # The one that all empty leaves share, or NO_HISTOGRAM until there is one.
     free: Buffer[Ints]  # Those that no leaf holds.
     merged: Buffer[Ints]  # The sum of several leaves' histograms of one column.
     drawn: Buffer[Ints]
@@ -40,6 +41,7 @@ class Finder(Struct):
         self.pool.resize(0)
         self.free.resize(0)
         self.n_pooled = 0
+        self.blank = NO_HISTOGRAM
         self.proposals.resize(2)
         self.proposed_sides.resize(2 * self.widest)
 
@@ -53,9 +55,18 @@ class Finder(Struct):
         self.n_pooled += 1
         return self.n_pooled - 1
 
+    @kernel
+    def acquire_blank(self) -> int:
+        if self.blank == NO_HISTOGRAM:
+            self.blank = self.acquire()
+            cells = self.pool.span()[self.blank * self.size() :]
+            for i in range(self.size()):
+                cells[i] = 0
+        return self.blank
+
     @inline
     def release(self, leaf: Leaf) -> None:
-        if leaf.histogram != NO_HISTOGRAM:
+        if leaf.histogram != NO_HISTOGRAM and leaf.histogram != self.blank:
             self.free.extend(1)[0] = leaf.histogram
         leaf.histogram = NO_HISTOGRAM
 
@@ -141,6 +152,8 @@ class Finder(Struct):
                 return
             scanner.sort_levels(cells, whole)
         for i in range(len(leaves)):
+            if i > 0 and scanner.rows_in(leaves[i].mass) < 2:  # No cut gains here. The first leaf lists the cuts.
+                continue
             own = self.cells(leaves[i].histogram, column)
             if by_level:
                 scanner.sum_levels(own)
