@@ -18,6 +18,8 @@ def outputs(notebook):
 
 @every_notebook
 def test_it_runs_without_warnings_and_gives_the_stored_outputs(path):
+    if "import lightgbm" in path.read_text(encoding="utf-8"):
+        pytest.importorskip("lightgbm")
     stored, fresh = nbformat.read(path, as_version=4), executed(path)
     assert not [output.text for output in outputs(fresh) if "Warning: " in output.get("text", "")]
     stale = {
