@@ -1,5 +1,6 @@
 """Single machine operations that Python has no words for. They can be called from kernels only."""
 
+import sys
 from typing import Any
 
 from llvmlite import ir
@@ -200,3 +201,14 @@ def call_entry(typing: Any, address: Any, arguments: Any) -> Any:
         return result
 
     return types.float64(types.int64, arguments), codegen
+
+
+@intrinsic
+def yield_thread(typing: Any) -> Any:
+    """Offer the core to another thread. Returns at once if none wants it."""
+
+    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        name = "SwitchToThread" if sys.platform == "win32" else "sched_yield"
+        builder.call(cgutils.get_or_insert_function(builder.module, ir.FunctionType(ir.IntType(32), []), name), [])
+
+    return types.none(), codegen

@@ -1,7 +1,7 @@
 """A barrier for threads that run the same kernel.
 
-Most waits last microseconds, so a thread first spins. If the wait goes on, the thread that it waits for probably has no
-core, so it sleeps, and the last to arrive wakes it.
+Most waits last microseconds, so a thread first spins, and then offers its core to others between looks. If the wait
+still goes on, the thread that it waits for probably has no core, so it sleeps, and the last to arrive wakes it.
 
 A thread can reach the next barrier while another is still waking from this one, but it can get no further. So even and
 odd barriers each have their own count of sleepers, and their own signals.
@@ -10,7 +10,7 @@ odd barriers each have their own count of sleepers, and their own signals.
 import numpy as np
 
 from treejit.runtime import Ints, Struct, kernel
-from treejit.runtime.intrinsics import atomic_add, atomic_load
+from treejit.runtime.intrinsics import atomic_add, atomic_load, yield_thread
 from treejit.runtime.signals import Signals
 from treejit.runtime.threads import usable_cores
 
@@ -21,7 +21,10 @@ STOPPED = 32
 SLEEPERS = 48  # Two words: the threads asleep at an even barrier, and at an odd one.
 
 OPEN = 1 << 32  # Added to a count of sleepers when they are woken, so that no more fall asleep.
-SPINS = 20_000  # Looks before sleeping. They take about as long as waking a thread does.
+SPINS = 20_000  # Looks before offering the core: some microseconds.
+# Offers before sleeping: about a millisecond. That must outlast a wake-up by far, or a thread that slept arrives late
+# at the next barrier, where the others have fallen asleep in turn.
+YIELDS = 4_000
 NAP_MICROSECONDS = 20_000  # How often a sleeper checks whether the team was stopped.
 
 
@@ -66,9 +69,11 @@ class Team(Struct):
     def _spin(self, passed: int) -> bool:
         """Returns whether the barrier opened in time."""
         state = self.state
-        for _ in range(SPINS):  # noqa: SIM110  (kernels have no generators)
+        for look in range(SPINS + YIELDS):
             if atomic_load(state, PASSED) != passed:
                 return True
+            if look >= SPINS:
+                yield_thread()
         return False
 
     @kernel
