@@ -132,6 +132,14 @@ def test_an_extreme_quantile_converges(quantile, margin):
     np.testing.assert_allclose(model.predict(grid[:, None]), grid + margin, atol=1.2)
 
 
+def test_ranked_levels_recover_much_of_their_effect():
+    """The shops' effects have a variance of 1, and x alone ignores them."""
+    (rows, y), (new, new_y) = shops(9000, 1), shops(3000, 2)
+    model = GradientBoostingRegressor(effort=0.3).fit(rows, y)
+    assert model.schema_.columns[0].ordered
+    assert mean_squared_error(new_y, model.predict(new)) < mean_squared_error(new_y, new["x"]) - 0.3
+
+
 def test_many_levels_are_kept_in_one_order(tmp_path):
     duckdb = pytest.importorskip("duckdb")
     (rows, y), (new, new_y) = shops(4000, 1), shops(3000, 2)
