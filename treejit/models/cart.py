@@ -13,6 +13,7 @@ from treejit.grow.extremes import RARE_BELOW, event_share, ordinary_range
 from treejit.grow.growth import Learner, Limits
 from treejit.grow.selection import LEVEL_PENALTY, Search, leaf_sizes
 from treejit.models.base import Classifier, Regressor
+from treejit.models.editable_tree import EditableTree
 from treejit.models.hints import (
     CategoricalFeatures,
     ClassWeight,
@@ -37,7 +38,6 @@ from treejit.models.parameters import (
     warn_if_given,
 )
 from treejit.models.several import SeveralTargets
-from treejit.models.single_tree import SingleTree
 from treejit.predict.single import Predictor
 from treejit.tree.flat import Tree
 
@@ -53,7 +53,7 @@ SIZE_LIMITS = (
 FEWEST_TO_VALIDATE = 30
 
 
-class Cart(SeveralTargets, SingleTree):
+class Cart(SeveralTargets, EditableTree):
     """What the two CART estimators share.
 
     Parameters

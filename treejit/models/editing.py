@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,15 +15,13 @@ from treejit.edit.editing import grafted, recoded, without_empty
 from treejit.edit.stability import refits
 from treejit.edit.workbench import Site, Workbench
 from treejit.models.parameters import check_choice, check_flag, check_integer, check_seed
+from treejit.models.single_tree import SingleTree
 from treejit.tree.flat import Tree
 from treejit.tree.segments import Names, carried_over, lineage
 from treejit.views.rules import split_table, stability_table
 
-if TYPE_CHECKING:
-    from treejit.models.single_tree import SingleTree
 
-
-def workbench(model: "SingleTree", X: Any, y: Any, sample_weight: Any) -> Workbench:
+def workbench(model: SingleTree, X: Any, y: Any, sample_weight: Any) -> Workbench:
     """The editor reads its rows once, and then passes the result to each method as X."""
     if isinstance(X, Workbench):
         return X
@@ -47,12 +45,12 @@ def workbench(model: "SingleTree", X: Any, y: Any, sample_weight: Any) -> Workbe
     return Workbench(data, model._learner, limits, model._criterion(), model._threads())
 
 
-def splits(model: "SingleTree", bench: Workbench, node: int) -> pd.DataFrame:
+def splits(model: SingleTree, bench: Workbench, node: int) -> pd.DataFrame:
     site = bench.site(_tree_on(bench, model), model._check_node(node))
     return split_table(bench.candidates(site), bench.data.features.schema)
 
 
-def stability(model: "SingleTree", bench: Workbench, n_resamples: int, random_state: Any) -> pd.DataFrame:
+def stability(model: SingleTree, bench: Workbench, n_resamples: int, random_state: Any) -> pd.DataFrame:
     check_integer("n_resamples", n_resamples, 1)
     tree = _tree_on(bench, model)
     found = refits(bench, tree, n_resamples, check_random_state(check_seed(random_state)))
@@ -60,7 +58,7 @@ def stability(model: "SingleTree", bench: Workbench, n_resamples: int, random_st
 
 
 def with_split(
-    model: "SingleTree",
+    model: SingleTree,
     bench: Workbench,
     node: int,
     feature: Hashable,
@@ -93,7 +91,7 @@ def with_split(
     return _edited(model, bench, tree, names)
 
 
-def grown(model: "SingleTree", bench: Workbench, node: int, levels: int | None) -> Any:
+def grown(model: SingleTree, bench: Workbench, node: int, levels: int | None) -> Any:
     levels = check_integer("levels", levels, 1, optional=True)
     site = _site_to_edit(bench, model, node)
     if levels is None:
@@ -107,7 +105,7 @@ def grown(model: "SingleTree", bench: Workbench, node: int, levels: int | None) 
     return _edited(model, bench, tree, model.segment_names_, _most_leaves_=None)
 
 
-def with_names(model: "SingleTree", names: Mapping[int, str | None]) -> Any:
+def with_names(model: SingleTree, names: Mapping[int, str | None]) -> Any:
     if not isinstance(names, Mapping):
         raise TypeError(f"names must be a dict from node id to name, not a {type(names).__name__}.")
     merged = model.segment_names_
@@ -123,16 +121,16 @@ def with_names(model: "SingleTree", names: Mapping[int, str | None]) -> Any:
     return model._with_tree(model.tree_, merged)
 
 
-def _tree_on(bench: Workbench, model: "SingleTree") -> Tree:
+def _tree_on(bench: Workbench, model: SingleTree) -> Tree:
     return recoded(model.tree_, model.schema_, bench.data.features.schema)
 
 
-def _site_to_edit(bench: Workbench, model: "SingleTree", node: Any) -> Site:
+def _site_to_edit(bench: Workbench, model: SingleTree, node: Any) -> Site:
     node = model._check_node(node)
     return bench.site(bench.refilled(_tree_on(bench, model)), node)
 
 
-def _edited(model: "SingleTree", bench: Workbench, tree: Tree, names: Names, **changes: Any) -> Any:
+def _edited(model: SingleTree, bench: Workbench, tree: Tree, names: Names, **changes: Any) -> Any:
     """`names` go by the ids of the model's own tree."""
     names = carried_over(names, model.tree_, tree)
     if n_empty := np.count_nonzero(tree.weight[tree.n_children == 0] == 0):
@@ -143,7 +141,7 @@ def _edited(model: "SingleTree", bench: Workbench, tree: Tree, names: Names, **c
     return model._with_tree(bench.finished(tree, model.shrinkage_), names, **changes)
 
 
-def _position(model: "SingleTree", feature: Hashable) -> int:
+def _position(model: SingleTree, feature: Hashable) -> int:
     names = model.schema_.names
     if feature not in names:
         raise ValueError(

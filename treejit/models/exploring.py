@@ -15,15 +15,15 @@ from treejit.editor.steps import Step
 from treejit.extras import import_extra
 from treejit.models.editing import workbench
 from treejit.models.questions import scene_of
+from treejit.models.single_tree import SingleTree
 
 if TYPE_CHECKING:
     from treejit.editor.widget import Editor
-    from treejit.models.single_tree import SingleTree
 
 Given = tuple[Any, Any, Any]  # X, y and sample_weight.
 
 
-def explore(model: "SingleTree", training: Given, holdout: Given, event: Any) -> "Editor":
+def explore(model: SingleTree, training: Given, holdout: Given, event: Any) -> "Editor":
     import_extra("anywidget", "editor", "explore")
     from treejit.editor.widget import Editor
 
@@ -56,7 +56,7 @@ def _copied(given: Given) -> Given:
     return X, y, sample_weight
 
 
-def _is_fit_of(model: "SingleTree", training: Given) -> bool:
+def _is_fit_of(model: SingleTree, training: Given) -> bool:
     """Whether fitting anew gives this model. It may have been pruned or edited since, or fitted on other rows."""
     if model.segment_names_ or "_most_leaves_" in vars(model):
         return False

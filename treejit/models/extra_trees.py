@@ -3,7 +3,7 @@
 from typing import Literal
 
 from treejit.models.fitted_ensemble import EnsembleClassifier
-from treejit.models.forest import Forest
+from treejit.models.forest_base import Forest
 from treejit.models.forest_quantiles import ForestRegressor
 from treejit.models.hints import (
     CategoricalFeatures,

@@ -7,13 +7,13 @@ from treejit.grow.growth import Learner
 from treejit.grow.selection import Search
 from treejit.learners.quinlan.multiway import C45Learner, Id3Learner
 from treejit.models.base import Classifier
+from treejit.models.editable_tree import EditableTree
 from treejit.models.hints import CategoricalFeatures, ClassWeight, Folds, Observations, Seed
 from treejit.models.parameters import check_choice, check_number, warn_if_given
-from treejit.models.single_tree import SingleTree
 from treejit.predict.single import MultiwayPredictor, Predictor
 
 
-class ID3Classifier(Classifier, SingleTree):
+class ID3Classifier(Classifier, EditableTree):
     """Quinlan's ID3: multiway splits by information gain, unpruned.
 
     A numeric column gets a two-way cut, and missing values a branch of their own or their best side of a cut.
@@ -56,7 +56,7 @@ class ID3Classifier(Classifier, SingleTree):
         return MultiwayPredictor(self.tree_, self.schema_, self.classes_, type(self).__name__, blends=False)
 
 
-class C45Classifier(Classifier, SingleTree):
+class C45Classifier(Classifier, EditableTree):
     """Quinlan's C4.5, as in Weka's J48: gain ratio, fractional rows for missing values, and pessimistic pruning.
 
     Parameters

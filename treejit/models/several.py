@@ -18,7 +18,7 @@ from treejit.tree.flat import Tree
 
 
 class SeveralTargets(TreeModel[Any]):
-    """Goes before `SingleTree` or `FittedEnsemble` among the bases. With several targets, `classes_` is a list."""
+    """Goes before `EditableTree` or `FittedEnsemble` among the bases. With several targets, `classes_` is a list."""
 
     _takes_several = True
 

@@ -23,6 +23,7 @@ from treejit.learners.small.teacher import Teacher
 from treejit.models import teachers
 from treejit.models.base import Classifier, Regressor
 from treejit.models.cart import FEWEST_TO_VALIDATE
+from treejit.models.editable_tree import EditableTree
 from treejit.models.hints import (
     CategoricalFeatures,
     ClassWeight,
@@ -42,14 +43,13 @@ from treejit.models.parameters import (
     draw_seed,
     warn_if_given,
 )
-from treejit.models.single_tree import SingleTree
 from treejit.tree.flat import Tree
 
 MOST_LEAVES = 1_024  # The time to prune grows with the square of the leaves.
 USUAL_LEAF = 5
 
 
-class SmallTree(SingleTree):
+class SmallTree(EditableTree):
     """What the two small-tree estimators share.
 
     Parameters

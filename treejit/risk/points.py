@@ -24,6 +24,10 @@ class PointsEstimator(BinnedEstimator):
         used = self._used()
         return sum_points(self._bin(X, used), used, self._points_, self._scale_[0])
 
+    def _decisions(self, X: Any) -> np.ndarray:
+        """Each row's log-odds of the later class."""
+        return self._log_odds(self._total_points(X) - self._scale_[1])
+
     def _as_fitted(self) -> tuple[list[np.ndarray], float]:
         """Each column's points and the base, before any override."""
         if self._fitted_points_ is None or self._fitted_base_ is None:

@@ -8,11 +8,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from treejit.data.tables import Table, read_table
 from treejit.distributed.lazy import by_partition
 from treejit.export.checks import require
-from treejit.export.portable import Renames
-from treejit.extras import import_extra
 from treejit.models.base import Classifier
 from treejit.models.hints import (
     CategoricalFeatures,
@@ -21,29 +18,25 @@ from treejit.models.hints import (
     Folds,
     Observations,
     Seed,
-    SqlDialect,
     TableLike,
     Trend,
 )
-from treejit.models.inspection import Inspection
-from treejit.models.parameters import check_flag, check_integer, check_number
+from treejit.models.parameters import check_flag, check_number
 from treejit.models.prepared import Prepared
-from treejit.predict.dependence import Curves
-from treejit.risk.card import Card
-from treejit.risk.dependence import card_curves
 from treejit.risk.evidence import check_figures
+from treejit.risk.explaining import Explaining
+from treejit.risk.exporting import Exporting
 from treejit.risk.fitting import STATISTICS, regress, select_and_regress
 from treejit.risk.monitoring import training_reference
 from treejit.risk.one_row import RowScorer
 from treejit.risk.overrides import Overrides
 from treejit.risk.points import BASE, BASE_BIN, FARTHEST, sum_points
 from treejit.risk.ranking import cross_validated_ivs
-from treejit.risk.reasons import reason_codes
 from treejit.risk.selecting import Selecting, drop_pointless
 from treejit.risk.validation import Validation
 
 
-class Scorecard(Classifier, Validation, Selecting, Overrides, Inspection, Prepared[RowScorer]):
+class Scorecard(Classifier, Validation, Selecting, Overrides, Explaining, Exporting, Prepared[RowScorer]):
     """Bins each column, fits a logistic regression to the WOE values, and scales it to points. More is safer.
 
     The scale is `points = base_points + pdo · log2(odds of good / base_odds)`. The parameters of binning are those of
@@ -190,7 +183,7 @@ class Scorecard(Classifier, Validation, Selecting, Overrides, Inspection, Prepar
         ndarray of shape (n_rows,)
             The log-odds of the later class.
         """
-        return self._log_odds(self._total_points(X) - self._scale_[1])
+        return self._decisions(X)
 
     @by_partition
     def predict_proba(self, X: TableLike) -> np.ndarray:
@@ -245,57 +238,6 @@ class Scorecard(Classifier, Validation, Selecting, Overrides, Inspection, Prepar
         card = {key: np.concatenate([[first], *(own[key] for own in tables)]) for key, first in base.items()}
         return pd.DataFrame({"column": pd.Series(names, dtype=object)} | card).dropna(subset="bin", ignore_index=True)
 
-    def reasons(self, X: TableLike, n: int = 3) -> pd.DataFrame:
-        """For each row, the columns in which it falls furthest short of that column's best bin, worst first.
-
-        Parameters
-        ----------
-        n : int
-            How many reasons to give for each row.
-
-        Returns
-        -------
-        DataFrame
-            `reason_1` is a column's name, `bin_1` the row's bin in it, and `lost_1` the points that this cost.
-            A row with fewer shortfalls has missing values for the rest.
-        """
-        check_integer("n", n, 1)
-        self._require_event()
-        used, table = self._used(), read_table(X)
-        rows = self._bin(table, used)
-        names, by_column = [self.schema_.names[feature] for feature in used], list(map(self._evidence, used))
-        labels = [
-            own.labels(self._name(feature))[own.host_of_each] for feature, own in zip(used, by_column, strict=True)
-        ]
-        best = [self._points_[feature][own.shown].max() for feature, own in zip(used, by_column, strict=True)]
-        lost = [most - self._points_[feature] for most, feature in zip(best, used, strict=True)]
-        found = reason_codes(rows, names, labels, lost, min(n, self.n_features_in_))
-        return found if table.index is None else found.set_axis(table.index)
-
-    def shap_values(self, X: TableLike) -> np.ndarray:
-        """How much each column moved each row's `decision_function` from `expected_value_`.
-
-        The card is a sum, so this is the points of the row's bin less the column's mean points in training, as
-        log-odds.
-
-        Returns
-        -------
-        ndarray of shape (n_rows, n_columns)
-            Columns are in the order of training.
-        """
-        used = self._used()
-        rows = self._bin(X, used)
-        values = np.zeros((rows.n_rows, self.n_features_in_), order="F")
-        for i, feature in enumerate(used):
-            values[:, feature] = rows.look_up(i, self._log_odds(self._points_[feature] - self._mean_points(feature)))
-        return values
-
-    @property
-    def expected_value_(self) -> float:
-        """The mean of `decision_function` over the training rows, by their weight."""
-        mean = sum(map(self._mean_points, self._used()))
-        return float(self._log_odds(self._scale_[0] + mean - self._scale_[1]))
-
     def summary(self) -> pd.DataFrame:
         """A row for each column of the card, with the regression's statistics.
 
@@ -325,83 +267,13 @@ class Scorecard(Classifier, Validation, Selecting, Overrides, Inspection, Prepar
             )
         )
 
-    @property
-    def feature_importances_(self) -> np.ndarray:
-        """Each column's share of the standard deviations of the points, on the training rows."""
-        self._require_fit()
-        spreads = np.sqrt([np.cov(by_bin, aweights=self._sizes(i), ddof=0) for i, by_bin in enumerate(self._points_)])
-        return spreads / (spreads.sum() or 1)
-
-    def to_sql(
-        self,
-        dialect: SqlDialect = "duckdb",
-        output: Any = "points",
-        *,
-        names: Renames = None,
-    ) -> str:
-        """One SQL expression over the model's columns, for use as in `SELECT <expression> FROM rows`.
-
-        Parameters
-        ----------
-        output : "points", "probability", "prediction" or label
-            The score, the probability of the event, the likelier label, or the probability of this label.
-
-        Returns
-        -------
-        str
-            The expression.
-        """
-        card = self._card()
-        if output in ("points", "probability"):
-            self._require_event()
-        import_extra("sqlglot", "sql", "to_sql")
-        from treejit.risk.sql import card_sql
-
-        return card_sql(card, dialect, output, names)
-
-    def to_onnx(self, *, names: Renames = None, missing_text: str = "") -> Any:
-        """The card in ONNX, with one input for each column that has points.
-
-        Returns
-        -------
-        onnx.ModelProto
-            Its outputs are "prediction", "probabilities" and "points".
-        """
-        self._require_event()
-        return self._onnx().card_onnx(self._card(), names, missing_text)
-
-    def onnx_inputs(self, X: TableLike, *, names: Renames = None, missing_text: str = "") -> dict[str, Any]:
-        """X as the arrays that the model from `to_onnx` takes, given the same options.
-
-        Returns
-        -------
-        dict of ndarray
-            The arrays, by the name of their input.
-        """
-        return self._onnx().card_feeds(self._card(), X, names, missing_text, self._threads(), type(self).__name__)
-
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_class = False  # ClassifierMixin resets it.
         return tags
 
-    def _onnx(self) -> Any:
-        import_extra("onnx", "onnx", "Export to ONNX")
-        from treejit.risk import onnx
-
-        return onnx
-
     def _make_predictor(self) -> RowScorer:
         return RowScorer(self._card())
-
-    def _curves(self, table: Table, features: list[int], points: Table) -> Curves:
-        positions = self.schema_.locate(table, type(self).__name__)
-        return card_curves(self.decision_function, table, [positions[feature] for feature in features], points)
-
-    def _card(self) -> Card:
-        columns = {feature: (self._evidence(feature).binning, self._points_[feature]) for feature in self._used()}
-        base, even, factor = self._scale_.tolist()
-        return Card(self._schema(), columns, base, even, factor, self.classes_, self._event_)
 
     def _check_fit(self) -> None:
         super()._check_fit()
