@@ -15,7 +15,7 @@ from nbclient import NotebookClient
 
 ROOT = Path(__file__).parents[1]
 NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
-PROGRESS = re.compile(r"treejit: compiling kernels.*\n|.*\r")  # What only a first or a slow run writes to stderr.
+PROGRESS = re.compile(r"treejit: compiling .*\n|.*\r")  # What only a first or a slow run writes to stderr.
 TIMING = re.compile(r"\d[\d.]* ?(?:[nµμum]?s|seconds?|min)\b")
 NUMBER = re.compile(r"(-?\d[\d,]*(?:\.\d+)?(?:e[-+]?\d+)?)")
 

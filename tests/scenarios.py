@@ -20,7 +20,7 @@ import treejit
 from tests.estimators import ESTIMATORS, answers, fitted_arrays, grown, make
 from tests.saved_models import current_file, known_rows
 from tests.tables import table_for
-from treejit.runtime import compiler
+from treejit.runtime import pipeline, waiting
 from treejit.runtime.threads import run_tasks
 
 FORK = multiprocessing.get_context("fork")
@@ -120,11 +120,12 @@ def cold_crowd(folder):
 
 
 def predict_without_compiling():
-    compiler.njit = None
+    pipeline.compile_entry = None
     predict_from_saved()
 
 
 def predict(folder):
+    waiting.SECONDS_UNANNOUNCED = 0
     predict_from_saved()
     print(treejit.__file__)
 

@@ -13,7 +13,7 @@ from tests.estimators import ESTIMATORS
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")]
 ROOT = Path(__file__).parents[1]
-COMPILING = "compiling kernels"
+COMPILING = "treejit: compiling"
 
 
 def run(module, *arguments, cwd=ROOT, **variables):

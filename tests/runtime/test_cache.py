@@ -31,6 +31,8 @@ sys.modules["treejit"] = types.ModuleType("treejit")
 sys.modules["treejit"].__path__ = {list(treejit.__path__)!r}
 """
 PROGRAM = f"""{RUNTIME_ALONE}
+from treejit.runtime import waiting
+waiting.SECONDS_UNANNOUNCED = 0
 from toy import base, main, policy, unrelated
 print(main.answer(base.Holder(policy=policy.Far()), 5))
 """

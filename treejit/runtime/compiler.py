@@ -12,23 +12,18 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar, cast, get_type_hints
 
-from numba import njit, types
+from numba import types
 from numba.core import config
-from numba.core.codegen import JITCodeLibrary
-from numba.core.compiler import Flags, compile_extra
 from numba.core.compiler_lock import global_compiler_lock
-from numba.core.registry import cpu_target
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin
 
-from treejit.runtime import cache, sources
-from treejit.runtime.lowering import StructType, check_slices, numba_type
+from treejit.runtime import cache, pipeline, sources
+from treejit.runtime.lowering import StructType, numba_type
 from treejit.runtime.memory import SCALARS, Struct, check_span, item_dtype
+from treejit.runtime.waiting import notices, subject_of, warm_in_background
 
 F = TypeVar("F", bound=Callable[..., Any])
-
-# No fastmath: it breaks NaN tests and lets sums differ between processors.
-OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 if sys.platform != "win32":  # A child forked while another thread compiles would wait for the lock forever.
     os.register_at_fork(
@@ -48,34 +43,13 @@ def inline(function: F) -> F:
     return _register(function, forceinline=True)
 
 
-class _Part(JITCodeLibrary):
-    """Code that is only ever linked into an entry point.
-
-    Numba would optimise each kernel and emit machine code for it once on its own and again in every caller.
-    Leaving all that to the entry point halves the wait on first use.
-    """
-
-    def _optimize_final_module(self) -> None:
-        pass
-
-    def _finalize_final_module(self) -> None:
-        self._finalized = True
-
-
 def _register(function: F, forceinline: bool) -> F:
     sources.fingerprint(function.__module__)  # Reads the source now, while it is the one that runs.
 
     @functools.cache
     def compile_part(args: tuple[Any, ...]) -> Any:
-        target = cpu_target.target_context
-        flags = Flags()
-        cpu_target.options.parse_as_flags(flags, {**OPTIONS, "nopython": True, "forceinline": forceinline})
-        flags.no_compile = True
-        flags.no_cpython_wrapper = True
-        library = _Part(target.codegen(), function.__name__)
-        part = compile_extra(cpu_target.typing_context, target, function, args, None, flags, {}, library)
-        check_slices(part)
-        return part
+        notices.check()
+        return pipeline.compile_part(function, args, forceinline)
 
     class Call(AbstractTemplate):
         key = function
@@ -87,9 +61,7 @@ def _register(function: F, forceinline: bool) -> F:
 
     @lower_builtin(function, types.VarArg(types.Any))
     def call(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        part = compile_part(signature.args)
-        context.add_linking_libs([part.library])
-        return context.call_internal(builder, part.fndesc, signature, args)
+        return pipeline.call_part(context, builder, compile_part(signature.args), args)
 
     return function
 
@@ -166,6 +138,7 @@ def _load_or_compile(function: Callable[..., Any], signature: tuple[Any, ...], f
     path = cache.path_of(function, signature, fingerprints)
     result = cache.load(path)
     if result is None:
+        warm_in_background()
         result = _compile(function, signature)
         cache.save(path, result)
     return result
@@ -176,11 +149,10 @@ def _is_importable(cls: type) -> bool:
 
 
 def _compile(function: Callable[..., Any], signature: tuple[Any, ...]) -> Any:
-    _announce()
-    with _collector_paused(), _jit_enabled():
-        result = njit(signature, **OPTIONS)(function).overloads[signature]
-    check_slices(result)
-    return result
+    structs = [argument.cls for argument in signature if isinstance(argument, StructType)]
+    owner = structs[0] if structs else function  # One loop grows every kind of tree, and its struct says which.
+    with notices.compiling(subject_of(owner.__module__)), _collector_paused(), _jit_enabled():
+        return pipeline.compile_entry(function, signature)
 
 
 @contextlib.contextmanager
@@ -204,8 +176,3 @@ def _jit_enabled() -> Iterator[None]:
         yield
     finally:
         config.DISABLE_JIT = was_disabled
-
-
-@functools.cache
-def _announce() -> None:
-    print("treejit: compiling kernels for this machine; later runs load them from a cache.", file=sys.stderr)

@@ -102,14 +102,13 @@ def index_type(given: Any) -> Any:
     return types.int64
 
 
-def check_slices(compiled: Any) -> None:
+def check_slices(code: Any, typemap: Any) -> None:
     """Numba makes a slice's bounds integers before a span sees them, so look for floats in the typed code."""
-    code = compiled.type_annotation
     for block in code.blocks.values():
         for call in block.find_exprs("call"):
-            if getattr(code.typemap[call.func.name], "typing_key", None) is not slice:
+            if getattr(typemap[call.func.name], "typing_key", None) is not slice:
                 continue
-            if any(isinstance(code.typemap[bound.name], types.Float) for bound in call.args):
+            if any(isinstance(typemap[bound.name], types.Float) for bound in call.args):
                 raise TypingError("The bounds of a slice must be integers, not floats.", loc=call.loc)
 
 

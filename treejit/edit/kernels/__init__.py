@@ -1,1 +1,3 @@
 """The compiled part of editing."""
+
+SUBJECT = "the search for each column's best split"

@@ -1,1 +1,3 @@
 """The compiled part of prediction."""
+
+SUBJECT = "prediction and its explanation"

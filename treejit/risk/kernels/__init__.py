@@ -1,1 +1,3 @@
 """The compiled part of WOE binning."""
+
+SUBJECT = "WOE binning"

@@ -1,6 +1,6 @@
 """Gradient boosting's loop, in which every thread works on every node.
 
-The grower of `kernels.growth` gives each thread a subtree, which suits one deep tree. Boosting grows many shallow
+The grower of `grow.kernels` gives each thread a subtree, which suits one deep tree. Boosting grows many shallow
 ones, one after another, so here each thread owns a share of the rows and a share of the columns:
 
     own rows:     partition, and add to a partial histogram      | barrier
@@ -9,3 +9,5 @@ ones, one after another, so here each thread owns a share of the rows and a shar
 
 Histograms hold integers, so the sums, and the model, do not depend on the number of threads or the order of rows.
 """
+
+SUBJECT = "gradient boosting"

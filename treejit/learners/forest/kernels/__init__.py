@@ -1,1 +1,3 @@
 """The compiled part of a forest's growth."""
+
+SUBJECT = "the growth of a forest"

@@ -1,1 +1,3 @@
 """The compiled parts of the search for a small tree."""
+
+SUBJECT = "the search for a small tree"
