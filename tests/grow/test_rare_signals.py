@@ -86,6 +86,34 @@ def test_a_group_with_no_events_gets_a_small_rate(model, on_dask):
     assert rates[1:] == pytest.approx([2, 4], rel=0.15)
 
 
+def rare_claims():
+    rng = np.random.default_rng(7)
+    X = pd.DataFrame(rng.normal(size=(4000, 2)), columns=["x", "z"])
+    years = rng.uniform(0.5, 1, len(X))
+    return X, rng.poisson(0.05 * years * np.exp(X.x / 2)), years
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        CARTRegressor(criterion="poisson", prune=None),
+        RandomForestRegressor(criterion="poisson", n_estimators=3, bootstrap=False, max_features=1),
+    ],
+)
+def test_rates_for_groups_with_no_events_add_nothing_to_the_total(model):
+    X, claims, years = rare_claims()
+    rates = model.fit(X, claims / years, years).predict(X)
+    assert rates.min() > 0
+    assert rates @ years == pytest.approx(claims.sum())
+
+
+def test_rates_for_groups_with_no_events_keep_a_constraint():
+    X, claims, years = rare_claims()
+    model = CARTRegressor(criterion="poisson", prune=None, monotonic_cst={"x": 1}).fit(X, claims / years, years)
+    for z in np.linspace(-2, 2, 21):
+        assert (np.diff(model.predict(X.sort_values("x").assign(z=z))) >= 0).all()
+
+
 def test_an_edit_can_set_apart_rows_with_no_events():
     X = pd.DataFrame({"x": np.arange(400.0)})
     y = np.random.default_rng(6).poisson(3.0 * (X.x >= 200))

@@ -12,7 +12,10 @@ MOST_SHARE = 0.5  # Of the parent's rate. A monotonic constraint's bound between
 
 
 def with_positive_rates(tree: Tree) -> Tree:
-    """A group with no events gets the rate of a fraction of one. The tree may be several, end to end."""
+    """A group with no events gets a fraction of one from its siblings, so that the total stays what it was.
+
+    The tree may be several, end to end.
+    """
     rate = tree.value[:, 0]
     parent = tree.parent
     groups = np.flatnonzero((rate == 0) & (parent >= 0) & (rate[parent] > 0))
@@ -25,4 +28,10 @@ def with_positive_rates(tree: Tree) -> Tree:
     granted = np.zeros_like(tree.value)
     granted[groups, 0] = rate[above] * EVENTS_GRANTED / np.maximum(expected, EVENTS_GRANTED / MOST_SHARE)
     add_to_descendants(parent, granted)  # An edit can leave splits within such a group.
-    return replace(tree, value=tree.value + granted)
+    events_granted = np.bincount(above, granted[groups, 0] * tree.weight[groups], len(rate))
+    donors = np.flatnonzero((rate > 0) & (parent >= 0) & (events_granted[parent] > 0))
+    events_above = rate[parent[donors]] * tree.weight[parent[donors]]
+    log_kept = np.zeros_like(tree.value)
+    log_kept[donors, 0] = np.log1p(-events_granted[parent[donors]] / events_above)
+    add_to_descendants(parent, log_kept)
+    return replace(tree, value=(tree.value + granted) * np.exp(log_kept))
