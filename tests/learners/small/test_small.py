@@ -48,6 +48,12 @@ def test_leaves_that_only_fit_noise_are_not_spent():
     assert SmallTreeRegressor(prune=None).fit(X, y).get_n_leaves() == 16
 
 
+def test_a_weak_signal_in_a_long_table_is_judged_on_all_rows():
+    X = normal(25_000, 3)
+    y = 0.1 * (X["x1"] > 0) + X.pop("x0")
+    assert SmallTreeRegressor(max_leaf_nodes=2).fit(X, y).rules()["rule"].str.startswith("x1").tolist() == [True, True]
+
+
 def test_a_segment_of_rare_events_is_found():
     X = normal(30_000, 3)
     y = np.random.default_rng(1).random(len(X)) < np.where(X["x0"] > 2, 0.06, 0.001)

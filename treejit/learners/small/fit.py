@@ -93,6 +93,10 @@ class SmallTreeFit:
             self.trusts_teacher = False
             tried = self._tried(folds, self.max_leaves)
             verdict = choose_size(tried, self.search)
+        if verdict.n_leaves == 1 and given is None and len(folds) < N_FOLDS:  # A weak signal needs all rows to show.
+            self.trusts_teacher = True
+            self.hold_out(N_FOLDS, trains_teacher)
+            return
         self.verdict = verdict
         if verdict.is_enough:
             self.verdict = replace(verdict, n_leaves=self._fewest_leaves(folds, tried))
