@@ -45,6 +45,15 @@ def test_names_reach_sql(named, dialect):
     assert database.run(named.to_sql(dialect, "segment")) == [name or None for name in expected()]
 
 
+def test_sql_leaves_out_splits_that_change_no_answer():
+    table = pd.DataFrame({"plan": np.arange(400) // 200, "age": np.arange(400) % 200 // 100})
+    left = np.arange(400) % 100 < 10 + 60 * table["plan"] + 20 * table["age"]
+    model = treejit.CARTClassifier(max_depth=2).fit(table, left).with_names({1: "loyal", 2: "at risk"})
+    assert "age" in model.to_sql(output="leaf")
+    assert "age" not in model.to_sql(output="segment")
+    assert "age" not in model.to_sql()
+
+
 def test_sql_without_names_refuses_unless_a_class_is_called_segment():
     with pytest.raises(ValueError, match="with_names"):
         treejit.CARTRegressor(max_depth=1).fit(X, Y).to_sql(output="segment")

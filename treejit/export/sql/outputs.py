@@ -66,6 +66,7 @@ def _segment(model: Portable, writer: SqlWriter) -> Sql:
         raise ValueError("output='segment' is for a single tree whose segments have names. Give them with with_names.")
     segments = segments_by_node(model.trees, model.segment_names)
     tree = TreeSql(writer, model.trees, model.schema, stops=False, blends=False)
+    tree.merge_equal(list(segments))
     return tree.choice(lambda node: exp.Null() if segments[node] is None else writer.literal(segments[node], "text"))
 
 
@@ -178,6 +179,7 @@ class Sums:
         writer, labels = self.writer, self.writer.labels(classes)
         if isinstance(self.model.trees, Tree) and not self.model.blends:
             best = most_likely(self.model.trees.value)
+            self.trees[0].merge_equal(best.tolist())
             return self.trees[0].choice(lambda node: labels[best[node]])
         if len(labels) == 1:
             return labels[0]

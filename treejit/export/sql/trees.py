@@ -3,7 +3,7 @@
 SQL Server gives up at 10 nested CASEs, SQLite before 3.46 at about 15, and the other engines at some hundreds.
 """
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -53,6 +53,16 @@ class TreeSql:
             if lookup.pays:
                 self.lookups[root] = lookup
                 self.sizes[root] = 1
+
+    def merge_equal(self, answers: Sequence[Hashable]) -> None:
+        """A subtree whose nodes all have the same answer is written as one end."""
+        is_uniform = [True] * self.tree.node_count
+        parents = self.tree.parent.tolist()
+        for node in range(self.tree.node_count - 1, -1, -1):
+            if is_uniform[node]:
+                self.sizes[node] = 1
+            if node and not (is_uniform[node] and answers[node] == answers[parents[node]]):
+                is_uniform[parents[node]] = False
 
     def routes(self, node: int) -> list[Route]:
         """Every value meets just one of their conditions, unless it is missing and the split blends."""
