@@ -89,3 +89,20 @@ def test_a_dask_table_that_cannot_validate_gets_a_plain_booster(kind, y, monkeyp
     spread = dd.from_pandas(X[: len(y)].assign(y=y), npartitions=2)
     model = kind().fit(spread[list(X)], spread["y"])
     assert (model.n_estimators_, list(model.loss_curve_)) == (3, ["train"])
+
+
+@pytest.mark.parametrize("loss", ["gamma", "tweedie"])
+def test_amounts_add_up_to_the_right_total(loss):
+    rows = table(2000, 2)[0].eval("base = base / 4")
+    rng = np.random.default_rng(3)
+    amounts = rng.lognormal(rows["a"] / 2 + rows["base"], 1.2)
+    weights = rng.uniform(0.5, 2, len(rows))
+    model = GradientBoostingRegressor(loss=loss, offset="base", effort=0.3).fit(rows, amounts, weights)
+    assert model.predict(rows) @ weights == pytest.approx(amounts @ weights)
+
+
+def test_a_few_huge_amounts_do_not_lift_all_others():
+    rows = table(2000, 2)[0]
+    amounts = np.exp(3 * rows["a"])
+    model = GradientBoostingRegressor(loss="gamma", effort=0.3).fit(rows, amounts)
+    assert np.median(model.predict(rows) / amounts) == pytest.approx(1, abs=0.05)

@@ -48,10 +48,7 @@ def settled(
             "here. Pass np.log of an exposure or a price, or the log-odds of a probability."
         )
 
-    def moved(shift: float) -> Start:
-        return replace(start, base=start.base + shift, scores=start.scores + shift)
-
-    best = moved(_root(lambda shift: sums_at(moved(shift))[0], -(least + greatest) / 2))
+    best = start.moved(_root(lambda shift: sums_at(start.moved(shift))[0], -(least + greatest) / 2))
     if not loss.is_compiled and sums_at(best)[1] == 0:
         raise ValueError(
             "The loss function returned a hessian of 0 for every row, which leaves the length of a step open. "

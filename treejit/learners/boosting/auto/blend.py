@@ -15,6 +15,7 @@ from treejit.tree.flat import Tree
 
 STAGES = 32  # The members take this many turns in the joined ensemble.
 ROUNDING = 1e-9
+PLAUSIBLE_ERRORS = 3.0  # Standard errors.
 
 
 class HeldOut:
@@ -41,12 +42,23 @@ class HeldOut:
     def evidence(self, scores: np.ndarray, optimism: float) -> float:
         """By how many standard errors these scores beat the constant. `optimism` is taken off the summed gain."""
         gains = (self.losses(self.initial) - self.losses(scores)) * self.weights
+        return float(gains.sum() - optimism) / max(self._error_of_sum(gains), 1e-300)
+
+    def plausible_shifts(self, scores: np.ndarray) -> tuple[float, float]:
+        """An interval for the best constant to add to the scores of one output, by a step of Newton's."""
+        self.losses(scores)
+        slopes = self.rows.gradients * self.weights
+        curvature = max(float(self.rows.hessians @ self.weights), 1e-300)
+        best = -float(slopes.sum()) / curvature
+        margin = PLAUSIBLE_ERRORS * self._error_of_sum(slopes) / curvature
+        return best - margin, best + margin
+
+    def _error_of_sum(self, figures: np.ndarray) -> float:
         counts = self.counts
-        if self.groups is not None:  # A group's rows gain or lose together.
-            gains = np.bincount(self.groups, gains)
-            counts = np.ones(len(gains))
-        error = np.sqrt(counts @ (gains / counts - gains.sum() / counts.sum()) ** 2)
-        return float(gains.sum() - optimism) / max(float(error), 1e-300)
+        if self.groups is not None:  # A group's rows rise or fall together.
+            figures = np.bincount(self.groups, figures)
+            counts = np.ones(len(figures))
+        return float(np.sqrt(counts @ (figures / counts - figures.sum() / counts.sum()) ** 2))
 
     def agreement(self, scores: np.ndarray) -> float:
         """In standard errors: the rank correlation of the rows' steps from the constant with the steps they call for.

@@ -3,7 +3,7 @@
 1. A few candidates race on held-out rows, at high learning rates, and stop early (`recipes.py`, `race.py`).
 2. The blend of them with the least held-out loss is chosen, or the constant if nothing beats it (`blend.py`).
 3. Each candidate in the blend is grown again on all rows, in smaller steps (`budget.py`). A large table skips this.
-4. The members are joined into one ordinary ensemble.
+4. The members are joined into one ordinary ensemble. With a log link, it is scaled to the right total (`balance.py`).
 """
 
 from dataclasses import dataclass, replace
@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from treejit.grow.progress import Progress
+from treejit.learners.boosting.auto.balance import balancing_shift
 from treejit.learners.boosting.auto.blend import HeldOut, constant, fill_slots, joined
 from treejit.learners.boosting.auto.budget import FEWEST_TO_VALIDATE, Budget
 from treejit.learners.boosting.auto.doubt import least_penalties
@@ -51,6 +52,7 @@ class Blend:
     validation_loss: float
     evidence: float  # In standard errors, that it beats the constant.
     has_signal: bool
+    plausible_shifts: tuple[float, float] | None  # Of the base, for a loss with a log link.
 
 
 def fit_auto(table: BinnedTable, choices: Choices, effort: float, watcher: Watcher) -> Boosted:
@@ -83,6 +85,9 @@ def fit_auto(table: BinnedTable, choices: Choices, effort: float, watcher: Watch
     ensemble, members = _assembled(blend.picks)
     if not has_signal:
         ensemble, members = constant(ensemble), []
+    elif blend.plausible_shifts is not None:
+        start = start.moved(balancing_shift(ensemble, blend.table, blend.plausible_shifts))
+        ensemble = replace(ensemble, base=start.base)
     losses = loss_curve(ensemble, blend.table, blend.picks[0].run.held, loss, start)
     return Boosted(ensemble, losses, blend.table.features.schema, members)
 
@@ -106,7 +111,8 @@ def _race(
     optimism = sum(pick.share * pick.trial.optimism for pick in picks)
     evidence = held.evidence(blended, optimism)
     has_signal = evidence > SOME_SIGNAL or (evidence > 0 and held.agreement(blended) > CLEAR_AGREEMENT)
-    return Blend(table, picks, held.mean_loss(blended) * unit, evidence, has_signal)
+    shifts = held.plausible_shifts(blended) if held.loss.link == "exp" else None
+    return Blend(table, picks, held.mean_loss(blended) * unit, evidence, has_signal, shifts)
 
 
 def _start_trials(

@@ -8,7 +8,7 @@
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -27,6 +27,10 @@ class Start:
     unit: float = 1.0
     step_unit: float = 1.0  # What a step of 1 in the fit is in the model.
     loss_unit: float = 1.0
+
+    def moved(self, shift: float) -> "Start":
+        """For a loss whose steps have the same unit in the fit and in the model."""
+        return replace(self, base=self.base + shift, scores=self.scores + shift)
 
 
 @dataclass(frozen=True)
