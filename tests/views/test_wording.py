@@ -125,3 +125,11 @@ def test_a_rule_set_counts_the_callers_rows():
     rules = treejit.C50Classifier(as_rules=True).fit(X, y).rules()
     assert rules["n"].tolist() == [len(X.query(query)) for query in rules["query"]]
     assert rules.columns.name is None
+
+
+def test_float_labels_read_as_numbers():
+    X, y = pd.DataFrame({"x": range(40)}), np.repeat([0.0, 1.0], 20)
+    model = treejit.CARTClassifier(max_depth=1).fit(X, y)
+    assert "x > 19: 1 (" in model.to_text()
+    assert "float64" not in model.to_svg(X, y)
+    assert "“1”" in treejit.Scorecard().fit(X, y).report(X, y).to_html()

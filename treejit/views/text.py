@@ -26,7 +26,7 @@ def value_text(value: Any) -> str:
         text = str(value)
         return text if text and text.isprintable() and text == text.strip() and "," not in text else repr(text)
     if isinstance(value, float):
-        return repr(value).removesuffix(".0")
+        return repr(float(value)).removesuffix(".0")  # NumPy's own repr names the type.
     if isinstance(value, pd.Timestamp):
         return str(value).removesuffix(" 00:00:00")
     return str(value)
