@@ -118,9 +118,13 @@ def test_groups_are_routed(model):
     assert_same_model(found["estimator"][0], sklearn.clone(model).fit(X[rows], y[rows], groups=patients[rows]))
 
 
-def test_permutation_test_takes_a_series():
+def test_a_permutation_test_takes_a_series_unless_it_shuffles_within_groups():
     X, y = IRIS
-    options = {"groups": np.arange(150) % 3, "cv": GroupKFold(3), "n_permutations": 3}
     model = CARTClassifier(max_depth=2)
-    by_position = permutation_test_score(model, X, y.to_numpy(), **options)[1]
-    np.testing.assert_array_equal(permutation_test_score(model, X, y, **options)[1], by_position)
+    by_position = permutation_test_score(model, X, y.to_numpy(), n_permutations=3)[1]
+    np.testing.assert_array_equal(permutation_test_score(model, X, y, n_permutations=3)[1], by_position)
+    options = {"groups": np.arange(150) % 3, "cv": GroupKFold(3), "n_permutations": 3}
+    with pytest.raises(ValueError, match=r"y\.to_numpy\(\).*permutation_test_score"):
+        permutation_test_score(model, X, y, **options)
+    score, by_chance, _ = permutation_test_score(model, X, y.to_numpy(), **options)
+    assert by_chance.max() < 0.6 < score

@@ -1,6 +1,5 @@
 """Reads and checks the target and the weights."""
 
-import traceback
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -121,22 +120,12 @@ def read_vector(vector: Any, name: str, table: Table | None) -> Values:
 def refuse_shuffled(index: pd.Index, rows: pd.Index | None, name: str) -> None:
     if rows is None or len(index) != len(rows) or index.equals(rows):
         return
-    if (
-        index.nlevels == rows.nlevels
-        and index.isin(rows).all()
-        and rows.isin(index).all()
-        and not _is_permutation_test()
-    ):
+    if index.nlevels == rows.nlevels and index.isin(rows).all() and rows.isin(index).all():
         raise ValueError(
             f"{name} has the same index labels as X in another order, so it is ambiguous which rows belong together. "
-            f"Pass {name}.loc[X.index] to pair them by label, or {name}.to_numpy() to pair them by position."
+            f"Pass {name}.loc[X.index] to pair them by label, or {name}.to_numpy() to pair them by position. "
+            "A shuffle on purpose, as in permutation_test_score, needs the latter."
         )
-
-
-def _is_permutation_test() -> bool:
-    """scikit-learn's `permutation_test_score` shuffles y on purpose, index and all, and only the stack shows it."""
-    callers = (frame for frame, _ in traceback.walk_stack(None))
-    return any(frame.f_code.co_name == "_permutation_test_score" for frame in callers)
 
 
 def read_numbers(vector: Any, name: str, table: Table | None) -> np.ndarray:
