@@ -150,3 +150,8 @@ def test_refusals(tmp_path, monkeypatch):
         for source in all_forms(original, tmp_path):
             with pytest.raises(ValueError, match=reason):
                 treejit.convert(source)
+
+
+def test_an_unfitted_estimator_is_named_as_such():
+    with pytest.raises(ValueError, match="call fit"):
+        treejit.convert(lightgbm.LGBMRegressor())

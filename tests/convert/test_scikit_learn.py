@@ -108,3 +108,28 @@ def test_refusals():
         treejit.convert(ensemble.RandomForestRegressor())
     with pytest.raises(TypeError, match="Cannot convert a LinearRegression"):
         treejit.convert(LinearRegression().fit(X, y))
+
+
+def test_a_tree_of_medians_keeps_them():
+    X, y = table(gaps=False)
+    model = treejit.convert(tree.DecisionTreeRegressor(criterion="absolute_error", max_depth=2).fit(X, y**3))
+    assert "median" in model.rules()
+    assert model.pruned(n_leaves=1).predict(X[:1])[0] == pytest.approx(np.median(y**3))
+
+
+def test_a_boolean_column_stays_one_in_rules_and_sql(database):
+    X, y = table(gaps=False)
+    X = X[["whole"]].assign(flag=y > 1)
+    original = tree.DecisionTreeRegressor(max_depth=2).fit(X, y)
+    model = treejit.convert(original, X)
+    assert "flag = False" in model.rules()["rule"].iloc[0]
+    database.load(X)
+    np.testing.assert_allclose(database.run(model.to_sql(database.dialect)), original.predict(X))
+
+
+def test_rounds_that_are_added_to_a_converted_booster_keep_their_numbers():
+    X, y = table(gaps=False)
+    original = ensemble.GradientBoostingRegressor(**FEW).fit(X, y)
+    model = treejit.convert(original).set_params(warm_start=True, n_estimators=6).fit(X, y)
+    errors = [np.mean((predicted - y) ** 2) for predicted in (original.predict(X), model.predict(X))]
+    np.testing.assert_allclose(model.loss_curve_["train"][[4, 6]], errors, rtol=1e-6)

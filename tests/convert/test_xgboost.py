@@ -3,6 +3,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 
 import treejit
 from tests.convert.cases import (
@@ -164,3 +165,15 @@ def test_refusals():
     for reason, original in cases.items():
         with pytest.raises(ValueError, match=reason):
             treejit.convert(original)
+
+
+def test_absent_cells_of_a_sparse_matrix_are_missing():
+    X, y = table(gaps=False)
+    X = sparse.csr_matrix(np.column_stack([X["whole"], X["full"] > 0, X["wide"] > 0]).astype(float))
+    for original in (fitted(X, y), fitted(X, y, missing=0)):
+        assert_same_answers(treejit.convert(original, X), original, X, FLOAT32)
+    with pytest.raises(ValueError, match="missing="):
+        treejit.convert(fitted(X, y, missing=-3), X)
+    X.data[0] = 0
+    with pytest.raises(ValueError, match="eliminate_zeros"):
+        treejit.convert(fitted(X, y), X)

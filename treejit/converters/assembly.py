@@ -7,7 +7,7 @@ import numpy as np
 from treejit.converters.foreign import NO_CHILD, NO_SUBSET, ForeignModel, Refusal
 from treejit.converters.layout import Nodes, lay_out
 from treejit.converters.sample import Sample
-from treejit.data.columns import CategoryColumn, Column, NumberColumn
+from treejit.data.columns import BooleanColumn, CategoryColumn, Column, NumberColumn
 from treejit.data.features import FREE_LEVELS
 from treejit.data.schema import Schema
 from treejit.data.tables import Table
@@ -41,7 +41,10 @@ def assemble(model: ForeignModel, table: Table | None) -> tuple[Schema, Ensemble
     elif not counts.any():
         counts = weights if sample.table is None else _count_rows(ensemble, schema, sample.table)
     has_gains = any(member.gain is not None for member in model.trees)
-    return schema, replace(ensemble, nodes=_with_figures(tree, weights, counts, has_gains))
+    tree = _with_figures(tree, weights, counts, has_gains)
+    if model.has_split_values:  # A median is no mean of its leaves'.
+        tree = replace(tree, value=nodes["value"])
+    return schema, replace(ensemble, nodes=tree)
 
 
 Branches = list[tuple[np.ndarray, np.ndarray]]  # For each column of levels: its splits, and (splits, codes) branches.
@@ -53,6 +56,10 @@ def _columns(model: ForeignModel, nodes: Nodes, sample: Sample) -> tuple[list[Co
     columns = [Column(sample.name(position)) for position in range(model.n_columns)]
     for position in np.flatnonzero(np.bincount(features)).tolist():
         columns[position] = NumberColumn(sample.name(position))
+        if sample.has_booleans(position):
+            thresholds = nodes["threshold"][splits[features == position]]
+            if ((thresholds >= 0) & (thresholds < 1)).all():  # Any other cut would be worded wrongly.
+                columns[position] = BooleanColumn(sample.name(position))
     by_level = {*features[nodes["subset"][splits] != NO_SUBSET].tolist(), *model.levels}
     branches = []
     room = MOST_LISTED_LEVELS

@@ -35,8 +35,8 @@ class ForeignTree:
     feature: np.ndarray
     threshold: np.ndarray  # A float64 up to this goes left.
     missing_right: np.ndarray
-    value: np.ndarray  # (nodes, values). This and the next two are read at leaves only.
-    weight: np.ndarray | None  # What the library's SHAP weighs branches by.
+    value: np.ndarray  # (nodes, values)
+    weight: np.ndarray | None  # What the library's SHAP weighs branches by. It is read at leaves only, as is the next.
     n_samples: np.ndarray | None = None
     gain: np.ndarray | None = None
     impurity: np.ndarray | None = None
@@ -56,6 +56,8 @@ class ForeignModel:
     levels: dict[int, list[Any]] = field(default_factory=dict)  # By column and code. Elsewhere a code is its own level.
     subsets: list[Subset] = field(default_factory=list)
     blanks: tuple[float, float] = (0.0, 0.0)  # Numbers above the first and up to the second.
+    absent_is_missing: bool = False  # How the library reads the cells that a sparse matrix does not store.
+    has_split_values: bool = False  # Otherwise a split's value is the mean of its leaves'.
     parameters: dict[str, Any] = field(default_factory=dict)  # For treejit's estimator.
 
 
@@ -100,6 +102,12 @@ def float32_at_most(thresholds: np.ndarray) -> np.ndarray:
 def float32_below(thresholds: np.ndarray) -> np.ndarray:
     """The largest float64 that, once rounded to float32, is below each float32 threshold."""
     return float32_at_most(np.nextafter(thresholds, np.float32(-np.inf)))
+
+
+def float32_equal(number: float) -> tuple[float, float]:
+    """As `ForeignModel.blanks`: the float64 values that round to this number in float32."""
+    single = np.array([number], np.float32)
+    return float32_below(single)[0], float32_at_most(single)[0]
 
 
 def codes_in(bitset: np.ndarray) -> np.ndarray:

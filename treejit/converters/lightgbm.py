@@ -50,7 +50,8 @@ LEVELS_LINE = "\npandas_categorical:"
 
 def read_object(model: Any, table: Table | None) -> ForeignModel:
     """As in its `predict`, the text ends at the best iteration."""
-    return read_text(getattr(model, "booster_", model).model_to_string(), table)
+    booster = model.booster_ if hasattr(model, "fit") else model
+    return read_text(booster.model_to_string(), table)
 
 
 def read_text(text: str, table: Table | None) -> ForeignModel:

@@ -8,7 +8,7 @@ import numpy as np
 from treejit.converters.foreign import Refusal
 from treejit.data.spelling import with_look_alikes
 from treejit.data.tables import Table, refuse_repeats
-from treejit.data.values import Levels, Values, as_levels, read_values
+from treejit.data.values import Levels, Numbers, Values, as_levels, read_values
 
 
 class Sample:
@@ -45,6 +45,12 @@ class Sample:
 
     def has_levels(self, column: int) -> bool:
         return self.table is not None and isinstance(self.values(column), Levels)
+
+    def has_booleans(self, column: int) -> bool:
+        if self.table is None:
+            return False
+        values = self.values(column)
+        return isinstance(values, Numbers) and values.array.dtype.kind == "b"
 
     def levels(self, column: int) -> list[Any]:
         """The column's categories or, if it declares none, its distinct values."""

@@ -32,7 +32,7 @@ REGRESSION_LINKS = {
     "gamma": "exp",
 }
 LOG_ODDS_PER_UNIT = {"log_loss": 1.0, "exponential": 2.0}
-SHARED_CRITERIA = ("gini", "entropy", "squared_error", "poisson")
+SHARED_CRITERIA = ("gini", "entropy", "log_loss", "squared_error", "absolute_error", "poisson")
 
 
 def read_object(model: Any, table: Table | None) -> ForeignModel:
@@ -54,9 +54,10 @@ def read_object(model: Any, table: Table | None) -> ForeignModel:
     if hasattr(model, "init_"):
         return _boosting(model, outline)
     parameters = {"criterion": model.criterion} if model.criterion in SHARED_CRITERIA else {}
+    outline = replace(outline, parameters=parameters, has_split_values=True)
     if hasattr(model, "tree_"):
-        return replace(outline, kind="tree", trees=[_tree(model)], parameters=parameters)
-    return replace(outline, kind="forest", trees=list(map(_tree, model.estimators_)), parameters=parameters)
+        return replace(outline, kind="tree", trees=[_tree(model)])
+    return replace(outline, kind="forest", trees=list(map(_tree, model.estimators_)))
 
 
 def _tree(model: Any) -> ForeignTree:

@@ -15,8 +15,8 @@ from treejit.converters.foreign import (
     Refusal,
     Subset,
     column_names,
-    float32_at_most,
     float32_below,
+    float32_equal,
     numbered_classes,
     several_targets,
     unknown_objective,
@@ -88,7 +88,6 @@ def _read(document: dict[str, Any], table: Table | None, stops_at_best: bool, mi
 
     n_columns = int(settings["num_feature"])
     sample = Sample(table, column_names(learner.get("feature_names", []), n_columns), n_columns)
-    blank = np.array([missing], np.float32)
     return ForeignModel(
         kind="boosting",
         names=sample.names,
@@ -99,7 +98,8 @@ def _read(document: dict[str, Any], table: Table | None, stops_at_best: bool, mi
         classes=numbered_classes(link, n_outputs),
         levels=_levels(document, forest, sample),
         subsets=subsets,
-        blanks=(float32_below(blank)[0], float32_at_most(blank)[0]),
+        blanks=float32_equal(missing),
+        absent_is_missing=True,
     )
 
 

@@ -44,6 +44,8 @@ def fit_further(
         run.grow(further.n_rounds, progress)
     added = run.result()
     ensemble = Ensemble.of([earlier.nodes, added.ensemble.nodes], earlier.base, 1.0, earlier.link)
+    if not len(losses):  # A converted model has no record of its rounds.
+        losses = np.vstack([np.full((n_earlier, 2), np.nan), added.losses[:1]])
     return replace(added, ensemble=ensemble, losses=np.vstack([losses[: n_earlier + 1], added.losses[1:]]))
 
 
