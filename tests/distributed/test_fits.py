@@ -51,6 +51,11 @@ from treejit.distributed import buds, cart, cells, tasks
         (GradientBoostingClassifier(n_estimators=2, grow_policy="leafwise"), "label", "weight"),
         (GradientBoostingRegressor(n_estimators=3, grow_policy="symmetric"), "number", "copies"),
         (GradientBoostingRegressor(n_estimators=3, loss="poisson", max_features=0.5, max_bins=20), "events", None),
+        (
+            GradientBoostingRegressor(early_stopping=True, validation_fraction=None, n_iter_no_change=1, tol=0.08),
+            "number",
+            None,
+        ),
         (RandomForestRegressor(n_estimators=2, bootstrap=False, max_features=3), "number", "copies"),
         (WOEBinner(), "binary", None),
         (

@@ -121,7 +121,8 @@ class SpreadBoosting:
         settings = self.settings
         side = self.side
         n_outputs = len(side.start.base)
-        curve = Curve(patience=settings.patience, tolerance=settings.tolerance)
+        holds_none = not settings.validation_share
+        curve = Curve(patience=settings.patience, tolerance=settings.tolerance, goes_by_training=holds_none)
         trees: list[Tree] = []
         states: list[Any] = [None] * len(self.blocks)
         seed = 0  # Of the latest round.

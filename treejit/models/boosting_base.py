@@ -81,8 +81,9 @@ class Boosting(FittedEnsemble):
     scoring : str, callable or None
         What early stopping goes by: "loss", the name of one of scikit-learn's scorers, or a function
         `(estimator, X, y)` whose higher values are better. None is "loss".
-    validation_fraction : "auto" or float
-        The share of the rows that is held out, if there is no `X_val`. A plain booster holds out 0.1.
+    validation_fraction : "auto", float or None
+        The share of the rows that is held out, if there is no `X_val`. A plain booster holds out 0.1. None holds none
+        out, so it makes "auto" a plain booster of 100 rounds, and early stopping then goes by the training rows.
     n_iter_no_change : "auto" or int
         Stop after this many rounds without progress. A plain booster waits for 10.
     tol : float
@@ -107,7 +108,7 @@ class Boosting(FittedEnsemble):
     max_bins: int | str
     monotonic_cst: Any
     early_stopping: bool | None
-    validation_fraction: float | str
+    validation_fraction: float | str | None
     n_iter_no_change: int | str
     tol: float
     # These defaults serve earlier releases' pickles.

@@ -59,7 +59,8 @@ def read_plan(model: Any, data: TrainingData, loss: Loss, has_validation: bool) 
     }
     choices = Choices(common, n_columns, _given_settings(model, data, n_columns))
     stops = has_validation if model.early_stopping is None else check_flag("early_stopping", model.early_stopping)
-    is_auto = _is_auto(model.n_estimators) and (stops or model.early_stopping is None)
+    may_validate = (stops or model.early_stopping is None) and (has_validation or model.validation_fraction is not None)
+    is_auto = _is_auto(model.n_estimators) and may_validate
     n_rounds = PLAIN_ROUNDS
     if not _is_auto(model.n_estimators):
         n_rounds = check_integer("n_estimators, unless 'auto',", model.n_estimators, 1) or 1
@@ -97,7 +98,9 @@ def _given_settings(model: Any, data: TrainingData, n_columns: int) -> dict[str,
         given["max_features"] = check_features(model.max_features, n_columns)
     if not _is_auto(model.max_bins):
         given["max_bins"] = check_integer("max_bins", model.max_bins, 2, most=255)
-    if not _is_auto(model.validation_fraction):
+    if model.validation_fraction is None:
+        given["validation_share"] = 0.0
+    elif not _is_auto(model.validation_fraction):
         given["validation_share"] = check_number("validation_fraction", model.validation_fraction, 1e-9, 0.9)
     if not _is_auto(model.n_iter_no_change):
         given["patience"] = check_integer("n_iter_no_change", model.n_iter_no_change, 1)
@@ -111,7 +114,7 @@ def _warn_of_unused(model: Any, is_auto: bool, stops: bool, has_validation: bool
         warn_if_given(model, ("min_samples_leaf",), "on symmetric trees. Raise l2_regularization instead")
     # Models of earlier releases hold a plain booster's values in place of "auto".
     plain_values = {"validation_fraction": Recipe.validation_share, "n_iter_no_change": Recipe.patience}
-    unusual = tuple(name for name, value in plain_values.items() if getattr(model, name) != value)
+    unusual = tuple(name for name, value in plain_values.items() if getattr(model, name) not in (value, None))
     if not stops:
         warn_if_given(model, (*unusual, "tol", "scoring"), "without early_stopping=True")
     elif has_validation and "validation_fraction" in unusual:

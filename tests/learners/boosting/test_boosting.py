@@ -252,3 +252,16 @@ def test_a_round_that_drew_no_row_adds_nothing():
 def test_a_cut_at_infinity_among_whole_numbers_is_drawn():
     rows, y = np.repeat([-np.inf, 0, 1], 5)[:, None], np.repeat([5.0, 0, 1], 5)
     assert "-inf" in GradientBoostingRegressor(n_estimators=1).fit(rows, y).estimators_[0].to_svg(rows, y)
+
+
+@pytest.mark.parametrize("scoring", ["loss", "neg_mean_squared_error"])
+def test_without_a_validation_fraction_the_training_rows_stop_the_fit(scoring):
+    rows, y = X[:1000], Y[:1000]
+    options = {"early_stopping": True, "validation_fraction": None, "n_iter_no_change": 1, "tol": 0.01}
+    model = GradientBoostingRegressor(scoring=scoring, **options).fit(rows, y)
+    whole = GradientBoostingRegressor(n_estimators=60).fit(rows, y)
+    losses = whole.loss_curve_["train"].to_numpy()
+    n_rounds = np.argmax(-np.diff(losses) <= 0.01 * losses[0])
+    assert 3 < n_rounds == model.n_estimators_
+    np.testing.assert_allclose(model.predict(rows), list(whole.staged_predict(rows))[n_rounds - 1])
+    assert list(model.loss_curve_) == ["train"]

@@ -53,12 +53,13 @@ class Run:
             self.rows.scores[:] += head_start.ravel()
         self.problem = problem = self._problem(n_threads)
         self.is_scored = self.watcher.scorer is not None and settings.patience > 0
+        patience = 0 if self.is_scored else settings.patience
         self.boosters = [
             Booster(
                 problem=problem,
                 shard=Shard(problem=problem, worker=worker, partial=blank_histogram(problem)),
                 finder=finder,
-                curve=Curve(patience=0 if self.is_scored else settings.patience, tolerance=settings.tolerance),
+                curve=Curve(patience=patience, tolerance=settings.tolerance, goes_by_training=not len(held)),
             )
             for worker, finder in enumerate(make_finders(problem))
         ]
@@ -146,7 +147,7 @@ class Run:
     def _note_score(self) -> float:
         assert self.watcher.scorer is not None
         start = self.start
-        rows = np.flatnonzero(self.held)
+        rows = np.flatnonzero(self.held) if len(self.held) else np.arange(self.table.n_rows)
         steps = self.rows.scores.reshape(len(start.base), -1)[:, rows].T - start.scores
         score = self.watcher.scorer(rows, start.base + steps * start.step_unit)
         self.has_stopped = not note_losses(self.stopping, 0.0, -score)

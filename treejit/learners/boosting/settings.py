@@ -28,7 +28,7 @@ class Settings:
     directions: tuple[int, ...]
     interactions: Interactions
     offset: int | None  # The feature that is added to the scores, and never split on.
-    validation_share: float  # Of the rows, to hold out when no set is given.
+    validation_share: float  # Of the rows, to hold out when no set is given. With none, the training loss stops a fit.
     patience: int  # 0 for no early stopping.
     tolerance: float
     seed: int
