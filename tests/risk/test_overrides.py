@@ -145,3 +145,10 @@ def test_an_invalid_file_is_refused(damage, tmp_path):
     card.save(tmp_path / "card")
     with pytest.raises(ValueError, match="Cannot load"):
         treejit.load(tmp_path / "card")
+
+
+def test_the_summary_gives_the_range_of_the_points_that_a_row_can_get():
+    card = plain()[0]
+    bins = card.points_table().query("column == 'debt'")["bin"]
+    raised = card.with_points("debt", {label: 10 + place for place, label in enumerate(bins)})
+    assert raised.summary().loc["debt", ["min_points", "max_points"]].tolist() == [10, 9 + len(bins)]

@@ -224,3 +224,19 @@ def test_bad_limits_are_refused(options, message):
 def test_limits_without_select_are_pointed_out():
     with pytest.warns(UserWarning, match="max_vif has no effect without select=True"):
         Scorecard(max_vif=3).fit(*applicants())
+
+
+def test_dependence_and_explanations_need_no_dropped_column():
+    X, y = applicants()
+    card = Scorecard(select=True).fit(X, y)
+    kept = X[card.summary().index[::-1]]
+    for columns in ("income", ["income", "age"]):
+        expected = card.partial_dependence(X, columns, grid_resolution=4)
+        pd.testing.assert_frame_equal(card.partial_dependence(kept, columns, grid_resolution=4), expected)
+    with pytest.raises(ValueError, match=r"missing columns.*'noise'"):
+        card.partial_dependence(kept, "noise")
+    pytest.importorskip("shap")
+    explanation = card.explanation(kept)
+    np.testing.assert_array_equal(explanation.values, card.shap_values(X))
+    np.testing.assert_array_equal(explanation[:, "income"].data, X["income"])
+    assert np.isnan(explanation[:, "noise"].data).all()

@@ -1,6 +1,6 @@
 """Reads a request for partial dependence, and puts the answer into tables."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -96,7 +96,7 @@ class Question:
     def _points(self) -> Table:
         places = np.indices([len(grid) for grid in self.grids]).reshape(len(self.grids), -1)
         first_row = self.table.take(np.zeros(places.shape[1], np.intp))
-        positions = self.model.schema_.locate(self.table, type(self.model).__name__)
+        positions = self.model._locate(self.table, self.features)
         varied = {
             positions[feature]: grid.array.take(own)
             for feature, grid, own in zip(self.features, self.grids, places, strict=True)
@@ -145,11 +145,9 @@ def _encode(
     return without_offsets(schema.encode(table, read, n_threads, owner), schema, offset)
 
 
-def read_columns(model: "Inspection", table: Table, features: Iterable[int]) -> Iterator[pd.Series]:
-    positions = model.schema_.locate(table, type(model).__name__)
-    for feature in features:
-        column = model.schema_.columns[feature]
-        yield as_series(read_values(table.column(positions[feature]), column.name), column.kind == "category")
+def series_of(model: "Inspection", table: Table, feature: int, position: int) -> pd.Series:
+    column = model.schema_.columns[feature]
+    return as_series(read_values(table.column(position), column.name), column.kind == "category")
 
 
 def _features(names: list[Any], column: Any) -> list[int]:
@@ -174,7 +172,9 @@ def _grids(
     if not isinstance(custom, Mapping) or not custom.keys() <= set(names):
         raise ValueError(f"custom_values must be a dict from {' or '.join(map(repr, names))} to a list of values.")
     grids = []
-    for name, series in zip(names, read_columns(model, table, features), strict=True):
+    positions = model._locate(table, features)
+    for name, feature in zip(names, features, strict=True):
+        series = series_of(model, table, feature, positions[feature])
         if name not in custom:
             grid = grid_of(series, resolution, (ends[0], ends[1]))
         elif is_list_like(custom[name]) and len(custom[name]):

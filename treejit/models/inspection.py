@@ -168,9 +168,11 @@ class Inspection(Estimator):
             values, base = -values, -base
         elif values.ndim == 3:
             output_names = [value_text(label) for label in self._output_labels().tolist()]
-        numbers, shown = np.empty(values.shape[:2]), np.empty(values.shape[:2], object)
-        for feature, series in enumerate(dependence.read_columns(self, table, range(self.n_features_in_))):
-            numbers[:, feature], shown[:, feature] = _plotted(series)
+        numbers = np.full(values.shape[:2], np.nan)
+        shown = numbers.astype(object)
+        for feature, position in enumerate(self._locate(table)):
+            if position < len(table.names):
+                numbers[:, feature], shown[:, feature] = _plotted(dependence.series_of(self, table, feature, position))
         return shap.Explanation(
             values,
             base_values=np.repeat([base], table.n_rows, axis=0),
@@ -183,6 +185,11 @@ class Inspection(Estimator):
     def _output_labels(self) -> pd.Index:
         """What each of a row's figures is: a class's probability, a quantile, or the one prediction."""
         return pd.Index(self.classes_ if self._classifies else ["prediction"])
+
+    def _locate(self, table: Table, needed: Sequence[int] = ()) -> Sequence[int]:
+        """Where each column is in the table. One that the model can do without, and that is not `needed`, may lie past
+        its end."""
+        return self.schema_.locate(table, type(self).__name__)
 
     def _curves(self, table: Table, features: list[int], points: Table) -> Curves:
         """The predictions or probabilities of the table's rows, when `features` take their values from each row of

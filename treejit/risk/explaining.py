@@ -1,5 +1,7 @@
 """What a score is made of: reason codes, SHAP values, importances and partial dependence."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 
@@ -74,6 +76,9 @@ class Explaining(PointsEstimator, Inspection):
         spreads = np.sqrt([np.cov(by_bin, aweights=self._sizes(i), ddof=0) for i, by_bin in enumerate(self._points_)])
         return spreads / (spreads.sum() or 1)
 
+    def _locate(self, table: Table, needed: Sequence[int] = ()) -> Sequence[int]:
+        return self._schema(needed).locate(table, type(self).__name__)
+
     def _curves(self, table: Table, features: list[int], points: Table) -> Curves:
-        positions = self.schema_.locate(table, type(self).__name__)
+        positions = self._locate(table, features)
         return card_curves(self._decisions, table, [positions[feature] for feature in features], points)

@@ -255,6 +255,7 @@ class Scorecard(Classifier, Validation, Selecting, Overrides, Explaining, Export
         """
         self._require_event()
         kept = self._kept()
+        reachable = [self._points_[feature][list(self._evidence(feature).binning.conditions())] for feature in kept]
         statistics = self._statistics_ or dict.fromkeys(STATISTICS, np.full(self.n_features_in_, np.nan))
         return (
             super()
@@ -262,8 +263,8 @@ class Scorecard(Classifier, Validation, Selecting, Overrides, Explaining, Export
             .assign(
                 coefficient=self.coef_[0, kept] * (-1 if self._event_ == 1 else 1) + 0.0,
                 **{name: statistics[name][kept] for name in STATISTICS},
-                min_points=[self._points_[feature].min() for feature in kept],
-                max_points=[self._points_[feature].max() for feature in kept],
+                min_points=[points.min() for points in reachable],
+                max_points=[points.max() for points in reachable],
             )
         )
 
