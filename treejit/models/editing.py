@@ -39,6 +39,7 @@ def workbench(model: SingleTree, X: Any, y: Any, sample_weight: Any) -> Workbenc
         n_threads=model._threads(),
         fewest_levels=model._fewest_levels(),
     )
+    data = model._as_learnt(data)
     # Cross-validation grows under limits of its own.
     limits = model._search(data, model._limits(data.features.n_rows)).limits[0]
     limits = replace(limits, min_samples_leaf=model.min_samples_leaf_)

@@ -212,6 +212,10 @@ class SingleTree(FittedTree):
         """It may leave splits to chance. Edits take `_learner`, which finds the best."""
         return self._learner(data)
 
+    def _as_learnt(self, data: TrainingData) -> TrainingData:
+        """The rows with the targets that the tree learns from, in the fit and in edits."""
+        return data
+
     def _warn_of_unused(self, search: Search) -> None:
         if not search.has_choices:
             warn_if_given(self, ("cv",), "without shrinkage='cv', since nothing else is cross-validated")

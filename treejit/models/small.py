@@ -17,6 +17,7 @@ from treejit.grow.growth import Learner, Limits
 from treejit.grow.listing import with_listed_rows
 from treejit.grow.pruning import Path, shrunk
 from treejit.grow.selection import LEVEL_PENALTY, STRENGTHS, Search
+from treejit.learners.boosting.losses.squared import SquaredError
 from treejit.learners.small.fit import SmallTreeFit
 from treejit.learners.small.sampling import Source
 from treejit.learners.small.teacher import Teacher
@@ -67,7 +68,8 @@ class SmallTree(EditableTree):
     shrinkage : "auto", "cv", float or None
         Pulls each node's prediction toward those of its ancestors, and a small node's most. The strength is a number
         of rows, which "cv" chooses on held-out rows. "auto" is "cv" if those choose the size and there is no
-        `monotonic_cst`, and otherwise None.
+        `monotonic_cst`, and otherwise 0. With any value but None, up to five wild targets are also brought in to the
+        range of the others.
     cv : int, splitter, list of splits or None
         The folds that stop the booster and choose the size. None divides the rows in five, and holds out fewer of the
         parts on a larger table. A splitter gets the `groups` of `fit`.
@@ -163,6 +165,12 @@ class SmallTree(EditableTree):
         twin.teacher = self.teacher
         return twin
 
+    def __copy__(self) -> Self:
+        """A shallow copy shares the boosters, which `_state` leaves out."""
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
+
     def _state(self) -> dict[str, Any]:
         """The boosters would make a pickle thousands of times as large."""
         return {name: value for name, value in super()._state().items() if not isinstance(value, Teacher)}
@@ -178,7 +186,7 @@ class SmallTree(EditableTree):
 
     def _read_source(self, X: Any, y: Any, sample_weight: Any) -> tuple[TrainingData, Source]:
         if not self._has_given_teacher() or is_dask(X):
-            data = self._read(X, y, sample_weight)
+            data = self._as_learnt(self._read(X, y, sample_weight))
             return data, Source.of(data)
         table = read_table(X)
         target = None if y is None else read_target(table, y, None, None, self._classifies)
@@ -189,9 +197,17 @@ class SmallTree(EditableTree):
             )
         target = weighted(target, sample_weight, self._class_weight(), table)
         data = encode_observations(table, target, self.categorical_features, self._reading(), self._threads())
+        if y is not None:  # A stand-in without y must show what its teacher says.
+            data = self._as_learnt(data)
         if data.sources is not None:
             answers = answers[data.sources]
         return data, Source.of(data, answers, shows_answers=y is None and self._classifies)
+
+    def _as_learnt(self, data: TrainingData) -> TrainingData:
+        """CART sets a few wild targets apart in leaves of their own, which a small tree cannot spare."""
+        if self._classifies or self.shrinkage is None:
+            return data
+        return replace(data, target=replace(data.target, values=SquaredError().tamed(data.target.values)))
 
     def _limits(self, n_rows: int) -> Limits:
         min_leaf = check_rows("min_samples_leaf", self.min_samples_leaf, 1, n_rows)

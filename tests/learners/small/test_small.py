@@ -154,3 +154,14 @@ def test_an_edit_keeps_the_size():
 def test_a_wrong_parameter_is_named(parameters):
     with pytest.raises(ValueError, match=next(iter(parameters))):
         SmallTreeRegressor(**parameters).fit(normal(40, 2), np.arange(40))
+
+
+def test_a_few_wild_targets_spoil_neither_the_fit_nor_an_edit():
+    X = normal(1000, 4)
+    truth = 2.0 * (X["x1"] > 0) + 4.0 * (X["x2"] > 0)
+    y = (truth + X.pop("x0")).mask(X.index < 3, 999_999)
+    model = SmallTreeRegressor(max_leaf_nodes=4).fit(X, y)
+    for tree in (model, model.with_split(X, y, 1, feature="x1", threshold=0, regrow=False)):
+        assert np.abs(tree.predict(X) - truth).mean() < 0.2
+    plain = SmallTreeRegressor(max_leaf_nodes=4, shrinkage=None).fit(X, y)
+    assert plain.predict(X).mean() == pytest.approx(y.mean())

@@ -1,5 +1,6 @@
 """A small tree as the stand-in for a fitted model."""
 
+import copy
 import pickle
 
 import numpy as np
@@ -9,6 +10,7 @@ from sklearn.base import clone
 from sklearn.datasets import load_diabetes, load_iris
 from sklearn.linear_model import LinearRegression, LogisticRegression, RidgeClassifier
 from sklearn.metrics import r2_score
+from sklearn.tree import DecisionTreeClassifier
 
 import treejit
 from treejit import SmallTreeClassifier, SmallTreeRegressor
@@ -112,3 +114,14 @@ def test_a_pickle_keeps_a_given_teacher_and_a_file_asks_for_one(tmp_path):
 def test_a_teacher_that_does_not_suit_is_refused(kind, teacher, X, y, message):
     with pytest.raises(ValueError, match=message):
         kind(teacher=teacher).fit(X, y)
+
+
+def test_a_shallow_copy_such_as_the_editor_gives_keeps_the_boosters():
+    model = SmallTreeRegressor(max_leaf_nodes=3).fit(PATIENTS, PROGRESS)
+    assert copy.copy(model).fidelity(PATIENTS) == model.fidelity(PATIENTS)
+
+
+def test_a_teacher_of_several_targets_is_refused():
+    teacher = DecisionTreeClassifier().fit(FLOWERS, np.column_stack([CODES, CODES > 0]))
+    with pytest.raises(ValueError, match="several targets"):
+        SmallTreeClassifier(teacher=teacher).fit(FLOWERS)
