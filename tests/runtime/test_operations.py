@@ -3,10 +3,11 @@
 import numpy as np
 import pytest
 
-from treejit.runtime import Bytes, Floats, Ints, Struct, entry, entry_address, inline
+from treejit.runtime import Bytes, Floats, Ints, Ints32, Struct, entry, entry_address, inline
 from treejit.runtime import intrinsics as machine
 from treejit.runtime import vectors as vector
 from treejit.runtime.intrinsics import call_entry
+from treejit.runtime.spans import copy_items, set_bytes
 from treejit.runtime.threads import run_tasks
 
 
@@ -53,6 +54,38 @@ def test_vectors_of_integers_shift_in_zeros_and_bytes_are_unsigned():
     assert integer_lanes(words, octets) % 2**64 == expected_bits
     assert words.tolist() == expected_words
     assert octets.tolist() == expected_octets
+
+
+@entry
+def pair_lanes(words: Ints, octets: Bytes, widened: Ints32, floats: Floats) -> None:
+    pairs = vector.load(words, 0)
+    vector.store(words, 0, vector.running_pairs(pairs))
+    vector.store(words, 8, vector.last_pair(pairs) + vector.zero_ints())
+    vector.store(floats, 0, vector.to_floats(vector.odd_lanes(pairs, pairs)))
+    vector.store(widened, 0, vector.load(widened, 0) + vector.load_widened(octets, 1))
+
+
+def test_vectors_of_pairs_and_of_widened_bytes():
+    pairs = np.array([[1, -20], [3, 2**40], [-5, 60], [7, 80]])
+    words, octets = np.tile(pairs, (2, 1)), np.arange(239, 256, dtype=np.uint8)
+    widened, floats = np.full(16, 100_000, np.int32), np.zeros(8)
+    pair_lanes(words.ravel(), octets, widened, floats)
+    np.testing.assert_array_equal(words, [*pairs.cumsum(axis=0), *[pairs[-1]] * 4])
+    np.testing.assert_array_equal(floats, np.tile(pairs[:, 1], 2))
+    np.testing.assert_array_equal(widened, np.arange(100_240, 100_256))
+
+
+@entry
+def shift_and_clear(words: Ints) -> None:
+    copy_items(words[1:4], words)
+    copy_items(words[:0], words[:0])
+    set_bytes(words[4:6], 0)
+
+
+def test_spans_are_copied_over_themselves_and_cleared():
+    words = np.arange(1, 8)
+    shift_and_clear(words)
+    assert words.tolist() == [1, 1, 2, 3, 0, 0, 7]
 
 
 @entry

@@ -1,8 +1,8 @@
 """64 bytes as one value, for loops that the compiler does not vectorise by itself. For kernels only.
 
-A vector holds eight floats, eight int64 or 64 unsigned bytes, as does the span that it was loaded from. Operators work
-lane by lane, and a number stands for a vector of its copies. Comparisons give masks, which combine with `&`. A
-processor with narrower registers takes several instructions for each step.
+A vector holds eight floats, eight int64, 16 int32 or 64 unsigned bytes, as does the span that it was loaded from.
+Operators work lane by lane, and a number stands for a vector of its copies. Comparisons give masks, which combine with
+`&`. A processor with narrower registers takes several instructions for each step.
 
 They also suit very short loops: LLVM vectorises a plain one only behind tests of its length and of overlapping memory,
 which cost more than a few items do.
@@ -19,6 +19,7 @@ from numba.extending import intrinsic, lower_builtin, models, register_model
 from treejit.runtime.lowering import WORD, index_type, item_address
 
 LANES = 8
+INT32_LANES = 16
 BYTE_LANES = 64
 
 
@@ -42,6 +43,7 @@ class VectorModel(models.PrimitiveModel):
 
 FLOATS = VectorType(types.float64, ir.DoubleType(), LANES)
 INTS = VectorType(types.int64, WORD, LANES)
+INTS32 = VectorType(types.int32, ir.IntType(32), INT32_LANES)
 BYTES = VectorType(types.uint8, ir.IntType(8), BYTE_LANES)
 
 
@@ -84,7 +86,7 @@ def _define(function: Any, for_floats: str | None, for_integers: str | None) -> 
         name = for_floats if kind == FLOATS else for_integers
         vectors = [_broadcast(builder, kind, arg) for arg in args]
         if compares:
-            compare = {FLOATS: builder.fcmp_ordered, INTS: builder.icmp_signed, BYTES: builder.icmp_unsigned}[kind]
+            compare = {FLOATS: builder.fcmp_ordered, BYTES: builder.icmp_unsigned}.get(kind, builder.icmp_signed)
             return compare(name, *vectors)
         return getattr(builder, str(name))(*vectors)
 
@@ -129,7 +131,7 @@ def bits_of(typing: Any, mask: Any) -> Any:
 
 
 def _kind_in(span: Any) -> VectorType:
-    return {types.float64: FLOATS, types.int64: INTS, types.uint8: BYTES}[span.item]
+    return {types.float64: FLOATS, types.int64: INTS, types.int32: INTS32, types.uint8: BYTES}[span.item]
 
 
 def _pointer(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -156,19 +158,65 @@ def store(typing: Any, span: Any, index: Any, vector: Any) -> Any:
     return types.none(span, index_type(index), _kind_in(span)), codegen
 
 
-# The rest is for floats.
+@intrinsic
+def load_widened(typing: Any, octets: Any, index: Any) -> Any:
+    """The 16 bytes from `octets[index]` on, as int32."""
+
+    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address = item_address(context, builder, octets, *args, INT32_LANES)
+        pointer = builder.bitcast(address, ir.VectorType(ir.IntType(8), INT32_LANES).as_pointer())
+        return builder.zext(builder.load(pointer, align=1), INTS32.machine_type)
+
+    return INTS32(octets, index_type(index)), codegen
+
+
+# For int64. Neighbouring lanes make a pair.
+
+
+@intrinsic
+def zero_ints(typing: Any) -> Any:
+    return INTS(), lambda context, builder, signature, args: INTS.machine_type(None)
+
+
+@intrinsic
+def to_floats(typing: Any, vector: Any) -> Any:
+    return FLOATS(INTS), lambda context, builder, signature, args: builder.sitofp(args[0], FLOATS.machine_type)
+
+
+@intrinsic
+def running_pairs(typing: Any, vector: Any) -> Any:
+    """In each pair, the sum of the pairs up to and including it."""
+
+    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        total = args[0]
+        zeros = INTS.machine_type(None)
+        for shift in (2, 4):
+            total = builder.add(total, _shuffle(builder, zeros, total, range(LANES - shift, 2 * LANES - shift)))
+        return total
+
+    return INTS(INTS), codegen
+
+
+@intrinsic
+def last_pair(typing: Any, vector: Any) -> Any:
+    """In every pair."""
+    lanes = [LANES - 2, LANES - 1] * (LANES // 2)
+    return INTS(INTS), lambda context, builder, signature, args: _shuffle(builder, args[0], args[0], lanes)
 
 
 def _picker(lanes: Any) -> Any:
     def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return _shuffle(builder, args[0], args[1], lanes)
 
-    return intrinsic(lambda typing, first, second: (FLOATS(first, second), codegen))
+    return intrinsic(lambda typing, first, second: (first(first, second), codegen))
 
 
-# Of two vectors end to end.
+# Of two vectors of floats or int64, end to end.
 even_lanes = _picker(range(0, 2 * LANES, 2))
 odd_lanes = _picker(range(1, 2 * LANES, 2))
+
+
+# The rest is for floats.
 
 
 @intrinsic

@@ -5,7 +5,7 @@ import numpy as np
 from treejit.grow.assembly import assemble
 from treejit.grow.progress import Progress
 from treejit.learners.boosting.called import CalledRounds
-from treejit.learners.boosting.kernels.booster import Booster, boost
+from treejit.learners.boosting.kernels.booster import Booster, boost, refit_leaves
 from treejit.learners.boosting.kernels.records import Problem
 from treejit.learners.boosting.kernels.shard import Shard
 from treejit.learners.boosting.kernels.stopping import Curve, note_losses
@@ -17,6 +17,7 @@ from treejit.learners.boosting.settings import Settings
 from treejit.learners.boosting.setup import blank_histogram, loss_fields, make_finders, rules_of
 from treejit.learners.boosting.table import WHOLE_WEIGHT, BinnedTable
 from treejit.learners.boosting.watching import Watcher
+from treejit.runtime import entry_address
 from treejit.runtime.threads import run_tasks
 
 VALUES_PER_BOOSTER = 20_000  # A smaller table does not repay another thread.
@@ -64,6 +65,8 @@ class Run:
             for worker, finder in enumerate(make_finders(problem))
         ]
         problem.workers = np.array([booster.address for booster in self.boosters])
+        if settings.loss.refits_leaves:
+            problem.refit_leaves = entry_address(refit_leaves, self.boosters[0])
         self.curve = self.boosters[0].curve
         self.called = None
         if isinstance(settings.loss, Custom):

@@ -6,14 +6,20 @@ import numpy as np
 
 from treejit.grow.growth import Layout
 from treejit.learners.boosting.kernels.finder import Finder
+from treejit.learners.boosting.kernels.interactions import allow_columns
 from treejit.learners.boosting.kernels.loss import RowLoss, evaluate_rows, refit_leaf
 from treejit.learners.boosting.kernels.records import BLOCK, Problem
-from treejit.learners.boosting.kernels.search import Scanner
+from treejit.learners.boosting.kernels.search import Scanner, padded
+from treejit.learners.boosting.kernels.shard import TILE_COLUMNS
 from treejit.learners.boosting.losses.base import Loss, Start
 from treejit.learners.boosting.settings import POLICIES, Settings
 from treejit.primitives.binning import MAX_BINS, MOST_LEVELS, Bins
 from treejit.primitives.sorting import Sorter
 from treejit.runtime import entry_address
+from treejit.runtime.memory import on_cache_line
+from treejit.runtime.vectors import LANES
+
+LINE_BINS = 4  # In a cache line.
 
 
 def rules_of(settings: Settings, layout: Layout, bins: Bins, n_rows: int, n_outputs: int) -> dict[str, Any]:
@@ -21,7 +27,6 @@ def rules_of(settings: Settings, layout: Layout, bins: Bins, n_rows: int, n_outp
     n_columns = len(layout.order)
     is_wide = layout.n_levels > MOST_LEVELS
     sizes = np.where(is_wide, layout.n_levels + 1, bins.n_bins[:n_columns])
-    wide_starts = bins.offsets[-1] + (sizes * is_wide).cumsum() - sizes
     least_penalties = np.array(settings.least_penalties or [0.0] * n_columns)[layout.order]
     min_leaf = settings.min_leaf or int(np.clip(n_rows // 50, 1, 20))
     return {
@@ -29,7 +34,7 @@ def rules_of(settings: Settings, layout: Layout, bins: Bins, n_rows: int, n_outp
         "count_bits": int(n_rows).bit_length(),
         "n_columns": n_columns,
         "wide_index": np.where(is_wide, is_wide.cumsum() - 1, -1),
-        "starts": np.where(is_wide, wide_starts, bins.offsets[:n_columns]),
+        **_histogram_starts(sizes, is_wide),
         "sizes": sizes,
         "n_levels": layout.n_levels,
         "directions": layout.in_order(settings.directions),
@@ -46,6 +51,15 @@ def rules_of(settings: Settings, layout: Layout, bins: Bins, n_rows: int, n_outp
         "max_features": settings.max_features,
         "seed": settings.seed,
     }
+
+
+def _histogram_starts(sizes: np.ndarray, is_wide: np.ndarray) -> dict[str, np.ndarray]:
+    """A long column is followed by a spare cache line. Otherwise the columns' like bins would evict each other."""
+    widths = padded(sizes) + LINE_BINS * (sizes > 2 * LANES)
+    starts = widths.cumsum() - widths
+    byte_starts = np.zeros(len(sizes) + TILE_COLUMNS, np.int32)
+    byte_starts[: len(sizes)] = starts + padded(sizes) * is_wide
+    return {"starts": starts, "byte_starts": byte_starts}
 
 
 def row_loss(
@@ -84,24 +98,25 @@ def loss_fields(loss: Loss, rows: RowLoss) -> dict[str, Any]:
 
 
 def blank_histogram(problem: Problem) -> np.ndarray:
-    n_bins = max(problem.bins.offsets[-1], (problem.starts + problem.sizes).max())
-    return np.zeros(2 * n_bins, np.int64)
+    n_words = 2 * (problem.starts[-1] + padded(problem.sizes[-1]) + LINE_BINS)
+    return on_cache_line(np.zeros(n_words + LANES, np.int64))[:n_words]
 
 
 def make_finders(problem: Problem) -> list[Finder]:
     """One for each thread, with about as many bins each."""
-    sizes = problem.sizes
+    sizes = padded(problem.sizes)
     n_workers = problem.team.size
     ends = np.append(0, sizes.cumsum())
     firsts = np.searchsorted(ends[:-1] + sizes / 2, np.arange(n_workers) * ends[-1] / n_workers).tolist()
     return [
         Finder(
             problem=problem,
+            allow_columns=entry_address(allow_columns) if problem.most_on_path else 0,
             scanner=Scanner(problem=problem, sorter=Sorter()),
             first_column=first,
             stop_column=stop,
             places=2 * (ends[first : stop + 1] - ends[first]),
-            widest=max(sizes.max() + 1, MAX_BINS),
+            widest=max(problem.sizes.max() + 1, MAX_BINS),
         )
         for first, stop in zip(firsts, [*firsts[1:], len(sizes)], strict=True)
     ]

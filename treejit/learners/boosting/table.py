@@ -14,6 +14,7 @@ from treejit.data.targets import Target
 from treejit.grow.edges import quantile_bins
 from treejit.grow.folds import content_order
 from treejit.grow.growth import Layout
+from treejit.learners.boosting.kernels.codes import copy_by_column
 from treejit.learners.boosting.kernels.loss import RowLoss
 from treejit.learners.boosting.kernels.records import UNSEEN_BIN
 from treejit.learners.boosting.losses.base import Loss, Start
@@ -155,9 +156,13 @@ class BinnedTable(Layout):
     def codes(self) -> np.ndarray:
         """(columns, rows): the bins."""
         codes = np.empty((len(self.order), self.n_rows), np.uint8)
-        self._code(self.columns, codes.ravel())
+        first = self.features.n_rows  # Of a validation set.
+
+        def copy_rows(start: int, stop: int) -> None:
+            copy_by_column(self.bins, len(codes), start, stop, codes.ravel())
+
+        run_ranges(copy_rows, first, len(codes), self.n_threads)
         for columns, _ in self.parts[1:]:
-            first = self.features.n_rows
             self._code(columns, codes.ravel()[first:])
             for column in self._ordered_categories.tolist():
                 codes[column, first:][column_keys(columns, column) == UNSEEN] = UNSEEN_BIN

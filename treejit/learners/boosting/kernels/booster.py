@@ -5,6 +5,7 @@ from treejit.learners.boosting.kernels.stopping import Curve
 from treejit.primitives.random import scramble
 from treejit.runtime import Buffer, Ints, entry, inline, kernel
 from treejit.runtime.intrinsics import bits_float, call_entry, greater, lesser
+from treejit.runtime.spans import set_bytes
 
 COARSE_HESSIAN = 256  # Units in the mean row, below which rounding would move the steps.
 MOST_REFINEMENTS = 3
@@ -42,8 +43,8 @@ class Booster(Builder):
         root = len(self.nodes)
         self.start_tree(output, seed)
         self.grow()
-        if self.problem.refit_leaf:
-            self.refit_leaves(output)
+        if self.problem.refit_leaves:
+            call_entry(self.problem.refit_leaves, (self, output))
         self.take_steps(output)
         if len(self.problem.shares):
             self.note_covers(root)
@@ -114,13 +115,12 @@ class Booster(Builder):
     def note_covers(self, root: int) -> None:
         nodes = self.nodes.span()
         covers = self.covers.extend(len(nodes) - root)
-        for i in range(len(covers)):
-            covers[i] = 0
+        set_bytes(covers, 0)
         for i in range(len(self.closed)):
             leaf = self.closed.span()[i]
-            covers[leaf.node - root] = self.shard.weigh(leaf)
+            covers[leaf.node - root] = self.shard.weigh(leaf.start, leaf.size)
             if self.problem.covers_all:
-                covers[leaf.node - root] += self.shard.weigh_rest(leaf)
+                covers[leaf.node - root] += self.shard.weigh(leaf.rest_start, leaf.rest_size)
         for node in range(len(nodes) - 1, root, -1):
             covers[nodes[node].parent - root] += covers[node - root]
 
@@ -138,3 +138,10 @@ def boost(booster: Booster, first_round: int, stop_round: int) -> bool:
         if is_compiled and not booster.evaluate():
             return False
     return True
+
+
+@entry
+def refit_leaves(booster: Booster, output: int) -> float:
+    """Called by address, so that it is compiled only for the losses that need it."""
+    booster.refit_leaves(output)
+    return 0.0

@@ -7,7 +7,6 @@ import math
 
 from treejit.grow.kernels.records import NONE, Node
 from treejit.learners.boosting.kernels.finder import Finder
-from treejit.learners.boosting.kernels.interactions import allow_columns
 from treejit.learners.boosting.kernels.records import (
     ALL_KNOWN,
     LEAFWISE,
@@ -24,7 +23,8 @@ from treejit.primitives.keys import MISSING
 from treejit.primitives.random import scramble
 from treejit.primitives.splitting import child_bounds, midpoint
 from treejit.runtime import Buffer, Bytes, Floats, Ints, Records, Struct, inline, kernel
-from treejit.runtime.intrinsics import greater, lesser, struct_at
+from treejit.runtime.intrinsics import call_entry, greater, lesser, struct_at
+from treejit.runtime.spans import copy_items
 
 
 class Builder(Struct):
@@ -183,17 +183,21 @@ class Builder(Struct):
     def choose(self, first: int) -> None:
         """Find the best split of each leaf from `first` on: two at most, or all of a symmetric tree's as one group."""
         leaves = self.leaves.span()[first:]
-        team = self.problem.team
-        is_symmetric = self.problem.policy == SYMMETRIC
+        problem = self.problem
+        finder = self.finder
+        team = problem.team
+        is_symmetric = problem.policy == SYMMETRIC
         size = len(leaves) if is_symmetric else 1
         whole = self.whole.span()[0]
         for which in range(len(leaves) // size):
             group = leaves[which : which + size]
             whole.seed = group[0].seed
-            if len(self.problem.column_groups):
-                allowed = self.finder.allowed.resize(self.problem.n_columns)
-                allow_columns(self.problem, self.nodes.span(), group[0].parent, allowed)
-            self.finder.propose(which, group, whole if is_symmetric else group[0])
+            if finder.allow_columns:
+                allowed = finder.allowed.resize(problem.n_columns)
+                groups = problem.column_groups
+                nodes = self.nodes.span()
+                call_entry(finder.allow_columns, (groups, problem.most_on_path, nodes, group[0].parent, allowed))
+            finder.propose(which, group, whole if is_symmetric else group[0])
         team.barrier()
         for which in range(len(leaves) // size):
             best = self.peer(0).finder
@@ -224,9 +228,7 @@ class Builder(Struct):
             leaf.left_mass = left_sums[2 * i + 1]
             more_on_right += self.rows_in(leaf) - 2 * finder.scanner.rows_in(leaf.left_mass)
         sides = self.sides.extend(finder.table_size(split.column))
-        proposed = finder.proposed_sides.span()[which * finder.widest :]
-        for b in range(len(sides)):
-            sides[b] = proposed[b]
+        copy_items(sides, finder.proposed_sides.span()[which * finder.widest :])
         if len(group) > 1 and sides[0] == UNLISTED:  # A shared split must send missing values one way.
             sides[0] = more_on_right > 0
             for i in range(len(group)):
@@ -318,7 +320,7 @@ class Builder(Struct):
         problem = self.problem
         if not (len(problem.has_strays) and problem.has_strays[left.column]):
             return int(self.rows_in(right) > self.rows_in(left))
-        self.surplus = self.shard.weigh(right) - self.shard.weigh(left)
+        self.surplus = self.shard.weigh(right.start, right.size) - self.shard.weigh(left.start, left.size)
         problem.team.barrier()
         surplus = 0
         for worker in range(problem.team.size):

@@ -3,6 +3,8 @@
 A *pair* is two int64: a gradient, and a *mass*, which is hessian << count_bits | rows. Gradients and hessians are
 scaled anew for each tree so that the sum over all rows just fits. One vector addition then updates all of a bin's sums.
 
+A *histogram* has a pair for each bin of each column. A column's bins are padded with empty ones to whole vectors.
+
 A *table of sides* has a byte for each bin of a split's column: 0 for left, 1 for right, or UNLISTED.
 """
 
@@ -28,6 +30,7 @@ class Problem(Struct):
     loss: int  # The address of a `RowLoss`.
     evaluate_rows: int  # The addresses of its two entries, or 0.
     refit_leaf: int
+    refit_leaves: int  # The address of the entry that calls `refit_leaf`, or 0.
     n_outputs: int
     scores: Floats  # These three are the loss's own arrays.
     gradients: Floats
@@ -54,6 +57,7 @@ class Problem(Struct):
     wide_index: Ints  # Its place in `wide_codes`, or -1.
     starts: Ints  # Its first bin in a histogram.
     sizes: Ints  # Its number of bins.
+    byte_starts: Ints32  # `starts`, but a wide column's byte goes to a bin that is never read. Padded to whole tiles.
     n_levels: Ints
     directions: Ints
     level_penalties: Floats

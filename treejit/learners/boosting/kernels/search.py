@@ -1,15 +1,18 @@
-"""Finds the best split of one column's histogram: a serial prefix sum, then all gains in vector lanes.
+"""Finds the best split of one column's histogram, with the gains of all its cuts in vector lanes.
 
-A histogram holds a pair for each bin: `cells[2 * b]` is the gradient of bin b, and `cells[2 * b + 1]` its mass.
+`cells[2 * b]` is the gradient of bin b, and `cells[2 * b + 1]` its mass. An ordered column's cells are *running sums*
+from bin 0, that of the missing values. A column of levels has plain sums, which are run up once they are sorted.
 """
 
 import math
+from typing import Any
 
-from treejit.grow.kernels.records import NONE
 from treejit.learners.boosting.kernels.records import ALL_KNOWN, UNLISTED, UNSEEN_BIN, Leaf, Problem
 from treejit.primitives.sorting import Sorter
 from treejit.runtime import Buffer, Bytes, Floats, Ints, Struct, inline, kernel
-from treejit.runtime.intrinsics import bits_float, float_bits, greater, lesser
+from treejit.runtime.intrinsics import greater, lesser
+from treejit.runtime.spans import copy_items, set_bytes
+from treejit.runtime.vectors import LANES, even_lanes, highest, load, odd_lanes, splat, store, to_floats, where
 
 TIE_RATIO = 1 + 1e-9  # Figures within this ratio are equal, so that rounding decides nothing.
 LEAST_HESSIAN = 1e-3  # Added to the L2 term, so that a step stays finite.
@@ -23,9 +26,8 @@ class Scanner(Struct):
     hessian_unit: float
     noise: float  # The gain expected of one split that has nothing to do with the target.
 
-    order: Buffer[Ints]  # The bins, in the order of the scan.
-    gradients: Buffer[Ints]  # Their running sums.
-    masses: Buffer[Ints]
+    order: Buffer[Ints]  # The levels' bins, in the order of the scan.
+    running: Buffer[Ints]  # The running sums of their pairs.
     gains: Buffer[Floats]  # Of a cut after each: with the missing rows on the right, and then on the left.
 
     @inline
@@ -45,26 +47,6 @@ class Scanner(Struct):
         """Twice what the leaf's own step takes off the loss."""
         step = self.step(leaf.gradient, leaf.mass, leaf.lower, leaf.upper)
         return -step * (2 * leaf.gradient * self.gradient_unit + self.curvature(leaf.mass) * step)
-
-    @kernel
-    def sum_bins(self, cells: Ints, skip_empty: bool) -> None:
-        """Sum an ordered column's known values."""
-        n_bins = len(cells) // 2
-        order = self.order.resize(n_bins)
-        gradients = self.gradients.resize(n_bins)
-        masses = self.masses.resize(n_bins)
-        gradient = 0
-        mass = 0
-        n_listed = 0
-        for b in range(1, n_bins):
-            gradient += cells[2 * b]
-            mass += cells[2 * b + 1]
-            # Always written and sometimes kept, since a branch here could not be predicted.
-            order[n_listed] = b
-            gradients[n_listed] = gradient
-            masses[n_listed] = mass
-            n_listed += (cells[2 * b + 1] != 0) | (not skip_empty)
-        self.order.resize(n_listed)
 
     @kernel
     def list_levels(self, cells: Ints, leaf: Leaf) -> float:
@@ -103,35 +85,29 @@ class Scanner(Struct):
             keys[i] = int((steps[i] / peak + 1) * 1e7 + 0.5)  # Coarse, so that equal steps keep their codes' order.
             items[i] = order[i]
         self.sorter.sort(len(order))
-        for i in range(len(order)):
-            order[i] = items[i]
+        copy_items(order, items)
 
     @kernel
-    def sum_levels(self, cells: Ints) -> None:
+    def sum_levels(self, cells: Ints) -> Ints:
         order = self.order.span()
-        gradients = self.gradients.resize(len(order))
-        masses = self.masses.resize(len(order))
+        running = self.running.resize(2 * padded(len(order)))
         gradient = 0
         mass = 0
-        for i in range(len(order)):
-            gradient += cells[2 * order[i]]
-            mass += cells[2 * order[i] + 1]
-            gradients[i] = gradient
-            masses[i] = mass
-
-    @inline
-    def clear_gains(self, both_ways: bool) -> None:
-        gains = self.gains.resize(len(self.order) * (1 + both_ways))
-        for i in range(len(gains)):
-            gains[i] = 0.0
+        for i in range(len(running) // 2):
+            if i < len(order):
+                gradient += cells[2 * order[i]]
+                mass += cells[2 * order[i] + 1]
+            running[2 * i] = gradient
+            running[2 * i + 1] = mass
+        return running
 
     @kernel
-    def add_gains(self, leaf: Leaf, missing_gradient: int, missing_mass: int, direction: int) -> None:
-        """Add the gain of each cut to `gains`, where the cut is allowed."""
-        # The loop is vectorised only if it reads no field.
-        n_cuts = len(self.order)
-        gradients = self.gradients.span()
-        masses = self.masses.span()
+    def add_gains(
+        self, gains: Floats, running: Ints, less_gradient: int, less_mass: int, leaf: Leaf, sign: int
+    ) -> None:
+        """Add the gain of each cut that is allowed. Its left side is a running sum less the given pair.
+
+        `sign` is the column's monotonic direction."""
         bits = self.problem.count_bits
         row_mask = (1 << bits) - 1
         gradient_unit = self.gradient_unit
@@ -140,61 +116,78 @@ class Scanner(Struct):
         min_leaf = self.problem.min_leaf
         total_gradient = leaf.gradient
         total_mass = leaf.mass
-        lower = leaf.lower
-        upper = leaf.upper
         unsplit = self.saving(leaf) * TIE_RATIO
-        is_bounded = direction != 0 or lower > -math.inf or upper < math.inf
-        for missing_left in range(len(self.gains) // greater(n_cuts, 1)):
-            gains = self.gains.span()[missing_left * n_cuts :]
-            more_gradient = missing_left * missing_gradient
-            more_mass = missing_left * missing_mass
-            for i in range(n_cuts):
-                left = masses[i] + more_mass
-                right = total_mass - left
-                g_left = (gradients[i] + more_gradient) * gradient_unit
-                g_right = (total_gradient - gradients[i] - more_gradient) * gradient_unit
-                h_left = (left >> bits) * hessian_unit + l2
-                h_right = (right >> bits) * hessian_unit + l2
-                allowed = lesser(left & row_mask, right & row_mask) >= min_leaf
-                if is_bounded:
-                    v_left = lesser(greater(-g_left / h_left, lower), upper)
-                    v_right = lesser(greater(-g_right / h_right, lower), upper)
-                    gain = -v_left * (2 * g_left + h_left * v_left) - v_right * (2 * g_right + h_right * v_right)
-                    allowed &= (v_right - v_left) * direction >= 0
-                else:
-                    gain = (g_left * g_left * h_right + g_right * g_right * h_left) / (h_left * h_right)
-                gains[i] += greater(gain - unsplit, 0.0) if allowed else 0.0
+        is_bounded = sign != 0 or leaf.lower > -math.inf or leaf.upper < math.inf
+        for i in range(0, len(running) // 2, LANES):
+            first = load(running, 2 * i)
+            second = load(running, 2 * i + LANES)
+            gradient = even_lanes(first, second) - less_gradient
+            left = odd_lanes(first, second) - less_mass
+            right = total_mass - left
+            g_left = to_floats(gradient) * gradient_unit
+            g_right = to_floats(total_gradient - gradient) * gradient_unit
+            h_left = to_floats(left >> bits) * hessian_unit + l2
+            h_right = to_floats(right >> bits) * hessian_unit + l2
+            allowed = ((left & row_mask) >= min_leaf) & ((right & row_mask) >= min_leaf)
+            if is_bounded:
+                v_left = bounded_steps(g_left, h_left, leaf)
+                v_right = bounded_steps(g_right, h_right, leaf)
+                gain = 0.0 - v_left * (2 * g_left + h_left * v_left) - v_right * (2 * g_right + h_right * v_right)
+                allowed = allowed & ((v_right - v_left) * sign >= 0)
+            else:
+                gain = (g_left * g_left * h_right + g_right * g_right * h_left) / (h_left * h_right)
+            store(gains, i, load(gains, i) + where(allowed & (gain > unsplit), gain - unsplit, 0.0))
 
     @inline
     def best_gain(self) -> float:
         gains = self.gains.span()
-        top = 0
-        for i in range(len(gains)):  # As integers, since a maximum of floats is not vectorised.
-            top = greater(top, float_bits(gains[i]))
-        return bits_float(top)
+        tops = splat(0.0)
+        for i in range(0, len(gains), LANES):
+            tops = where(load(gains, i) > tops, load(gains, i), tops)
+        return highest(tops)
 
-    @kernel
-    def take(self, split: Leaf, gain: float, column: int, has_missing: bool, sides: Bytes) -> None:
-        """Make the first cut that reaches `gain` the split, and write its table of sides."""
-        order = self.order.span()
+    @inline
+    def first_with(self, gain: float) -> int:
+        gains = self.gains.span()
         found = 0
-        while self.gains.span()[found] * TIE_RATIO < gain:
+        while gains[found] * TIE_RATIO < gain:
             found += 1
-        place = found % len(order)
-        split.column = column
-        if self.problem.n_levels[column]:
-            for b in range(len(sides)):
-                sides[b] = UNLISTED
-            for i in range(len(order)):
-                sides[order[i]] = i > place
-        else:
-            split.cut = ALL_KNOWN
-            if place + 1 < len(order):  # Of the edges that divide these rows alike, the middle one.
-                split.cut = (order[place] + order[place + 1] - 1) // 2
-            for b in range(len(sides)):
-                sides[b] = 0 <= split.cut < b
-            missing_goes_right = found < len(order)
-            sides[0] = missing_goes_right if has_missing else UNLISTED
-            if self.problem.sizes[column] <= UNSEEN_BIN:
-                sides[UNSEEN_BIN] = UNLISTED
-        split.missing = NONE if sides[0] == UNLISTED else sides[0]
+        return found
+
+    @inline
+    def take_levels(self, found: int, sides: Bytes) -> None:
+        """Write the table of sides of the cut at this place in `gains`."""
+        order = self.order.span()
+        set_bytes(sides, UNLISTED)
+        for i in range(len(order)):
+            sides[order[i]] = i > found
+
+    @inline
+    def take_cut(self, found: int, split: Leaf, running: Ints, is_alone: bool, sides: Bytes) -> None:
+        """The same for an ordered column. Of the edges that divide a lone leaf alike, it takes the middle one."""
+        n_bins = self.problem.sizes[split.column]
+        last_left = found % padded(n_bins)
+        first_right = last_left + 1
+        while is_alone and first_right < n_bins and running[2 * first_right + 1] == running[2 * last_left + 1]:
+            first_right += 1
+        set_bytes(sides, 0)
+        split.cut = ALL_KNOWN
+        if first_right < n_bins:
+            split.cut = (last_left + first_right - 1) // 2
+            set_bytes(sides[split.cut + 1 :], 1)
+        missing_goes_right = found == last_left
+        sides[0] = missing_goes_right if running[1] else UNLISTED
+        if n_bins <= UNSEEN_BIN:
+            sides[UNSEEN_BIN] = UNLISTED
+
+
+@inline
+def padded(n_bins: int) -> int:
+    return (n_bins + LANES - 1) & -LANES
+
+
+@inline
+def bounded_steps(gradients: Any, curvatures: Any, leaf: Leaf) -> Any:
+    steps = (0.0 - gradients) / curvatures
+    steps = where(steps > leaf.lower, steps, leaf.lower)
+    return where(leaf.upper > steps, steps, leaf.upper)

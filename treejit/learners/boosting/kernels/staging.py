@@ -1,7 +1,8 @@
 """Sums the losses of a finished ensemble after each of its rounds, while prediction adds its trees one by one."""
 
 from treejit.learners.boosting.kernels.loss import RowLoss
-from treejit.runtime import Floats, Struct, entry, inline
+from treejit.learners.boosting.kernels.maths import sum_of
+from treejit.runtime import Floats, Struct, entry
 
 
 class Staging(Struct):
@@ -31,16 +32,3 @@ def add_stage(staging: Staging, round_: int, first_row: int, sums: Floats) -> fl
             losses[i] *= loss.weights[first_row + i]
     staging.totals[round_] += sum_of(losses[:size])
     return 0.0
-
-
-@inline
-def sum_of(figures: Floats) -> float:
-    """Folds the span onto itself, which vectorises where a running sum does not."""
-    length = len(figures)
-    while length > 1:
-        half = length // 2
-        upper = figures[length - half :]
-        for i in range(half):
-            figures[i] += upper[i]
-        length -= half
-    return figures[0]

@@ -18,11 +18,21 @@ MOST_STEP = 5.0  # Newton overshoots on rare events.
 
 class LogisticRows(RowLoss):
     @inline
-    def at(self, y: float, score: float, parameter: float) -> tuple[float, float, float]:
-        odds = exp(-abs(score))  # Of the less likely class, so that nothing overflows.
-        probability = (1.0 if score > 0 else odds) / (1 + odds)
-        loss = log(1 + odds) + greater(score, 0.0) - y * score
-        return loss, probability - y, probability * (1 - probability)
+    def evaluate(self, start: int, stop: int, losses: Floats) -> None:
+        """In three short loops, of which a processor overlaps more rows than of one long one."""
+        labels = self.targets[start:stop]
+        scores = self.scores[start:]
+        gradients = self.gradients[start:]
+        hessians = self.hessians[start:]
+        odds = losses  # Of the less likely class, so that nothing overflows.
+        for i in range(len(labels)):
+            odds[i] = exp(-abs(scores[i]))
+        for i in range(len(labels)):
+            probability = (1.0 if scores[i] > 0 else odds[i]) / (1 + odds[i])
+            gradients[i] = probability - labels[i]
+            hessians[i] = probability * (1 - probability)
+        for i in range(len(labels)):
+            losses[i] = log(1 + odds[i]) + greater(scores[i], 0.0) - labels[i] * scores[i]
 
 
 class SoftmaxRows(RowLoss):
