@@ -4,8 +4,12 @@ import pytest
 from threadpoolctl import threadpool_limits
 
 from tests.databases import database  # noqa: F401
+from treejit.grow import cart
 
 RUNS_A_NOTEBOOK = "tests/test_notebooks.py::test_it_runs_"
+
+cart.ROWS_UNBINNED = 2_000  # So that the tests' tables of a few thousand rows reach the histogram search.
+os.environ["TREEJIT_BACKGROUND_WARM"] = "0"  # It would compete with the tests.
 
 
 def pytest_collection_modifyitems(items):

@@ -10,7 +10,7 @@ import treejit
 PACKAGE = Path(treejit.__file__).parent
 LAYERS = """
     extras runtime primitives data tree predict grow learners edit views editor export converters
-    distributed models risk
+    distributed models risk warming __main__
 """.split()  # noqa: SIM905
 SOURCES = [path for path in PACKAGE.rglob("*.py") if path != PACKAGE / "__init__.py"]
 

@@ -20,7 +20,7 @@ from treejit.primitives.binning import MAX_BINS, bin_columns
 from treejit.primitives.packed import PackedColumns
 
 # These decide speed alone: both searches find the same split.
-ROWS_UNBINNED = 2_000  # A smaller table is only sorted, and compiles no histogram code.
+ROWS_UNBINNED = 8_000  # A smaller table is sorted about as quickly, and then compiles no histogram code.
 ROWS_PER_BIN = 100
 FEWEST_BINS = 32
 ROWS_TO_PAY_A_BIN = 2.0  # A node is binned if it has this many rows for each of a column's bins,

@@ -32,11 +32,13 @@ TOOLCHAIN = (sys.version, numba.__version__, llvmlite.__version__, np.__version_
 VERSIONS_KEPT = 8  # Of each variant, so that several environments or checkouts can share a folder.
 
 
-def path_of(function: Callable[..., Any], signature: tuple[Any, ...], fingerprints: list[str]) -> Path:
+def paths_of(function: Callable[..., Any], signature: tuple[Any, ...], fingerprints: list[str]) -> list[Path]:
+    """Where the entry may be. The last is where to save it."""
     machine = cpu_target.target_context.codegen().magic_tuple()
     variant = _short_hash(function.__qualname__, signature, machine, bool(config.BOUNDSCHECK))
     version = _short_hash(fingerprints, TOOLCHAIN)
-    return _folder(function) / f"{function.__module__}.{function.__name__}-{variant}-{version}.kernel"
+    name = f"{function.__module__}.{function.__name__}-{variant}-{version}.kernel"
+    return [folder / name for folder in _folders(function)]
 
 
 def load(path: Path) -> Any:
@@ -70,17 +72,31 @@ def _drop_old_versions(path: Path) -> None:
         old.unlink()
 
 
-def _folder(function: Callable[..., Any]) -> Path:
-    beside_source = Path(inspect.getfile(function)).with_name("__pycache__")
-    folders = [beside_source, Path(AppDirs("numba", appauthor=False).user_cache_dir, "treejit")]
+def is_writable(function: Callable[..., Any]) -> bool:
+    return _can_write(_folders(function)[-1])
+
+
+def _folders(function: Callable[..., Any]) -> list[Path]:
+    """Up to the first that can be written. One user may have warmed an image that another runs."""
+    folders = [
+        Path(inspect.getfile(function)).with_name("__pycache__"),
+        Path(AppDirs("numba", appauthor=False).user_cache_dir, "treejit"),
+    ]
     if config.CACHE_DIR:
         folders.insert(0, Path(config.CACHE_DIR, "treejit"))
-    for folder in folders:
-        with contextlib.suppress(OSError):
-            folder.mkdir(parents=True, exist_ok=True)
-            tempfile.TemporaryFile(dir=folder).close()
-            return folder
-    return beside_source  # An image may have been warmed before it became read-only.
+    for place, folder in enumerate(folders):
+        if _can_write(folder):
+            return folders[: place + 1]
+    return folders
+
+
+def _can_write(folder: Path) -> bool:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError:
+        return False
+    return True
 
 
 def _short_hash(*parts: Any) -> str:

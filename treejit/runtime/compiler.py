@@ -21,7 +21,7 @@ from numba.extending import lower_builtin
 from treejit.runtime import cache, pipeline, sources
 from treejit.runtime.lowering import StructType, numba_type
 from treejit.runtime.memory import SCALARS, Struct, check_span, item_dtype
-from treejit.runtime.waiting import notices, subject_of, warm_in_background
+from treejit.runtime.waiting import notices, start_background_warming, subject_of
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -135,12 +135,13 @@ def _load_or_compile(function: Callable[..., Any], signature: tuple[Any, ...], f
         return _compile(function, signature)
     # The entry's module need not import the subclasses that it is called with.
     fingerprints = [fingerprint, *(cls.source_fingerprint for cls in classes)]
-    path = cache.path_of(function, signature, fingerprints)
-    result = cache.load(path)
-    if result is None:
-        warm_in_background()
-        result = _compile(function, signature)
-        cache.save(path, result)
+    paths = cache.paths_of(function, signature, fingerprints)
+    for path in paths:
+        if result := cache.load(path):
+            return result
+    start_background_warming()
+    result = _compile(function, signature)
+    cache.save(paths[-1], result)
     return result
 
 

@@ -8,6 +8,8 @@ import sys
 import time
 from collections.abc import Iterator
 
+from treejit.runtime.threads import usable_cores
+
 SECONDS_UNANNOUNCED = 0.6  # The last step of a compilation cannot be interrupted, and takes up to the rest of a second.
 SECONDS_BETWEEN_REPEATS = 1.5
 BACKGROUND_VARIABLE = "TREEJIT_BACKGROUND_WARM"
@@ -55,9 +57,9 @@ def subject_of(module_name: str) -> str:
 
 
 @functools.cache
-def warm_in_background() -> "subprocess.Popen[bytes] | None":
+def start_background_warming() -> "subprocess.Popen[bytes] | None":
     """The process stops when its input closes, and so at the latest when this one ends."""
-    if not _in_notebook() or os.environ.get(BACKGROUND_VARIABLE) == "0":
+    if not _in_notebook() or os.environ.get(BACKGROUND_VARIABLE) == "0" or usable_cores() < 2:
         return None
     try:
         return subprocess.Popen(
@@ -66,7 +68,8 @@ def warm_in_background() -> "subprocess.Popen[bytes] | None":
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
             env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},  # So that it finds the same treejit.
-            start_new_session=True,  # Interrupting a cell leaves it running.
+            process_group=0,  # So that interrupting a cell leaves it running.
+            creationflags=getattr(subprocess, "IDLE_PRIORITY_CLASS", 0),  # For Windows. Elsewhere it lowers its own.
         )
     except OSError:
         return None
