@@ -8,8 +8,6 @@ import sys
 import time
 from collections.abc import Iterator
 
-from treejit.runtime.threads import usable_cores
-
 SECONDS_UNANNOUNCED = 0.6  # The last step of a compilation cannot be interrupted, and takes up to the rest of a second.
 SECONDS_BETWEEN_REPEATS = 1.5
 BACKGROUND_VARIABLE = "TREEJIT_BACKGROUND_WARM"
@@ -59,7 +57,7 @@ def subject_of(module_name: str) -> str:
 @functools.cache
 def start_background_warming() -> "subprocess.Popen[bytes] | None":
     """The process stops when its input closes, and so at the latest when this one ends."""
-    if not _in_notebook() or os.environ.get(BACKGROUND_VARIABLE) == "0" or usable_cores() < 2:
+    if not _in_notebook() or os.environ.get(BACKGROUND_VARIABLE) == "0":
         return None
     try:
         return subprocess.Popen(

@@ -111,7 +111,7 @@ def _single_tree(family: str, target: str, criterion: str | None = None) -> None
     if family == "CART":  # With no split on levels, prediction has another walker.
         numbers = X[["first", "second"]]
         _ask(model.fit(numbers, y), numbers)
-    if target == "numbers":
+    if criterion == "squared_error" and np.ndim(y) == 1:
         model.set_params(monotonic_cst={"first": 1}).fit(X, y).with_split(X, y, feature="second")
 
 
