@@ -15,7 +15,7 @@ from treejit.primitives.keys import Columns
 from treejit.runtime.threads import run_ranges
 from treejit.runtime.vectors import LANES
 from treejit.tree.ensemble import Ensemble
-from treejit.tree.flat import Tree, offsets
+from treejit.tree.flat import Tree
 
 BLOCK_LANES = 128
 LANES_PER_VALUE = 3  # This many lanes pass a split in about the time that other kernels take for a value of a table.
@@ -74,43 +74,41 @@ class Explainer:
 
     def _plan(self, ensemble: Ensemble, members: range, means: np.ndarray) -> ShapPlan:
         """The plan of these trees. Adds their means to `means`."""
-        trees = [ensemble.tree(member) for member in members]
-        parts = [self._node_arrays(tree) for tree in trees]
-        joined = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-        width = joined["values"].shape[1]
-        nodes = Nodes(**{name: joined.pop(name) for name in Nodes.fields})
-        walker = Walker(level_start=offsets(joined.pop("n_levels")), **joined)
-        plan = ShapPlan(walker=walker, width=width, n_outputs=self.n_outputs - self.mirrored, places=self.places)
+        trees = ensemble.trees(members.start, members.stop)
+        values = np.ascontiguousarray(trees.value[:, 1:] if self.mirrored else trees.value)
+        width = values.shape[1]
+        nodes = Nodes(n_children=trees.n_children, shares=shares(trees), values=values)
+        plan = ShapPlan(
+            walker=self._walker(trees), width=width, n_outputs=self.n_outputs - self.mirrored, places=self.places
+        )
         latest = np.zeros(len(self.features), np.int64)
-        n_depths = max(tree.max_depth for tree in trees) + 1
-        path = np.empty(2 * n_depths, np.int64)
-        reach = np.empty(n_depths)
-        for member in members:
-            root = ensemble.starts[member] - ensemble.starts[members.start]
+        most_depths = trees.tree_sizes.max()
+        path = np.empty(2 * most_depths, np.int64)
+        reach = np.empty(most_depths)
+        for member, root in zip(members, trees.roots.tolist(), strict=True):
             add_tree(plan, nodes, root, member * width % plan.n_outputs, latest, path, reach, means)
         points, weights = quadrature(plan.most_columns)
         plan.points = points
         plan.weights = ensemble.scale * weights / (points * (1 - points))
         return plan
 
-    def _node_arrays(self, tree: Tree) -> dict[str, np.ndarray]:
-        return (
-            {
-                "steps": walker_fields(tree, self.schema, self.features)["steps"],
-                "missing": tree.missing if self.blends else tree.missing_branch,  # NO_BRANCH is the kernel's BLEND.
-                "default": np.full_like(tree.default, STOP) if self.stops else tree.default,
-                "values": tree.value[:, 1:] if self.mirrored else tree.value,
-                "shares": shares(tree),
-            }
-            | {name: getattr(tree, name) for name in ("n_children", "n_levels", "level_code", "level_branch")}
-        )
+    def _walker(self, trees: Tree) -> Walker:
+        walker = Walker(**walker_fields(trees, self.schema, self.features))
+        if self.blends:
+            walker.missing = trees.missing  # NO_BRANCH is the kernel's BLEND.
+        if self.stops:
+            walker.default = np.full_like(trees.default, STOP)
+        return walker
 
 
-def shares(tree: Tree) -> np.ndarray:
+def shares(trees: Tree) -> np.ndarray:
     """Each node's part of its parent's weight. The children of a node that no training row reached share alike."""
-    parent = tree.parent[1:]
-    total = tree.over_children(tree.weight)[parent]
-    return np.append(1.0, np.divide(tree.weight[1:], total, out=1 / tree.n_children[parent], where=total > 0))
+    is_child = trees.parent >= 0
+    parent = trees.parent[is_child]
+    total = trees.over_children(trees.weight)[parent]
+    shares = np.ones(trees.node_count)
+    shares[is_child] = np.divide(trees.weight[is_child], total, out=1 / trees.n_children[parent], where=total > 0)
+    return shares
 
 
 def quadrature(n_columns: int) -> tuple[np.ndarray, np.ndarray]:

@@ -115,7 +115,7 @@ def add_tree(
             path[2 * depth] = len(plan.splits)
             path[2 * depth + 1] = 0
             reach[depth] = reach[depth - 1] * nodes.shares[node]
-            split = add_split(plan, nodes, node, root + first_child_in(steps[2 * node + 1]))
+            split = add_split(plan, nodes, node, first_child_in(steps[2 * node + 1]))
             split.output = output
             split.depth = depth
             split.branch = branch
@@ -131,7 +131,7 @@ def add_tree(
             split = plan.splits.span()[path[2 * depth]]
             branch = path[2 * depth + 1]
             if branch < split.n_children:
-                node = root + first_child_in(steps[2 * split.node + 1]) + branch
+                node = first_child_in(steps[2 * split.node + 1]) + branch
                 path[2 * depth + 1] = branch + 1
                 break
             latest[split.column] = split.earlier
