@@ -39,6 +39,6 @@ def test_a_subclass_may_take_such_a_name():
 
 
 def test_no_name_is_ours_and_the_manual_lists_them_all():
-    manual = (Path(__file__).parents[2] / "docs" / "losses.md").read_text(encoding="utf-8")
+    manual = (Path(__file__).parents[2] / "docs" / "switching.md").read_text(encoding="utf-8")
     assert [name for name in ADVICE if f"`{name}`" not in manual] == []
     assert not ADVICE.keys() & {name for kind in KINDS for name in inspect.signature(kind).parameters}
