@@ -8,6 +8,7 @@ from sklearn.linear_model import LinearRegression
 import treejit
 from tests.convert.cases import assert_same_answers, assert_same_leaves, edge_rows, table, target, with_unseen
 from treejit.converters.foreign import float32_at_most, float32_below
+from treejit.predict.kernels.plan import BY_HEADS
 
 FEW = {"n_estimators": 4, "random_state": 0}
 
@@ -75,7 +76,7 @@ def test_a_deep_forest_with_thousands_of_cuts_in_a_column():
     original = ensemble.ExtraTreesRegressor(**FEW).fit(X, y)
     model = treejit.convert(original)
     assert_same_answers(model, original, edge_rows(model, X))
-    assert model._predictor().plan.has_heads
+    assert model._predictor().plan.way == BY_HEADS
 
 
 def test_a_single_tree_keeps_its_figures():

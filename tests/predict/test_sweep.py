@@ -10,8 +10,9 @@ from treejit import GradientBoostingRegressor, RandomForestClassifier, RandomFor
 from treejit.data.columns import NumberColumn
 from treejit.data.schema import Schema
 from treejit.predict import ensemble as ensemble_prediction
-from treejit.predict import pages
+from treejit.predict import planning
 from treejit.predict.kernels import plan as plans
+from treejit.primitives.keys import LARGEST, MISSING
 from treejit.tree.ensemble import Ensemble
 
 pytestmark = pytest.mark.filterwarnings("ignore:Levels unseen")
@@ -44,7 +45,7 @@ def check(model, rows):
     for size in SIZES:
         found = model.predict_proba(rows[-size:]) if is_classifier else model.predict(rows[-size:])[:, None]
         np.testing.assert_allclose(found, expected[-size:], atol=1e-12)
-    plan = ensemble_prediction.make_plan(ensemble, model.schema_)
+    plan = planning.make_plan(ensemble, model.schema_)
     return plan, plan.members.span()
 
 
@@ -77,15 +78,15 @@ def test_swept_and_stepped_trees(depth, n_levels, ordered):
     assert members["swept_depth"].any()
     assert (members["swept_depth"] == members["depth"]).any() == (depth is not None)
     assert members["hops"].all() == (n_levels == 0)
-    assert members["needs_long_codes"].any() == (plans.MANY_LEVELS in plan.coding) == (plan.n_levels.max() > 254)
+    assert (plan.way == plans.BY_LONG_CODES) == (plan.n_levels.max() > 254)
 
 
 @pytest.mark.parametrize("n_levels", [6, 300])
-@pytest.mark.parametrize("way", ["pages", "pages for the tops", "keys"])
+@pytest.mark.parametrize("way", ["pages", "heads"])
 @pytest.mark.parametrize("long_runs", [False, True])
 def test_a_column_with_more_cuts_than_a_byte_has_codes(monkeypatch, n_levels, way, long_runs):
-    monkeypatch.setattr(pages, "MOST_PAGES", {"pages": 99, "pages for the tops": 2, "keys": 0}[way])
-    monkeypatch.setattr(ensemble_prediction, "CACHED_NODES", 0 if long_runs else 10**9)
+    monkeypatch.setattr(planning, "MOST_PAGES", 99 if way == "pages" else 0)
+    monkeypatch.setattr(planning, "CACHED_NODES", 0 if long_runs else 10**9)
     X, y, rows = table(n_levels)
     model = RandomForestRegressor(n_estimators=5, min_samples_leaf=2).fit(X, y)
     nodes = model.ensemble_.nodes
@@ -93,10 +94,44 @@ def test_a_column_with_more_cuts_than_a_byte_has_codes(monkeypatch, n_levels, wa
     nodes.cut[moved] += np.arange(moved.sum())  # No fit gives so many, but a converted model does.
     at_cuts = model.schema_.columns[0].as_floats(np.resize(nodes.cut[moved], N_NEW) + np.arange(N_NEW) % 2)
     plan, members = check(model, rows.assign(a=np.where(np.arange(N_NEW) % 9, at_cuts, np.nan)))
-    assert plan.coding[0] == plans.UNCODED
-    assert (len(plan.page_sources) > 0) == (way != "keys")
-    assert members["by_heads"].all() == (way != "pages")
-    assert members["swept_depth"].any() or way == "keys"
+    assert (plan.way == plans.BY_HEADS) == (way == "heads")
+    assert np.count_nonzero(plan.sources == 0) > 1 or way == "heads"
+    assert members["swept_depth"].all() or (way == "heads" and n_levels > 254)
+
+
+@pytest.mark.parametrize("cut", [MISSING, LARGEST])
+def test_cuts_beyond_every_number(cut):
+    X, y, rows = table(0)
+    model = RandomForestRegressor(n_estimators=4, max_depth=9).fit(X, y)
+    nodes = model.ensemble_.nodes
+    moved = np.flatnonzero(nodes.feature == 1)[5::7]
+    nodes.cut[moved] = cut
+    nodes.missing[moved] = np.arange(len(moved)) % 2
+    plan, _ = check(model, rows)
+    assert plan.sources.tolist() == [0, 1]
+
+
+def test_trees_whose_sets_do_not_fit(monkeypatch):
+    monkeypatch.setattr(planning, "MOST_WORDS", 6000)
+    X, y, rows = table(300)
+    _, members = check(RandomForestRegressor(n_estimators=6).fit(X, y), rows)
+    assert members["needs_keys"].tolist() == sorted(members["needs_keys"])
+    assert 0 < members["needs_keys"].sum() < len(members)
+
+
+def test_a_wide_table_is_read_in_place():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(N_NEW, 200))).mask(rng.random((N_NEW, 200)) < 0.1)
+    X[0] = rng.choice(["a", "b", "c"], N_NEW)
+    plan, _ = check(RandomForestRegressor(n_estimators=2, max_features=5).fit(X[:500], rng.random(500)), X)
+    assert not len(plan.sources)
+
+
+def test_groups_of_trees_share_masks(monkeypatch):
+    monkeypatch.setattr(planning, "TESTS_PER_GROUP", 40)
+    X, y, rows = table(7)
+    _, members = check(RandomForestRegressor(n_estimators=19, max_depth=4).fit(X, y), rows)
+    assert 1 < np.count_nonzero(members["n_masks"]) < len(members)
 
 
 def test_columns_past_those_that_a_step_can_name():
@@ -110,12 +145,12 @@ def test_columns_past_those_that_a_step_can_name():
     np.testing.assert_array_equal(predictor.predictions(X, 1), X[:, -1])
 
 
-@pytest.mark.parametrize("n_classes", [2, 3, 40])
+@pytest.mark.parametrize("n_classes", [2, 3, 8, 40])
 @pytest.mark.parametrize("long_runs", [False, True])
 def test_classes_and_long_runs(monkeypatch, n_classes, long_runs):
     if long_runs:
-        monkeypatch.setattr(ensemble_prediction, "CACHED_NODES", 0)
-        monkeypatch.setattr(ensemble_prediction, "SMALL_TREE", 0)
+        monkeypatch.setattr(planning, "CACHED_NODES", 0)
+        monkeypatch.setattr(planning, "SMALL_TREE", 0)
     X, y, rows = table(300)
     for depth in (4, None):
         model = RandomForestClassifier(n_estimators=5, max_depth=depth).fit(X, pd.qcut(y, n_classes, labels=False))

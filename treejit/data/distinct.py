@@ -4,13 +4,18 @@ import numpy as np
 import pandas as pd
 
 CELLS_PROBED = 4_096
+FIRST_CELLS = 64  # A look at so many costs next to nothing.
 FEW_REPEATS = 0.002  # Of the probed cells.
 
 
 def distinct_objects(cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    if len(cells) >= 4 * CELLS_PROBED and len(pd.unique(_addresses(cells[:CELLS_PROBED]))) <= 0.9 * CELLS_PROBED:
+    if _shares_objects(cells, FIRST_CELLS) or _shares_objects(cells, CELLS_PROBED):
         return _by_address(cells)
     return _of_separate_objects(cells)
+
+
+def _shares_objects(cells: np.ndarray, n_probed: int) -> bool:
+    return len(cells) >= 4 * n_probed and len(set(_addresses(cells[:n_probed]).tolist())) <= 0.9 * n_probed
 
 
 def _of_separate_objects(cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -22,6 +27,10 @@ def _of_separate_objects(cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def by_value(cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    if len(cells) <= FIRST_CELLS and {str}.issuperset(map(type, cells)):  # pandas takes longer to start.
+        numbers: dict[str, int] = {}
+        numbered = [numbers.setdefault(cell, len(numbers)) for cell in cells.tolist()]
+        return np.array(numbered, np.intp), np.array(list(numbers), object)
     # Given nothing but text, pandas compares C strings, which end at the first NUL.
     codes, values = pd.factorize(np.append(cells, np.array(None)))
     codes, present = codes[:-1], ~pd.isna(values)  # It overlooks NumPy's NaT and Decimal's NaN.
@@ -32,11 +41,12 @@ def by_value(cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def _by_address(cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Equal strings are often one object, and addresses hash several times faster than text does."""
-    objects, addresses = pd.factorize(_addresses(cells), size_hint=CELLS_PROBED)
+    objects, addresses = pd.factorize(_addresses(cells), size_hint=min(len(cells) // 16, CELLS_PROBED))
     rows = np.empty(len(addresses), np.intp)
     rows[objects] = np.arange(len(objects))
     codes, values = _of_separate_objects(cells[rows])
-    return codes.take(objects), values
+    is_same = len(values) == len(codes) and (codes[1:] > codes[:-1]).all()
+    return objects if is_same else codes.take(objects), values
 
 
 def _by_hash(cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -108,7 +108,8 @@ def row_packer(is_float: Iterable[Any]) -> Callable[..., None]:
 
 
 def most_likely(probabilities: np.ndarray) -> np.ndarray:
-    return (probabilities >= probabilities.max(axis=-1, keepdims=True) - TIED).argmax(axis=-1)
+    highest = np.ascontiguousarray(probabilities.T).max(axis=0).T  # A short last axis is slow.
+    return (probabilities >= highest[..., None] - TIED).argmax(axis=-1)
 
 
 def within_one(probabilities: np.ndarray) -> np.ndarray:

@@ -15,7 +15,7 @@ import numpy as np
 
 from treejit.primitives.keys import BLOCK, LARGEST, MISSING, UNSEEN, Columns
 from treejit.primitives.sorting import Sorter
-from treejit.runtime import Buffer, Bytes, Ints, Ints32, Records, Struct, entry, inline, kernel
+from treejit.runtime import Buffer, Bytes, Ints, Records, Struct, entry, inline, kernel
 from treejit.runtime.intrinsics import as_bytes, bit_length, greater, lesser
 from treejit.runtime.memory import on_cache_line
 from treejit.runtime.threads import run_ranges
@@ -286,15 +286,19 @@ def code_block(bins: Bins, columns: Columns, column: int, n_levels: int, first: 
 
 
 @kernel
-def code_keys(bins: Bins, column: int, keys: Ints, scratch: Ints, out: Bytes) -> None:
-    """The bins of these keys, as bytes."""
+def code_keys(bins: Bins, column: int, keys: Ints, scratch: Ints, out: Bytes) -> bool:
+    """The bins of these keys, as bytes. Returns whether any is missing."""
     find_bins(bins, column, keys, scratch)
+    has_missing = False
     for i in range(len(keys)):
-        out[i] = scratch[i] if keys[i] != MISSING else 0
+        is_missing = keys[i] == MISSING
+        out[i] = 0 if is_missing else scratch[i]
+        has_missing |= is_missing
+    return has_missing
 
 
 @kernel
-def code_levels(columns: Columns, column: int, n_levels: int, first: int, scratch: Ints, out: Bytes | Ints32) -> None:
+def code_levels(columns: Columns, column: int, n_levels: int, first: int, scratch: Ints, out: Bytes) -> None:
     """0 for missing, then the levels, then one code for all unseen ones."""
     for start in range(0, len(out), BLOCK):
         keys = scratch[: lesser(BLOCK, len(out) - start)]
@@ -323,7 +327,7 @@ def find_bins(bins: Bins, column: int, keys: Ints, found: Ints) -> None:
         return
     for i in range(len(keys)):
         found[i] = first_bins[found[i]]
-    while step:
+    for bit in range(bit_length(step) - 1, -1, -1):
         for i in range(len(keys)):
-            found[i] += step * (keys[i] > edges[lesser(found[i] + step - 1, MAX_BINS - 1)])
-        step >>= 1
+            # A shift, since the compiler would make a product into a branch.
+            found[i] += (keys[i] > edges[lesser(found[i] + (1 << bit) - 1, MAX_BINS - 1)]) << bit

@@ -60,6 +60,12 @@ class Columns(Struct):
         place = self.places[PLACE_FIELDS * column :]
         return read_key(place[ADDRESS], row * place[STRIDE], place[STORAGE])
 
+    @inline
+    def fetch(self, column: int, row: int) -> None:
+        """Start loading what `key` will read."""
+        place = self.places[PLACE_FIELDS * column :]
+        prefetch_address(place[ADDRESS] + row * place[STRIDE])
+
     @kernel
     def gather(self, column: int, members: Ints, keys: Ints) -> None:
         """Fill `keys` from the rows of a member list. `keys` may be that list."""

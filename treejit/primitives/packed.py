@@ -81,6 +81,10 @@ class PackedColumns(Columns):
         offset = value_place(self.directories[column], row) * place[STRIDE]
         return read_key(place[ADDRESS], offset, place[STORAGE])
 
+    @inline
+    def fetch(self, column: int, row: int) -> None:
+        pass
+
     @kernel
     def gather(self, column: int, members: Ints, keys: Ints) -> None:
         for i in range(len(members)):

@@ -130,6 +130,13 @@ def bits_of(typing: Any, mask: Any) -> Any:
     return types.int64(mask), lambda context, builder, signature, args: builder.bitcast(args[0], WORD)
 
 
+@intrinsic
+def mask_of(typing: Any, bits: Any) -> Any:
+    """The inverse of `bits_of`."""
+    mask = BYTES.mask
+    return mask(types.int64), lambda context, builder, signature, args: builder.bitcast(args[0], mask.machine_type)
+
+
 def _kind_in(span: Any) -> VectorType:
     return {types.float64: FLOATS, types.int64: INTS, types.int32: INTS32, types.uint8: BYTES}[span.item]
 

@@ -7,9 +7,10 @@ from treejit.learners.boosting.kernels.staging import Staging, add_stage
 from treejit.learners.boosting.losses.base import Loss, Start
 from treejit.learners.boosting.losses.custom import Custom
 from treejit.learners.boosting.table import BinnedTable
-from treejit.predict.ensemble import NONE_SKIPPED, make_plan
-from treejit.predict.kernels.sweep import Sweeper, add_trees
+from treejit.predict.ensemble import NONE_SKIPPED, make_stepper
+from treejit.predict.kernels.sums import add_trees
 from treejit.predict.members import stages
+from treejit.predict.planning import make_plan
 from treejit.primitives.keys import Columns
 from treejit.runtime import entry_address
 from treejit.runtime.threads import run_tasks
@@ -47,8 +48,8 @@ def staged_losses(ensemble: Ensemble, table: BinnedTable, rows: np.ndarray, loss
             losses=np.empty(2 * len(part)),
             totals=totals[1:],
         )
-        sweeper = Sweeper(plan=plan, listener=staging.address, after_round=entry_address(add_stage, staging))
-        add_trees(sweeper, columns, 0, len(part), NONE_SKIPPED, np.zeros(len(part) * n_outputs))
+        listener = entry_address(add_stage, staging), staging.address
+        add_trees(make_stepper(plan), columns, 0, len(part), NONE_SKIPPED, *listener, np.zeros(len(part) * n_outputs))
         return totals
 
     totals = np.sum(run_tasks(totals_of, range(0, len(rows), ROWS_PER_TASK), table.n_threads), axis=0)

@@ -1,441 +1,125 @@
-"""Prediction for an ensemble. A block of rows is coded to bytes once, and then each tree takes its fastest way:
+"""Sweeps a small tree, or a large one's top: each test is applied to a block of rows at once, at one bit a row.
 
-symmetric   Each depth has one test, so the leaf is built bit by bit, in vector lanes.
-swept       A small tree, or a large one's top: each split is applied to all rows, as a compare-and-select.
-stepped     The rest: rows advance in lockstep, and each looks its code up in the node's set of bits, or
-            compares heads.
+A *mask* is such a bit for each row of the block. Those of the cuts and the levels, which many trees share, are made
+first. A top's ends are numbered by *tags*, each with the mask of its rows. All rows start at tag 0, and a test
+moves those that go right to a new one. A symmetric tree takes one test for each depth, which is one bit of the tag.
 """
 
 from typing import Any
 
 from treejit.predict.kernels.plan import (
+    BOUND,
     CODE_BITS,
-    CUTS,
-    LEVELS,
-    LEVELS_HEAD,
-    MANY_LEVELS,
-    MISSING_HEAD,
+    COLUMN,
+    MASK_FIELDS,
+    MASK_WORDS,
+    NEW_TAG,
+    OLD_TAG,
+    SHIFT,
+    SLOT,
+    TEST_FIELDS,
+    TESTED_WORDS,
     Member,
-    Plan,
-    child_of,
-    column_of,
-    cut_in,
-    head_of,
-    question_of,
     set_in,
 )
-from treejit.predict.kernels.walk import column_in
-from treejit.primitives.binning import code_block, code_keys, code_levels
-from treejit.primitives.keys import BLOCK, Columns
-from treejit.runtime import Buffer, Bytes, Floats, Ints, Ints32, Struct, entry, inline, kernel
-from treejit.runtime.intrinsics import address_of, as_bytes, call_entry, greater, lesser, shift_right, trailing_zeros
-from treejit.runtime.vectors import BYTE_LANES, bits_of, load, splat, store, where
+from treejit.predict.kernels.stepping import Stepper
+from treejit.runtime import Bytes, Ints, inline, kernel
+from treejit.runtime.intrinsics import bit_length, lesser, trailing_zeros
+from treejit.runtime.vectors import BYTE_LANES, LANES, bits_of, load, mask_of, splat, store, where
 
-FEWEST_SWEPT = 32  # Fewer rows do not fill the vectors.
-HELD = 4  # Trees whose values are added in one pass over the sums.
-STEP_BLOCK = 256  # Rows that are stepped together.
-HEAD_PADDING = 16  # One cache line, which puts the columns in different sets of the cache.
-STEPS_PER_PASS = 4  # Between two looks for rows that have reached a leaf.
-
-
-class Sweeper(Struct):
-    """One thread's scratch."""
-
-    plan: Plan
-    after_round: int  # The address of an entry that is shown the sums after each round of boosting, or 0.
-    listener: int  # The address of its struct.
-    memory: Buffer[Bytes]  # Holds the next two, from the start of a cache line.
-    codes: Bytes  # Of the block in hand: `codes[column * plan.stride + row]`.
-    places: Bytes  # The leaves of up to HELD swept trees.
-    held: Buffer[Ints]  # Where each of those trees' values start.
-    long_codes: Buffer[Ints32]  # All columns again, if one has too many levels for a byte.
-    heads: Buffer[Ints32]  # Of the block in hand, if the plan has any: `heads[column * head_stride + row]`.
-    head_stride: int
-    fetched: Buffer[Ints32]  # For the stepped rows: their nodes' two words, and their heads. STEP_BLOCK of each.
-    has_missing: bool  # In a column of cuts, in this block.
-    scratch: Buffer[Ints]
-    nodes: Buffer[Ints32]  # By stepped row.
-    active: Buffer[Ints32]  # The stepped rows that still move, and from STEP_BLOCK on, their nodes.
-
-    @inline
-    def column_codes(self, step: int, first: int) -> Bytes:
-        return self.codes[column_of(step) * self.plan.stride + first :]
-
-    @inline
-    def level_bits(self, step: int) -> Bytes:
-        """The step's set, with a bit for the missing code, each level and the unseen ones."""
-        n_bytes = (self.plan.n_levels[column_of(step)] + 9) >> 3
-        return as_bytes(self.plan.sets.span()[set_in(step) :])[:n_bytes]
-
-    @kernel
-    def sweep(self, member: Member, first: int, size: int, places: Bytes) -> None:
-        """Set `places` to each row's node at the swept depth. Whole vectors are written, so the codes are padded."""
-        plan = self.plan
-        steps = self.plan.steps[member.root :]
-        for i in range(0, size, BYTE_LANES):
-            store(places, i, splat(0))
-        for node in range(member.swept_size):
-            step = steps[node]
-            if child_of(step) == node:
-                continue
-            codes = self.column_codes(step, first)
-            child = child_of(step)
-            coding = plan.coding[column_of(step)]
-            if coding == CUTS:
-                for i in range(0, size, BYTE_LANES):
-                    move(places, i, node, child, goes_right(load(codes, i), step))
-            elif coding == LEVELS:
-                bits = self.level_bits(step)
-                for i in range(0, size, BYTE_LANES):
-                    move(places, i, node, child, is_in(load(codes, i), bits))
-            else:
-                self.look_up(step, node, first, size, places)
-
-    @inline
-    def look_up(self, step: int, node: int, first: int, size: int, places: Bytes) -> None:
-        """Move the rows that are at the node, one by one."""
-        long_codes = self.long_codes.span()[first:]
-        sets = self.plan.sets.span()
-        stride = self.plan.stride
-        for start in range(0, size, BYTE_LANES):
-            n_past_end = greater(start + BYTE_LANES - size, 0)
-            here = bits_of(load(places, start) == node) & shift_right(-1, n_past_end)
-            while here:
-                lane = trailing_zeros(here)
-                places[start + lane] = follow(step, sets, long_codes[start + lane :], stride)
-                here ^= 1 << lane
-
-    @kernel
-    def sweep_symmetric(self, member: Member, first: int, size: int, places: Bytes) -> None:
-        """Set `places` to each row's leaf, counted from the first leaf."""
-        plan = self.plan
-        for i in range(0, size, BYTE_LANES):
-            store(places, i, splat(0))
-        for depth in range(member.depth):
-            step = plan.steps[member.root + (1 << depth) - 1]
-            codes = self.column_codes(step, first)
-            coding = plan.coding[column_of(step)]
-            if coding == CUTS:
-                for i in range(0, size, BYTE_LANES):
-                    append_bit(places, i, goes_right(load(codes, i), step))
-            elif coding == LEVELS:
-                bits = self.level_bits(step)
-                for i in range(0, size, BYTE_LANES):
-                    append_bit(places, i, is_in(load(codes, i), bits))
-            else:
-                long_codes = self.long_codes.span()[first:]
-                sets = plan.sets.span()
-                stride = plan.stride
-                for i in range(size):
-                    places[i] = 2 * places[i] + follow(question_of(step), sets, long_codes[i:], stride)
-
-    @kernel
-    def descend(self, member: Member, columns: Columns, row: int, first: int, nodes: Ints32, start_depth: int) -> None:
-        """Move `nodes` down to leaves. `row` is the table's row for `first` in the block.
-
-        Each step is a loop of its own, since rows that do not wait for each other overlap best. Those that have
-        arrived drop out after a few."""
-        plan = self.plan
-        steps = self.plan.steps[member.root :]
-        sets = self.plan.sets.span()
-        stride = self.plan.stride
-        hops = plan.hops[2 * member.root :]
-        use_hops = member.hops and not self.has_missing
-        by_heads = member.by_heads
-        child_shift = plan.column_bits + 1
-        long_codes = self.long_codes.span()
-        if plan.has_long_codes:
-            long_codes = long_codes[first:]
-        codes = self.codes[first:]
-        rows = self.active.span()[: len(nodes)]
-        at = self.active.span()[STEP_BLOCK:]
-        for i in range(len(nodes)):
-            rows[i] = i
-            at[i] = nodes[i]
-        first_look = greater(start_depth, STEPS_PER_PASS) + STEPS_PER_PASS
-        for depth in range(start_depth + 1, member.depth + 1):
-            if use_hops:
-                for j in range(len(rows)):
-                    at[j] = (hops[2 * at[j]] + codes[hops[2 * at[j] + 1] + rows[j]]) >> CODE_BITS
-            elif by_heads:
-                self.step_by_heads(member, columns, row, first, rows, at)
-            elif member.needs_keys:
-                for j in range(len(rows)):
-                    at[j] = step_by_key(plan, member.root, at[j], columns, row + rows[j])
-            elif member.needs_long_codes:
-                for j in range(len(rows)):
-                    at[j] = follow(steps[at[j]], sets, long_codes[rows[j] :], stride)
-            else:
-                for j in range(len(rows)):
-                    at[j] = follow(steps[at[j]], sets, codes[rows[j] :], stride)
-            if depth == member.depth or (depth >= first_look and depth % STEPS_PER_PASS == 0):
-                n_active = 0
-                for j in range(len(rows)):
-                    i = rows[j]
-                    node = at[j]
-                    nodes[i] = node
-                    rows[n_active] = i
-                    at[n_active] = node
-                    if use_hops:
-                        child = hops[2 * node] >> CODE_BITS
-                    elif by_heads:
-                        child = hops[2 * node + 1] >> child_shift
-                    else:
-                        child = child_of(steps[node])
-                    n_active += child != node
-                rows = rows[:n_active]
-                if n_active == 0:
-                    return
-
-    @kernel
-    def step_by_heads(self, member: Member, columns: Columns, row: int, first: int, rows: Ints32, at: Ints32) -> None:
-        """In one loop, each load would wait for the one before. Apart, they overlap, and the rest is vectorised."""
-        plan = self.plan
-        hops = plan.hops[2 * member.root :]
-        heads = self.heads.span()[first:]
-        stride = self.head_stride
-        column_mask = (1 << plan.column_bits) - 1
-        child_shift = plan.column_bits + 1
-        fetched = self.fetched.span()
-        cuts = fetched[:STEP_BLOCK]
-        links = fetched[STEP_BLOCK:]
-        found = fetched[2 * STEP_BLOCK :]
-        for j in range(len(rows)):
-            cuts[j] = hops[2 * at[j]]
-            links[j] = hops[2 * at[j] + 1]
-        for j in range(len(rows)):
-            found[j] = heads[((links[j] >> 1) & column_mask) * stride + rows[j]]
-        has_ties = False
-        for j in range(len(rows)):
-            is_right = (found[j] > cuts[j]) | ((found[j] == MISSING_HEAD) & links[j])
-            child = (links[j] >> child_shift) + is_right
-            is_tied = found[j] == cuts[j]
-            at[j] = at[j] if is_tied else child
-            has_ties |= is_tied
-        if has_ties:
-            for j in range(len(rows)):
-                if found[j] == cuts[j]:
-                    at[j] = step_by_key(plan, member.root, at[j], columns, row + rows[j])
-
-    @kernel
-    def code_heads_and_pages(self, columns: Columns, row: int, first: int, size: int) -> None:
-        """For up to BLOCK rows, which start at `row` in the table and at `first` in the block."""
-        plan = self.plan
-        keys = self.scratch.span()[:size]
-        scratch = self.scratch.span()[BLOCK:]
-        page = 0
-        for column in range(columns.n_columns):
-            first_page = page
-            while page < len(plan.page_sources) and plan.page_sources[page] == column:
-                page += 1
-            if plan.has_heads or page > first_page:
-                columns.load(column, row, keys)
-            for own in range(columns.n_columns + first_page, columns.n_columns + page):
-                code_keys(plan.bins, own, keys, scratch, self.codes[own * plan.stride + first :])
-            if plan.has_heads:
-                heads = self.heads.span()[column * self.head_stride + first :]
-                has_levels = plan.n_levels[column] > 0
-                for i in range(size):
-                    heads[i] = LEVELS_HEAD if has_levels else head_of(keys[i])
-
-    @inline
-    def code_rows(self, columns: Columns, row: int, size: int) -> None:
-        """Fill `codes`, and `long_codes` and `heads` if the plan needs them, for `size` rows from `row` on."""
-        plan = self.plan
-        scratch = self.scratch.span()
-        self.has_missing = False
-        if plan.has_heads or len(plan.page_sources):
-            for first in range(0, size, BLOCK):
-                self.code_heads_and_pages(columns, row + first, first, lesser(BLOCK, size - first))
-        for column in range(len(plan.coding)):
-            coding = plan.coding[column]
-            start = column * plan.stride
-            codes = self.codes[start : start + size]
-            if coding > LEVELS:
-                for i in range(size):  # A leaf may read them.
-                    codes[i] = 0
-            elif column < columns.n_columns:
-                code_block(plan.bins, columns, column, plan.n_levels[column], row, scratch, codes)
-            if coding == CUTS:
-                has_missing = False
-                for i in range(size):
-                    has_missing |= codes[i] == 0
-                self.has_missing |= has_missing
-            if plan.has_long_codes:
-                long_codes = self.long_codes.span()[start : start + size]
-                if coding == MANY_LEVELS:
-                    code_levels(columns, column, plan.n_levels[column], row, scratch, long_codes)
-                else:
-                    for i in range(size):
-                        long_codes[i] = codes[i]
-
-    @inline
-    def add_tree(
-        self, tree: int, columns: Columns, row: int, first: int, size: int, skipped: Bytes, out: Floats
-    ) -> None:
-        """Add one tree's values for `size` rows to `out`. They start at `row` in the table, at `first` in the block,
-        and at 0 in `out`."""
-        plan = self.plan
-        member = self.plan.members.span()[tree]
-        sums = out[(tree * plan.width) % plan.n_outputs :]
-        is_swept = size >= FEWEST_SWEPT
-        if is_swept and not len(skipped) and (member.is_symmetric or member.swept_depth == member.depth):
-            places = self.places[len(self.held) * BLOCK :]
-            root = member.root
-            if member.is_symmetric:
-                self.sweep_symmetric(member, first, size, places)
-                root += (1 << member.depth) - 1
-            else:
-                self.sweep(member, first, size, places)
-            if plan.n_outputs > 1 or plan.block > BLOCK:
-                add_values(plan, root, places[:size], sums)
-                return
-            self.held.extend(1)[0] = root
-            if len(self.held) == HELD:
-                self.add_held(size, sums)
-            return
-        self.add_held(size, sums)
-        start_depth = 0
-        if is_swept:
-            start_depth = member.swept_depth
-            self.sweep(member, first, size, self.places)
-        width = plan.width
-        values = plan.values[member.root * plan.width :]
-        places = self.places
-        for start in range(0, size, STEP_BLOCK):
-            nodes = self.nodes.span()[: lesser(STEP_BLOCK, size - start)]
-            for i in range(len(nodes)):
-                nodes[i] = places[start + i] if is_swept else 0
-            self.descend(member, columns, row + start, first + start, nodes, start_depth)
-            if not len(skipped):
-                add_values(plan, member.root, nodes, sums[start * plan.n_outputs :])
-                continue
-            bits = skipped[tree * ((columns.n_rows + 7) >> 3) :]
-            for i in range(len(nodes)):
-                place = row + start + i
-                is_skipped = (bits[place >> 3] >> (place & 7)) & 1
-                if is_skipped:
-                    continue
-                for field in range(width):
-                    sums[(start + i) * plan.n_outputs + field] += values[nodes[i] * width + field]
-
-    @kernel
-    def add_held(self, size: int, sums: Floats) -> None:
-        """Add the values of the trees that are held back. Each row's sum still takes them one after another."""
-        held = self.held.span()
-        places = self.places
-        values = self.plan.values
-        if len(held) == HELD:
-            tables = values[held[0] :], values[held[1] :], values[held[2] :], values[held[3] :]
-            for i in range(size):
-                total = sums[i]
-                for tree in range(HELD):
-                    total += tables[tree][places[tree * BLOCK + i]]
-                sums[i] = total
-        else:
-            for tree in range(len(held)):
-                add_values(self.plan, held[tree], places[tree * BLOCK : tree * BLOCK + size], sums)
-        self.held.resize(0)
-
-
-@inline
-def goes_right(codes: Any, step: int) -> Any:
-    """A mask of the codes that go right at a cut."""
-    missing_right, last_left = cut_in(step)
-    # Bytes wrap, so taking one off both sides makes the missing code, 0, the highest.
-    return codes - missing_right > last_left - missing_right
-
-
-@inline
-def is_in(codes: Any, bits: Bytes) -> Any:
-    """A mask of the codes whose bit is set."""
-    found = splat(bits[0])
-    wanted = codes >> 3
-    for byte in range(1, len(bits)):
-        found = where(wanted == byte, bits[byte], found)
-    return (found >> (codes & 7)) & 1 == 1
-
-
-@inline
-def append_bit(places: Bytes, start: int, is_right: Any) -> None:
-    """Take the rows of one vector a level down a symmetric tree."""
-    left = load(places, start) + load(places, start)
-    store(places, start, where(is_right, left + 1, left))
-
-
-@inline
-def move(places: Bytes, start: int, node: int, child: int, is_right: Any) -> None:
-    """Send the rows of one vector that are at the node to its children."""
-    old = load(places, start)
-    store(places, start, where(old == node, where(is_right, child + 1, child), old))
-
-
-@inline
-def follow(step: int, sets: Ints, codes: Bytes | Ints32, stride: int) -> int:
-    """The child for one row, whose code in a column is `codes[column * stride]`."""
-    code = codes[column_of(step) * stride]
-    word = sets[set_in(step) + (code >> 6)]
-    return child_of(step) + ((word >> (code & 63)) & 1)
+TAGS = 2**CODE_BITS
 
 
 @kernel
-def step_by_key(plan: Plan, root: int, node: int, columns: Columns, row: int) -> int:
-    """The child for one row of the table. It and `node` count from `root`."""
-    if plan.column[root + node] < 0:
-        return node
-    key = columns.key(column_in(plan.walker.steps[2 * (root + node) + 1]), row)
-    return child_of(plan.steps[root + node]) + plan.walker.branch(root + node, key)
+def sweep(stepper: Stepper, member: Member, first: int, size: int, masks: Ints, tags: Bytes) -> None:
+    """Set `tags`, in whole vectors, for `size` rows from `first` in the block.
+
+    `masks` has a mask for each tag, and then the shared ones. A mask is two vectors, `low` and `high`."""
+    plan = stepper.plan
+    shared = masks[TAGS * MASK_WORDS :]
+    make_shared(stepper, member, first, size, shared)
+    for word in range(MASK_WORDS):
+        masks[word] = -1
+    tests = plan.tests
+    is_symmetric = member.is_symmetric
+    for test in range(member.first_test, member.first_test + member.n_tests):
+        fields = tests[TEST_FIELDS * test :]
+        old = masks[fields[OLD_TAG] * MASK_WORDS :]
+        new = masks[fields[NEW_TAG] * MASK_WORDS :]
+        right = shared[fields[SLOT] * MASK_WORDS :]
+        if fields[TESTED_WORDS] > 0:
+            join_levels(right, plan.sets[set_in(plan.tested_steps[test]) :][: fields[TESTED_WORDS]], new)
+            right = new
+        elif fields[TESTED_WORDS] < 0:
+            stepper.look_up(plan.tested_steps[test], first, size, old, new)
+            right = new
+        for part in range(0, MASK_WORDS, LANES):
+            moved = load(old, part) & load(right, part)
+            store(new, part, moved)
+            if not is_symmetric:
+                store(old, part, load(old, part) - moved)
+    n_bits = member.n_tests
+    if not is_symmetric:
+        n_bits = bit_length(member.n_tests)
+        fold_tags(masks, member.n_tests + 1, n_bits)
+    for word in range((size + BYTE_LANES - 1) // BYTE_LANES):
+        store(tags, word * BYTE_LANES, tags_in(masks[word:]) & ((1 << n_bits) - 1))
 
 
 @inline
-def add_values(plan: Plan, root: int, leaves: Bytes | Ints32, sums: Floats) -> None:
-    """Add the values of each row's leaf, which is counted from `root`, to the row's `n_outputs` sums."""
-    width = plan.width
-    n_outputs = plan.n_outputs
-    values = plan.values[root * plan.width :]
-    if width <= 2:
-        for field in range(width):
-            for i in range(len(leaves)):
-                sums[i * n_outputs + field] += values[leaves[i] * width + field]
-        return
-    sole_class = plan.sole_class[root:]
-    for i in range(len(leaves)):
-        if sole_class[leaves[i]] >= 0:
-            sums[i * width + sole_class[leaves[i]]] += 1.0
-            continue
-        for field in range(width):
-            sums[i * width + field] += values[leaves[i] * width + field]
+def make_shared(stepper: Stepper, member: Member, first: int, size: int, shared: Ints) -> None:
+    """The masks of the group of trees that this member starts, if it does."""
+    plan = stepper.plan
+    for slot in range(member.n_masks):
+        fields = plan.masks[MASK_FIELDS * (member.first_mask + slot) :]
+        codes = stepper.codes[fields[COLUMN] * plan.stride + first :]
+        shift = fields[SHIFT]
+        bound = fields[BOUND]
+        mask = shared[slot * MASK_WORDS :]
+        for word in range((size + BYTE_LANES - 1) // BYTE_LANES):
+            mask[word] = bits_of(load(codes, word * BYTE_LANES) - shift > bound)
 
 
-@entry
-def add_trees(sweeper: Sweeper, columns: Columns, start: int, stop: int, skipped: Bytes, out: Floats) -> None:
-    """Add every tree's values to `out`, which holds these rows alone. A row whose bit is set in a tree's part of
-    `skipped` gets none from that tree."""
-    plan = sweeper.plan
-    n_codes = greater(len(plan.coding), 1) * sweeper.plan.stride
-    memory = sweeper.memory.resize(HELD * BLOCK + n_codes + BYTE_LANES)
-    sweeper.places = memory[-address_of(memory) % BYTE_LANES :]
-    sweeper.codes = sweeper.places[HELD * BLOCK :]
-    if plan.has_long_codes:
-        sweeper.long_codes.resize(n_codes)
-    if plan.has_heads:
-        sweeper.head_stride = lesser(plan.block, stop - start) + HEAD_PADDING
-        sweeper.heads.resize(columns.n_columns * sweeper.head_stride)
-        sweeper.fetched.resize(3 * STEP_BLOCK)
-    sweeper.scratch.resize(2 * BLOCK)
-    sweeper.nodes.resize(STEP_BLOCK)
-    sweeper.active.resize(2 * STEP_BLOCK)
-    for row in range(start, stop, plan.block):
-        size = lesser(plan.block, stop - row)
-        sums = out[(row - start) * plan.n_outputs :]
-        sweeper.code_rows(columns, row, size)
-        for tree in range(len(plan.members)):
-            for first in range(0, size, BLOCK):
-                own = sums[first * plan.n_outputs :]
-                sweeper.add_tree(tree, columns, row + first, first, lesser(BLOCK, size - first), skipped, own)
-            if sweeper.after_round and (tree + 1) % plan.n_outputs == 0:
-                sweeper.add_held(size, sums)
-                call_entry(
-                    sweeper.after_round, (sweeper.listener, tree // plan.n_outputs, row, sums[: size * plan.n_outputs])
-                )
-        sweeper.add_held(size, sums)
+@inline
+def join_levels(by_code: Ints, bits: Ints, out: Ints) -> None:
+    """Set `out` to the mask of the rows whose code has its bit set. No row is in two masks, so adding joins them."""
+    nothing = load(out, 0) & 0
+    low = nothing
+    high = nothing
+    for word in range(len(bits)):
+        codes = bits[word]
+        while codes:
+            mask = by_code[(64 * word + trailing_zeros(codes)) * MASK_WORDS :]
+            low = low + load(mask, 0)
+            high = high + load(mask, LANES)
+            codes &= codes - 1
+    store(out, 0, low)
+    store(out, LANES, high)
+
+
+@inline
+def fold_tags(masks: Ints, n_tags: int, n_bits: int) -> None:
+    """Make the mask of each tag that is a power of two that of all rows whose tag has that bit."""
+    for bit in range(n_bits - 1, -1, -1):
+        half = 1 << bit
+        upper = masks[half * MASK_WORDS :]
+        low = load(upper, 0)
+        high = load(upper, LANES)
+        for place in range(MASK_WORDS, (lesser(n_tags, 2 * half) - half) * MASK_WORDS, MASK_WORDS):
+            own_low = load(upper, place)
+            own_high = load(upper, place + LANES)
+            store(masks, place, load(masks, place) + own_low)
+            store(masks, place + LANES, load(masks, place + LANES) + own_high)
+            low = low + own_low
+            high = high + own_high
+        store(upper, 0, low)
+        store(upper, LANES, high)
+
+
+@inline
+def tags_in(masks: Ints) -> Any:
+    """Of the 64 rows of each mask's first word. The bits that the tree does not use are anything."""
+    tags = splat(0)
+    for bit in range(CODE_BITS):
+        tags = where(mask_of(masks[MASK_WORDS << bit]), tags + (1 << bit), tags)
+    return tags

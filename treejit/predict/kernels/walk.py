@@ -30,6 +30,12 @@ def column_in(step: int) -> int:
 
 
 @inline
+def route_of(key: int) -> int:
+    """A level's place among a split's routes."""
+    return (key & CODE_MASK) + FIRST_ROUTE * (key >= 0)
+
+
+@inline
 def branch_at_cut(key: int, cut: int, step: int) -> int:
     """1 for right and 0 for left, with no jump. MISSING is below every cut."""
     return (key > cut) | ((key == MISSING) & step & MISSING_RIGHT)
@@ -127,7 +133,7 @@ class RoutedWalker(Walker):
         key = keys[column_in(step) * stride]
         # Both answers are worked out, and masks make the one that does not apply 0. So is `routes[0]`.
         level_mask = -((step & BY_LEVEL) // BY_LEVEL)
-        place = ((key & CODE_MASK) + FIRST_ROUTE * (key >= 0)) & level_mask
+        place = route_of(key) & level_mask
         by_cut = branch_at_cut(key, steps[2 * node], step) & ~level_mask
         return first_child_in(step) + by_cut + self.routes[self.route_start[node] + place]
 
