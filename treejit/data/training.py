@@ -36,8 +36,11 @@ class TrainingData:
             return None
         if self.class_totals is not None:
             return default_event(classes, self.class_totals)
-        counts = self.n_listed if self.reading == "counts" else None
-        return default_event(classes, np.bincount(self.target.values, counts, 2))
+        codes = self.target.values
+        if self.reading == "counts":
+            return default_event(classes, np.bincount(codes, self.n_listed, 2))
+        n_second = np.count_nonzero(codes)
+        return default_event(classes, np.array([len(codes) - n_second, n_second]))
 
     @property
     def weight(self) -> float:

@@ -92,6 +92,9 @@ class SpreadCart(Learner):
     def make_grower(self, **shared: Any) -> Grower:
         return BinnedCartGrower(first_list=1, bins=self.binned.edges.fill(self.columns, 1), zoom=Zoom(), **shared)
 
+    def trees_at_once(self, n_threads: int) -> int:
+        return 1
+
     def grow(self, limits: Limits, n_threads: int, rows: Any = None) -> Tree:
         alpha = 0.0 if limits.max_leaf_nodes else self.alpha  # The best leaves are chosen before any is pruned.
         if self.table.is_gathered:

@@ -21,6 +21,7 @@ from treejit.primitives.sorting import Sorter
 from treejit.tree.flat import Tree
 
 VALUES_PER_GROWER = 20_000  # A smaller table does not repay another thread.
+VALUES_OF_A_SMALL_TREE = 1_000_000  # It grows so soon that Ctrl-C can wait for it.
 VALUES_UNINTERRUPTED = 200_000  # A smaller table grows on the calling thread.
 
 
@@ -66,6 +67,11 @@ class Learner(Layout):
 
     def make_grower(self, **shared: Any) -> Grower:
         raise NotImplementedError
+
+    def trees_at_once(self, n_threads: int) -> int:
+        """Threads gain little inside a small tree, so each takes a tree of its own."""
+        n_values = self.features.n_rows * len(self.order)
+        return n_threads if VALUES_PER_GROWER <= n_values <= VALUES_OF_A_SMALL_TREE else 1
 
     def grow(self, limits: Limits, n_threads: int, rows: np.ndarray | None = None) -> Tree:
         """Grow a tree on all rows, or on the given ones, which should ascend."""

@@ -1,12 +1,10 @@
 """A progress bar for fits that turn out to be long."""
 
 import sys
+import threading
 import time
-from collections.abc import Iterable, Iterator
 from types import TracebackType
-from typing import Any, Self, TypeVar
-
-T = TypeVar("T")
+from typing import Any, Self
 
 QUIET_SECONDS = 2.0
 
@@ -20,22 +18,19 @@ class Progress:
         self.done = 0
         self.started = time.monotonic()
         self.bar: Any = None
+        self.lock = threading.Lock()
 
     def advance(self, steps: int = 1) -> None:
-        steps = min(steps, self.total - self.done)  # The total may have been an estimate.
-        self.done += steps
-        if self.bar is not None:
-            self.bar.update(steps)
-        elif self.done < self.total and time.monotonic() - self.started > QUIET_SECONDS and _is_watched():
-            from tqdm import tqdm  # The text bar works in Jupyter too, with no widgets installed.
+        """Any thread may call this."""
+        with self.lock:
+            steps = min(steps, self.total - self.done)  # The total may have been an estimate.
+            self.done += steps
+            if self.bar is not None:
+                self.bar.update(steps)
+            elif self.done < self.total and time.monotonic() - self.started > QUIET_SECONDS and _is_watched():
+                from tqdm import tqdm  # The text bar works in Jupyter too, with no widgets installed.
 
-            self.bar = tqdm(total=self.total, initial=self.done, unit=self.unit, desc="treejit", leave=False)
-
-    def over(self, items: Iterable[T]) -> Iterator[T]:
-        """Takes a step after each item."""
-        for item in items:
-            yield item
-            self.advance()
+                self.bar = tqdm(total=self.total, initial=self.done, unit=self.unit, desc="treejit", leave=False)
 
     def __enter__(self) -> Self:
         return self

@@ -1,7 +1,8 @@
 """Chooses a tree's leaf size, alpha and shrinkage by cross-validation. The data is encoded once for all folds."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice, product
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from treejit.grow.progress import Progress
 from treejit.grow.pruning import Path, log_losses, node_losses, shrunk, squared_losses
 from treejit.predict.single import leaves_of
 from treejit.primitives.keys import Columns
+from treejit.runtime.threads import run_tasks
 from treejit.tree.flat import Tree
 
 LEAF_SIZES = (1, 5, 20)
@@ -74,38 +76,57 @@ def judge_rows(learner: Learner, tree: Tree, rows: np.ndarray, search: Search, n
     return held_out_losses(tree, leaves, learner.target.take(rows), search)
 
 
-class Trial:
-    """One leaf size: a tree for each fold, and the held-out losses of all its subtrees at each strength."""
+@dataclass
+class Curve:
+    """The held-out losses of all the subtrees of one fold's tree."""
 
-    def __init__(
-        self, learner: Learner, limits: Limits, folds: Iterable[Fold], search: Search, n_threads: int, judge: Judge
-    ) -> None:
+    falling: np.ndarray  # The alpha of each split.
+    totals: np.ndarray  # By strength, moment and the number of splits kept.
+    weight: float
+    n_rows: int
+
+
+class Trial:
+    """One leaf size, with a curve for each fold."""
+
+    def __init__(self, limits: Limits, curves: list[Curve]) -> None:
         self.limits = limits
-        self.weight = 0.0
-        self.n_rows = 0
-        self.curves: list[tuple[np.ndarray, np.ndarray]] = []  # Falling alphas; (strength, moment, splits kept).
-        for grow, held in folds:
-            path = Path(learner.grow(limits, n_threads, grow))
-            sums, weight, n_rows = judge(learner, path.tree, held, search, n_threads)
-            self.curves.append((path.falling, np.array([[path.totals(moment) for moment in s.T] for s in sums])))
-            self.weight += weight
-            self.n_rows += n_rows
+        self.curves = curves
+        self.weight = sum(curve.weight for curve in curves)
+        self.n_rows = sum(curve.n_rows for curve in curves)
 
     def errors(self, alphas: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The mean loss and its standard error, by strength and alpha."""
-        moments = sum(totals[..., np.searchsorted(-falling, -alphas)] for falling, totals in self.curves)
+        moments = sum(curve.totals[..., np.searchsorted(-curve.falling, -alphas)] for curve in self.curves)
         mean, square = np.swapaxes(moments, 0, 1) / self.weight
         return mean, np.sqrt(np.maximum(square - mean * mean, 0) / self.n_rows)
+
+
+def run_trials(learner: Learner, folds: list[Fold], search: Search, n_threads: int, judge: Judge) -> list[Trial]:
+    trees_at_once = learner.trees_at_once(n_threads)
+    threads_each = n_threads // trees_at_once
+    tasks = list(product(search.limits, folds))
+
+    def curve_of(task: tuple[Limits, Fold]) -> Curve:
+        limits, (grow, held) = task
+        path = Path(learner.grow(limits, threads_each, grow))
+        sums, weight, n_rows = judge(learner, path.tree, held, search, threads_each)
+        totals = np.array([[path.totals(moment) for moment in by_node.T] for by_node in sums])
+        progress.advance()
+        return Curve(path.falling, totals, weight, n_rows)
+
+    with Progress(len(tasks), "fold") as progress:
+        curves = iter(run_tasks(curve_of, tasks, trees_at_once))
+    return [Trial(limits, list(islice(curves, len(folds)))) for limits in search.limits]
 
 
 def cross_validate(
     learner: Learner, folds: list[Fold], search: Search, n_threads: int, judge: Judge = judge_rows
 ) -> Choice:
-    with Progress(len(search.limits) * len(folds), "fold") as progress:
-        trials = [Trial(learner, limits, progress.over(folds), search, n_threads, judge) for limits in search.limits]
+    trials = run_trials(learner, folds, search, n_threads, judge)
     least_alpha = search.least_alpha
     rule = search.rule
-    scale = max(falling[0] if len(falling) else 0.0 for trial in trials for falling, _ in trial.curves)
+    scale = max(curve.falling.max(initial=0.0) for trial in trials for curve in trial.curves)
     if search.ordinary:  # The splits that set wild values apart dwarf all others.
         scale = min(scale, trials[0].errors(np.array([np.inf]))[0].max())
     grid = np.maximum(GRID * 2 * scale, least_alpha) if rule else np.array([least_alpha or -1.0])
