@@ -10,7 +10,7 @@ import pytest
 from sklearn.base import clone
 
 from treejit import WOEBinner
-from treejit.distributed import buds, cells
+from treejit.distributed import buds, cells, edges
 
 
 def make_table(n_rows, seed=0):
@@ -53,6 +53,8 @@ def small_budgets(monkeypatch):
     """So that a small table takes every way that a large one does: histograms, finer cells, listed keys and buds."""
     monkeypatch.setattr(buds, "BYTES_GATHERED", 50_000)
     monkeypatch.setattr(cells, "KEYS_PER_PASS", 500)
+    monkeypatch.setattr(edges, "MOST_LISTED", 2_000)
+    monkeypatch.setattr(edges, "PARTS_WANTED", 1_000)
     monkeypatch.setattr("treejit.distributed.table.BYTES_ON_ONE_WORKER", 0)
     with dask.config.set({"scheduler": "sync", "dataframe.convert-string": False}):
         yield

@@ -8,11 +8,12 @@ import numpy as np
 from treejit.data.features import Features
 from treejit.data.targets import Target
 from treejit.distributed.blocks import Block, Ticket
+from treejit.distributed.calls import Holders
 from treejit.distributed.draws import Draw, Share
+from treejit.distributed.edges import quantile_bins
 from treejit.distributed.grouping import ROOT_ALONE, Paths
 from treejit.distributed.kernels.boosting import SummedBooster, SummedShard, replay
 from treejit.distributed.kernels.rows import scrambled
-from treejit.distributed.quantiles import quantile_bins
 from treejit.distributed.scores import Gradients, RowSide, advance, count_held, fill, report, weigh
 from treejit.distributed.starting import spread_start
 from treejit.distributed.table import SpreadTable
@@ -139,12 +140,13 @@ class SpreadBoosting:
                     break
                 seed = scrambled(settings.seed + n_done)
                 self.booster.shard.largest.resize(2 * n_outputs)[:] = sums.most[0]
-                trees += [self._grow(states, output, seed) for output in range(n_outputs)]
+                holders = Holders(self.blocks, states)
+                trees += [self._grow(holders, output, seed) for output in range(n_outputs)]
                 progress.advance(1)
         nodes = Ensemble.of(trees, side.start.base).nodes
         return result_of(nodes, self.table.schema, settings, side.start, curve, curve, self.totals / side.weight_unit)
 
-    def _grow(self, states: list[Any], output: int, seed: int) -> Tree:
+    def _grow(self, holders: Holders, output: int, seed: int) -> Tree:
         """Replays the growth of a tree, and sums the histograms that it lacked, until it lacks none."""
         shard = self.booster.shard
         scanner = self.booster.finder.scanner
@@ -162,7 +164,7 @@ class SpreadBoosting:
             gradients = Gradients(output, scanner.gradient_unit, scanner.hessian_unit, seed)
             common = {"side": self.side, "ticket": ticket, "gradients": gradients, "paths": paths, "size": size}
             for batch in batches([8 * size] * len(nodes), BYTES_PER_PASS):
-                sums = total(each(fill, self.blocks, states, nodes=nodes[batch].tolist(), **common))
+                sums = holders.total(fill, nodes=nodes[batch].tolist(), **common)
                 histograms, (shard.gradient, mass, shard.squares) = sums.added
                 if paths is ROOT_ALONE:  # The root, perhaps again in a finer unit.
                     shard.units.extend(1)[0] = scanner.hessian_unit

@@ -14,10 +14,10 @@ from treejit.distributed.blocks import Block, Edges, Ticket
 from treejit.distributed.buds import row_bytes
 from treejit.distributed.cells import Counting
 from treejit.distributed.draws import Bootstrap, Draw
+from treejit.distributed.edges import quantile_bins
 from treejit.distributed.growth import Growth, Shoot
 from treejit.distributed.kernels.rows import scrambled
 from treejit.distributed.kernels.search import SummedForestGrower, search_drawn
-from treejit.distributed.quantiles import quantile_bins
 from treejit.distributed.table import SpreadTable
 from treejit.distributed.tasks import Parcel, Sums, each, shared, total
 from treejit.grow.criteria import criterion_maker

@@ -1,4 +1,4 @@
-"""Exact order statistics of a Dask table's columns, from cells that are refined only where an answer lies."""
+"""A target's sums along a Dask table's columns, in cells that are refined only where an answer lies."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -8,10 +8,7 @@ import numpy as np
 from treejit.distributed.cells import Cells, Count, Counting, Question, count, empty_cells, refine
 from treejit.distributed.draws import Draw
 from treejit.distributed.table import SpreadTable
-from treejit.grow.codes import ValuesAt, code_places, places_read
-from treejit.grow.edges import bins_between, edge_places, quantile_places
 from treejit.grow.kernels.criteria.mean import ROWS
-from treejit.primitives.binning import Bins
 
 
 def distributions(table: SpreadTable, columns: list[int], wanted: Callable[[int, Cells], np.ndarray]) -> list[Cells]:
@@ -38,27 +35,3 @@ def distributions(table: SpreadTable, columns: list[int], wanted: Callable[[int,
             live[column][wanted(column, cells)] = True
             live[column] &= cells.low < cells.high
     return list(found.values())
-
-
-def quantile_bins(table: SpreadTable, max_bins: int) -> Bins:
-    """The edges that an ensemble would choose in memory."""
-
-    def values_of(column: int, cells: Cells) -> ValuesAt:
-        return lambda places: table.schema.columns[table.sample.order[column]].as_floats(cells.low[places])
-
-    def wanted(column: int, cells: Cells) -> np.ndarray:
-        ends = cells.sums[:, ROWS].cumsum()
-        if len(ends) <= max_bins:
-            return np.arange(len(ends))
-        own = code_places(ends[:-1], ends[-1], max_bins, values_of(column, cells))
-        places, share = quantile_places(ends[:-1], ends[-1], max_bins - len(own))
-        places = np.append(places, places_read(ends[:-1], ends[-1], max_bins))
-        return np.append(places, np.flatnonzero(cells.sums[:, ROWS] > 2 * share))  # These may be one crowded value.
-
-    neighbours = []
-    columns = np.flatnonzero(table.sample.n_levels == 0).tolist()
-    for column, cells in zip(columns, distributions(table, columns, wanted), strict=True):
-        ends = cells.sums[:, ROWS].cumsum()
-        places = edge_places(ends[:-1], ends[-1] if len(ends) else 0, max_bins, values_of(column, cells))
-        neighbours.append((cells.high[places], cells.low[places + 1]))
-    return bins_between(table.sample, neighbours)

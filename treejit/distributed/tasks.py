@@ -97,10 +97,16 @@ class Worker:
     n_threads: int
 
 
+def cluster_client() -> Any:
+    """None if Dask runs tasks in this process."""
+    client = getattr(dask_module("dask.base").get_scheduler(), "__self__", None)
+    return client if hasattr(client, "scheduler_info") else None
+
+
 def cluster_workers() -> list[Worker]:
-    """Empty if Dask runs tasks in this process. Workers with no memory limit share their machine's."""
-    client: Any = getattr(dask_module("dask.base").get_scheduler(), "__self__", None)
-    if not hasattr(client, "scheduler_info"):
+    """Empty with no cluster. Workers with no memory limit share their machine's."""
+    client = cluster_client()
+    if client is None:
         return []
     workers = client.scheduler_info(n_workers=-1)["workers"]
     unlimited = [address for address, own in workers.items() if not own["memory_limit"]]
