@@ -58,7 +58,7 @@ class Edges:
 
 @dataclass(frozen=True)
 class Ticket:
-    """Names the work on one tree. It ends the work on any earlier tree in the same `series`."""
+    """Names the work on one tree, or on one booster. It ends any earlier work in the same `series`."""
 
     series: Hashable = 0
     tree: UUID = field(default_factory=uuid4)

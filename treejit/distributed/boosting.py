@@ -7,14 +7,14 @@ import numpy as np
 
 from treejit.data.features import Features
 from treejit.data.targets import Target
-from treejit.distributed.blocks import Block, Ticket
+from treejit.distributed.blocks import Block
 from treejit.distributed.calls import Holders
 from treejit.distributed.draws import Draw, Share
 from treejit.distributed.edges import quantile_bins
 from treejit.distributed.grouping import ROOT_ALONE, Paths
 from treejit.distributed.kernels.boosting import SummedBooster, SummedShard, replay
 from treejit.distributed.kernels.rows import scrambled
-from treejit.distributed.scores import Gradients, RowSide, advance, count_held, fill, report, weigh
+from treejit.distributed.scores import Gradients, RowSide, advance, begin, count_held, fill, report, weigh
 from treejit.distributed.starting import spread_start
 from treejit.distributed.table import SpreadTable
 from treejit.distributed.tasks import BYTES_PER_PASS, Sums, batches, each, persist, total
@@ -125,23 +125,19 @@ class SpreadBoosting:
         holds_none = not settings.validation_share
         curve = Curve(patience=settings.patience, tolerance=settings.tolerance, goes_by_training=holds_none)
         trees: list[Tree] = []
-        states: list[Any] = [None] * len(self.blocks)
-        seed = 0  # Of the latest round.
+        common = {"side": side, "schema": self.table.schema}
+        states = persist(each(begin, self.blocks, **common))
+        sums = total(each(report, states))
         with Progress(settings.n_rounds, "round") as progress:
-            for n_done in range(settings.n_rounds + 1):
-                latest = trees[-n_outputs:]
-                common = {"side": side, "trees": latest, "seed": seed, "schema": self.table.schema}
-                states = persist(each(advance, self.blocks, states, **common))
-                sums = total(each(report, states))
-                losses, *covers = sums.added
-                if covers:
-                    trees[-n_outputs:] = map(_with_covers, latest, covers)
-                if not note_losses(curve, *losses) or n_done == settings.n_rounds:
-                    break
-                seed = scrambled(settings.seed + n_done)
+            while note_losses(curve, *sums.added[0]) and len(trees) < settings.n_rounds * n_outputs:
+                seed = scrambled(settings.seed + len(trees) // n_outputs)
                 self.booster.shard.largest.resize(2 * n_outputs)[:] = sums.most[0]
                 holders = Holders(self.blocks, states)
-                trees += [self._grow(holders, output, seed) for output in range(n_outputs)]
+                latest = [self._grow(holders, output, seed) for output in range(n_outputs)]
+                states = persist(each(advance, self.blocks, states, trees=latest, seed=seed, **common))
+                sums = total(each(report, states))
+                covers = sums.added[1:]
+                trees += map(_with_covers, latest, covers) if covers else latest
                 progress.advance(1)
         nodes = Ensemble.of(trees, side.start.base).nodes
         return result_of(nodes, self.table.schema, settings, side.start, curve, curve, self.totals / side.weight_unit)
@@ -153,16 +149,14 @@ class SpreadBoosting:
         size = len(shard.partial)
         shard.units.resize(0)
         shard.masses.resize(0)
-        ticket = Ticket()
         while True:
             replay(self.booster, output, seed)
             tree = assemble([self.booster], self.table.schema, self.table.sample.order)
             if not len(shard.lacking):
                 return tree
             paths, nodes, seeds = self._lacking(tree)
-            ticket = Ticket() if paths is ROOT_ALONE else ticket
             gradients = Gradients(output, scanner.gradient_unit, scanner.hessian_unit, seed)
-            common = {"side": self.side, "ticket": ticket, "gradients": gradients, "paths": paths, "size": size}
+            common = {"side": self.side, "gradients": gradients, "paths": paths, "size": size}
             for batch in batches([8 * size] * len(nodes), BYTES_PER_PASS):
                 sums = holders.total(fill, nodes=nodes[batch].tolist(), **common)
                 histograms, (shard.gradient, mass, shard.squares) = sums.added

@@ -15,9 +15,15 @@ from treejit.tree.flat import Tree
 
 
 def ungrouped(columns: Columns, rows: np.ndarray) -> Grouping:
-    grouping = Grouping(columns=columns, rows=rows)
-    grouping.groups.resize(1)[0] = (0, len(rows), 0)  # type: ignore[call-overload]
+    grouping = Grouping(columns=columns)
+    regroup(grouping, rows)
     return grouping
+
+
+def regroup(grouping: Grouping, rows: np.ndarray) -> None:
+    """Start a new tree, with these rows at its root."""
+    grouping.rows = rows
+    grouping.groups.resize(1)[0] = (0, len(rows), 0)  # type: ignore[call-overload]
 
 
 @dataclass(frozen=True)

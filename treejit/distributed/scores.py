@@ -1,7 +1,9 @@
 """The workers' side of boosting. Its only state is each block's scores: a task's result, which Dask can compute
 again from the trees."""
 
-from dataclasses import dataclass
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,12 +11,11 @@ import numpy as np
 from treejit.data.schema import Schema
 from treejit.distributed.blocks import Block, Ticket
 from treejit.distributed.draws import Draw
-from treejit.distributed.grouping import Paths, ungrouped
+from treejit.distributed.grouping import Paths, regroup, ungrouped
 from treejit.distributed.kernels.boosting import evaluate, fill_rows, start_rows
 from treejit.distributed.kernels.rows import draw_uniform
 from treejit.distributed.starting import block_offsets
 from treejit.distributed.tasks import Sums
-from treejit.learners.boosting.kernels.loss import RowLoss
 from treejit.learners.boosting.kernels.records import Leaf, Problem
 from treejit.learners.boosting.kernels.shard import Shard
 from treejit.learners.boosting.kernels.team import Team
@@ -36,15 +37,13 @@ class Gradients(NamedTuple):
 
 @dataclass
 class Scores:
-    """A block's arrays by output, as in a `RowLoss`, with the weights applied."""
+    """A block's raw predictions after some round."""
 
-    scores: np.ndarray
-    gradients: np.ndarray
-    hessians: np.ndarray
+    by_output: np.ndarray  # (outputs, rows)
     sums: Sums  # The losses, the weight in each leaf of the last trees, and each output's largest gradient and hessian.
 
     def __sizeof__(self) -> int:
-        return self.scores.nbytes + self.gradients.nbytes + self.hessians.nbytes
+        return self.by_output.nbytes
 
 
 @dataclass(frozen=True)
@@ -57,63 +56,92 @@ class RowSide:
     held: Draw
     weight_unit: float
     offset: int | None
+    ticket: Ticket = field(default_factory=Ticket)
 
-    def row_loss(self, block: Block, offsets: np.ndarray | None) -> RowLoss:
-        weights = np.empty(0) if block.target.weights is None else block.target.weights / self.weight_unit
-        return row_loss(self.loss, self.start, block.target.values, weights, offsets)
+    def open(self, block: Block) -> AbstractContextManager["Work"]:
+        return block.resume(self.ticket, partial(Work, block, self))
 
-    def shard(self, block: Block, **by_row: Any) -> Any:
-        n_rows = block.n_rows
-        n_ranked = n_rows if self.rules["subsample"] < 1 else 0
-        wide = block.edges.order[self.rules["n_levels"] > MOST_LEVELS].tolist()
-        problem = Problem(
+
+class Work:
+    """What a block keeps from pass to pass, to save time. All of it follows from the block and its scores."""
+
+    def __init__(self, block: Block, side: RowSide) -> None:
+        n_ranked = block.n_rows if side.rules["subsample"] < 1 else 0
+        wide = block.edges.order[side.rules["n_levels"] > MOST_LEVELS].tolist()
+        weights = np.empty(0) if block.target.weights is None else block.target.weights / side.weight_unit
+        self.loss = side.loss
+        self.rows = row_loss(side.loss, side.start, block.target.values, weights)
+        self.problem = Problem(
             team=Team.of(1),
-            held=self.held(block)[0],
+            held=side.held(block)[0],
             ranks=np.arange(block.first, block.first + n_ranked, dtype=np.int32),
-            pairs=np.empty(2 * n_rows, np.int64),
+            pairs=np.empty(2 * block.n_rows, np.int64),
             bins=block.bins(),
             wide_codes=np.array([block.stored[feature][0] + 1 for feature in wide], np.int32),
-            **by_row,
-            **self.rules,
+            **loss_fields(side.loss, self.rows),
+            **side.rules,
         )
-        return Shard(problem=problem)
+        self.shard: Any = Shard(problem=self.problem)
+        self.members = np.empty(block.n_rows, np.int64)
+        self.grouping = ungrouped(block.columns(block.edges.order), self.members)
+        self.scores: np.ndarray | None = None  # Those that the rows' gradients are for.
+        self.gradients: Gradients | None = None  # Those of the tree in hand.
+
+    def move_to(self, scores: np.ndarray, earlier: np.ndarray) -> np.ndarray:
+        """Get the gradients at these scores. Returns the training and the validation loss or, if the loss is the
+        user's function, their rise since the `earlier` scores."""
+        self.scores = scores
+        self.gradients = None
+        self.rows.scores = self.problem.scores = scores.ravel()
+        if isinstance(self.loss, Custom):
+            rises = self.loss.advance(self.rows, earlier.ravel())
+            evaluate(self.shard)
+            return summed_losses(rises, self.rows.weights, self.problem.held)
+        evaluate(self.shard)
+        return self.problem.block_losses.reshape(-1, 2).sum(axis=0)
+
+    def start_tree(self, scores: np.ndarray, gradients: Gradients) -> None:
+        if scores is not self.scores:
+            self.move_to(scores, scores)
+        start_rows(self.shard, *gradients)
+        self.gradients = gradients
+        sampled = self.members[: self.shard.n_sampled]
+        sampled[:] = self.shard.rows.span()[: len(sampled)]
+        regroup(self.grouping, sampled)
 
     def sampled_weights(self, block: Block, seed: int) -> np.ndarray:
         """Each row's weight, or 0 if the trees of this seed did not grow on it."""
         chances = np.empty(block.n_rows)
         draw_uniform(seed, block.first, chances)
-        is_sampled = chances < self.rules["subsample"]
-        if len(is_held := self.held(block)[0]):
-            is_sampled &= is_held == 0
+        is_sampled = chances < self.problem.subsample
+        if len(self.problem.held):
+            is_sampled &= self.problem.held == 0
         return block.target.weights * is_sampled
 
 
-def advance(block: Block, before: Scores | None, side: RowSide, trees: list[Tree], seed: int, schema: Schema) -> Scores:
+def begin(block: Block, side: RowSide, schema: Schema) -> Scores:
+    offsets = block_offsets(block, side.offset, schema)
+    scores = row_loss(side.loss, side.start, block.target.values, np.empty(0), offsets).scores.reshape(-1, block.n_rows)
+    with side.open(block) as work:
+        return Scores(scores, Sums([work.move_to(scores, scores)], most=[work.shard.largest.span().copy()]))
+
+
+def advance(block: Block, before: Scores, side: RowSide, trees: list[Tree], seed: int, schema: Schema) -> Scores:
     """The scores after one more round, which has a tree for each output, grown with `seed`."""
-    if before is None:
-        rows = side.row_loss(block, block_offsets(block, side.offset, schema))
-    else:
-        rows = side.row_loss(block, None)
-        rows.scores[:] = before.scores
-    weights = None if block.target.weights is None else side.sampled_weights(block, seed)
+    scores = np.empty_like(before.by_output)
     covers = []
-    for own, tree in zip(rows.scores.reshape(-1, block.n_rows), trees, strict=False):
-        leaves = block.leaves(tree, schema)
-        own += tree.value[:, 0].take(leaves)
-        if weights is not None:
-            covers.append(np.bincount(leaves, weights, tree.node_count))
-    shard = side.shard(block, **loss_fields(side.loss, rows))
-    if isinstance(side.loss, Custom):
-        rises = side.loss.advance(rows, rows.scores if before is None else before.scores)
-        losses = summed_losses(rises, rows.weights, shard.problem.held)
-        losses += 0.0 if before is None else before.sums.added[0]
-        evaluate(shard)
-    else:
-        evaluate(shard)
-        losses = shard.problem.block_losses.reshape(-1, 2).sum(axis=0)
-    return Scores(
-        rows.scores, rows.gradients, rows.hessians, Sums([losses, *covers], most=[shard.largest.span().copy()])
-    )
+    with side.open(block) as work:
+        weights = None if block.target.weights is None else work.sampled_weights(block, seed)
+        for tree, earlier, own in zip(trees, before.by_output, scores, strict=True):
+            leaves = block.leaves(tree, schema)
+            tree.value[:, 0].take(leaves, out=own, mode="clip")  # The default mode would write to a copy first.
+            own += earlier
+            if weights is not None:
+                covers.append(np.bincount(leaves, weights, tree.node_count))
+        losses = work.move_to(scores, before.by_output)
+        if isinstance(side.loss, Custom):
+            losses += before.sums.added[0]
+        return Scores(scores, Sums([losses, *covers], most=[work.shard.largest.span().copy()]))
 
 
 def report(scores: Scores) -> Sums:
@@ -121,26 +149,15 @@ def report(scores: Scores) -> Sums:
 
 
 def fill(
-    block: Block,
-    scores: Scores,
-    side: RowSide,
-    ticket: Ticket,
-    gradients: Gradients,
-    paths: Paths,
-    nodes: list[int],
-    size: int,
+    block: Block, scores: Scores, side: RowSide, gradients: Gradients, paths: Paths, nodes: list[int], size: int
 ) -> Sums:
     """Each node's histogram of `size` words, and the sums of all rows."""
-
-    def start() -> Any:
-        shard = side.shard(block, n_rows=block.n_rows, gradients=scores.gradients, hessians=scores.hessians)
-        start_rows(shard, *gradients)
-        sampled = shard.rows.span()[: shard.n_sampled].astype(np.int64)
-        return shard, ungrouped(block.columns(block.edges.order), sampled)
-
     histograms = np.zeros((len(nodes), size), np.int64)
-    with block.resume(ticket, start) as (shard, grouping):
-        for rows, histogram in zip(paths.rows_of(nodes, grouping), histograms, strict=True):
+    with side.open(block) as work:
+        shard = work.shard
+        if work.gradients != gradients:
+            work.start_tree(scores.by_output, gradients)
+        for rows, histogram in zip(paths.rows_of(nodes, work.grouping), histograms, strict=True):
             shard.partial = histogram
             fill_rows(shard, rows, Leaf(size=len(rows)))
         return Sums([histograms, np.array([shard.gradient, shard.mass, shard.squares])])

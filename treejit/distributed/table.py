@@ -1,5 +1,6 @@
 """A Dask table as encoded blocks of rows, and what the client knows about the whole."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -227,8 +228,9 @@ class SpreadTable:
     def _starts_of_larger_blocks(self, sizes: np.ndarray) -> list[int]:
         """Each block costs every pass a task and a set of histograms, so those that stay in memory are joined."""
         most_bytes = min(BYTES_JOINED, self.memory / self.n_threads / BLOCKS_PER_THREAD)
-        n_wanted = max(BLOCKS_PER_THREAD * self.n_threads, self.n_bytes / most_bytes)
-        if n_wanted >= len(sizes) or self.n_bytes > self.memory / 2:  # Joining holds some rows twice.
+        n_wanted = self.n_threads * max(BLOCKS_PER_THREAD, math.ceil(self.n_bytes / most_bytes / self.n_threads))
+        is_uneven = len(sizes) < 2 * n_wanted  # Some blocks would be twice as large as others, and keep all waiting.
+        if is_uneven or self.n_bytes > self.memory / 2:  # Joining holds some rows twice.
             return list(range(len(sizes)))
         middles = sizes.cumsum() - sizes / 2
         return np.unique((middles / self.n_rows * n_wanted).astype(int), return_index=True)[1].tolist()
