@@ -11,7 +11,7 @@ import dask
 import numpy as np
 import pandas as pd
 import pytest
-from distributed import Client, LocalCluster
+from distributed import Client, Event, LocalCluster, wait
 from distributed.system import MEMORY_LIMIT
 from sklearn.base import clone
 
@@ -34,9 +34,10 @@ from treejit import (
     RandomForestClassifier,
     WOEBinner,
 )
-from treejit.distributed import boosting, cells, tasks
+from treejit.distributed import boosting, calls, cells, tasks
 
 pytestmark = pytest.mark.slow
+BOOSTER = GradientBoostingClassifier(n_estimators=3, max_depth=2)
 
 
 @pytest.fixture(scope="module")
@@ -158,6 +159,36 @@ def test_a_cluster_predicts_with_one_copy_of_the_model(client):
     np.testing.assert_array_equal(lazy.compute(), model.predict_proba(TABLE))
 
 
+def test_workers_answer_calls_while_all_their_threads_are_busy(client):
+    blocks = tasks.persist(tasks.each(np.arange, [1, 10, 100], [500] * 3))
+    wait(blocks)
+    done = Event()
+    started = [Event() for _ in range(sum(client.nthreads().values()))]
+
+    def occupy(own):
+        own.set()
+        return done.wait(60)
+
+    workers = [address for address, n_threads in client.nthreads().items() for _ in range(n_threads)]
+    busy = [client.submit(occupy, own, workers=[worker]) for own, worker in zip(started, workers, strict=True)]
+    assert all(own.wait(60) for own in started)
+    assert calls.Holders(blocks).total(lambda block: tasks.Sums([block[0]])).added == [111]
+    done.set()
+    assert all(client.gather(busy))
+
+
+def test_an_error_in_a_call_reaches_the_caller(client):
+    blocks = tasks.persist(tasks.each(np.arange, [1, 2]))
+    wait(blocks)
+    with pytest.raises(IndexError):
+        calls.Holders(blocks).total(lambda block: tasks.Sums([block[1]]))
+
+
+def test_boosting_reads_again_what_the_workers_have_no_room_for(client, monkeypatch):
+    monkeypatch.setattr(tasks, "SHARE_KEPT", 1e-9)
+    assert_same_fit(clone(BOOSTER).set_params(n_estimators=2), cut_at(TABLE, 3_000), "label", "weight")
+
+
 def kill_the_fullest_worker(client):
     held = client.has_what()
     worker = max(held, key=lambda address: len(held[address]))
@@ -181,22 +212,44 @@ def test_killing_the_worker_that_holds_a_small_table_changes_nothing(client, mon
 
 
 @pytest.mark.parametrize(
-    ("model", "module"),
-    [(CARTClassifier(max_depth=6), cells), (GradientBoostingClassifier(n_estimators=3, max_depth=2), boosting)],
+    ("model", "module", "fatal_pass"),
+    [(CARTClassifier(max_depth=6), cells, 6), (BOOSTER, boosting, 4)],
     ids=["cart", "boosting"],
 )
-def test_a_killed_worker_changes_nothing(client, monkeypatch, model, module):
+def test_a_killed_worker_changes_nothing(client, monkeypatch, model, module, fatal_pass):
     client.wait_for_workers(2, timeout=60)
     passes, killed = [], []
 
     def total(parts):
         passes.append(None)
-        if len(passes) == 6:  # With this pass under way.
+        if len(passes) == fatal_pass:  # With this pass under way.
             parts = client.persist(parts)
             killed.append(kill_the_fullest_worker(client))
         return tasks.total(parts)
 
     monkeypatch.setattr(module, "total", total)
     assert_same_fit(model, cut_at(TABLE, *UNEVEN), "binary")
-    assert len(passes) > 6
+    assert len(passes) > fatal_pass
+    assert killed[0] not in client.nthreads()
+
+
+def test_a_worker_that_dies_in_a_call_changes_nothing(client, monkeypatch):
+    client.wait_for_workers(2, timeout=60)
+    run, called, killed = client.run, [], []
+
+    async def die_or_sum(job, shares, dask_worker):
+        if dask_worker.address == min(shares):
+            os._exit(1)
+        return await calls._treejit_sum(job, shares, dask_worker)
+
+    def fatal_run(function, job, shares, **options):
+        called.append(None)
+        if len(called) == 4:  # In the middle of the second tree.
+            function = die_or_sum
+            killed.append(min(shares))
+        return run(function, job, shares, **options)
+
+    monkeypatch.setattr(client, "run", fatal_run)
+    assert_same_fit(BOOSTER, cut_at(TABLE, *UNEVEN), "binary")
+    assert len(called) == 6  # The next round calls again.
     assert killed[0] not in client.nthreads()

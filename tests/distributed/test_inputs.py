@@ -188,3 +188,37 @@ def test_objects_that_dask_turns_into_text(cells, spread):
             with pytest.raises(ValueError, match=r"'x' held objects .*convert-string"):
                 call()
         assert model.fit(text[["text", "blank"]], text.y).get_n_leaves() == 1
+
+
+@pytest.mark.parametrize(
+    "renamed",
+    [
+        lambda table: table.rename(columns={"x": "z"})[["z"]],
+        lambda table: table.add_prefix("a").add_suffix("b")[["axb"]],
+        lambda table: table.assign(z=table.x)[["z"]],
+        lambda table: table.x.rename("w").to_frame("z"),
+        lambda table: table.merge(table[["y"]].assign(x=1), on="y")[["x_x"]],
+    ],
+)
+def test_converted_objects_are_traced_through_new_names(renamed):
+    with dask.config.set({"dataframe.convert-string": True}):
+        table = dd.from_pandas(pd.DataFrame({"x": [True, False, None] * 20, "y": range(60)}), 2)
+        with pytest.raises(ValueError, match="'x' held objects"):
+            CARTRegressor().fit(renamed(table), table.y)
+
+
+def test_text_may_take_the_name_of_converted_objects():
+    with dask.config.set({"dataframe.convert-string": True}):
+        table = dd.from_pandas(pd.DataFrame({"x": [True, False, None] * 20, "text": ["a", "b", "a"] * 20}), 2)
+        for X in (table.rename(columns={"x": "z", "text": "x"}), table.assign(x=table.text, z=np.float64(1))):
+            assert CARTClassifier(max_depth=1).fit(X[["x"]], table.text).get_n_leaves() == 2
+
+
+def test_booleans_that_are_text_beyond_tracing_get_a_warning(tmp_path):
+    pd.DataFrame({"x": [True, False, None] * 20, "y": [0, 1, 1] * 20}).to_csv(tmp_path / "rows.csv")
+    with dask.config.set({"dataframe.convert-string": True}):
+        table = dd.read_csv(tmp_path / "rows.csv").persist()
+        with pytest.warns(UserWarning, match=r"'x' holds the text 'True'.*convert-string"):
+            CARTClassifier(max_depth=1).fit(table[["x"]], table.y)
+        with pytest.warns(UserWarning, match="y holds the text 'True'"):
+            CARTClassifier(max_depth=1).fit(table.dropna()[["y"]], table.dropna().x)

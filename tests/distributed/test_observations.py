@@ -115,6 +115,14 @@ def test_a_crowd_outside_the_sample_keeps_its_count(monkeypatch):
     assert fit_on(clone(TREE), cut_at(table, 200), "number", "copies").n_observations_ == len(ROWS) + 399
 
 
+def test_copies_of_a_few_rows_outside_the_sample_are_merged(monkeypatch):
+    monkeypatch.setattr(kinds, "KINDS_SAMPLED", 20)
+    monkeypatch.setattr(kinds, "ROWS_DRAWN", 500)
+    table = pd.concat([TABLE, *[TABLE[:12]] * 100], ignore_index=True)
+    assert_same_fit(TREE, cut_at(table, 3_000), "number", table=table)
+    assert fit_on(clone(TREE), cut_at(table), "number").observations_ == "distinct"
+
+
 def test_amounts_in_any_unit_give_one_model():
     spread = cut_at(ROWS.assign(euros=ROWS.single.astype(float), cents=100 * ROWS.single.astype(float)), 200)
     first, second = (fit_on(clone(BOOSTING), spread, "number", weight) for weight in ("euros", "cents"))

@@ -24,6 +24,7 @@ from treejit.learners.boosting.fit import fit_plain
 from treejit.learners.boosting.kernels.records import Problem
 from treejit.learners.boosting.kernels.stopping import Curve, note_losses
 from treejit.learners.boosting.kernels.team import Team
+from treejit.learners.boosting.losses.base import Loss
 from treejit.learners.boosting.result import Boosted, result_of
 from treejit.learners.boosting.settings import Settings
 from treejit.learners.boosting.setup import blank_histogram, make_finders, rules_of
@@ -51,7 +52,7 @@ def _held_share(settings: Settings) -> Share:
     return Share(settings.seed, 0.0, settings.validation_share, HELD_RUN, inside=True)
 
 
-def _held_rows(table: SpreadTable, settings: Settings) -> tuple[Draw, Sums]:
+def held_rows(table: SpreadTable, settings: Settings) -> tuple[Draw, Sums]:
     """The rows to validate on, and what `weigh` finds with them."""
     share = settings.validation_share
     held = _held_share(settings) if share else Draw()
@@ -66,7 +67,7 @@ def can_validate(table: SpreadTable, settings: Settings) -> bool:
     """Whether there are rows on both sides, and the held ones are not all of one class."""
     if not settings.validation_share:
         return False
-    held, weighed = _held_rows(table, settings)
+    held, weighed = held_rows(table, settings)
     n_classes = np.count_nonzero(total(each(count_held, table.blocks, held=held)).added[0])
     return bool(weighed.added[1].all() and (table.classes is None or n_classes > 1))
 
@@ -78,22 +79,26 @@ def _boost_gathered(block: Block, features: Features, n_threads: int, settings: 
     return fit_plain(table, settings, held(block)[0])
 
 
-def boost_table(table: SpreadTable, settings: Settings) -> Boosted:
-    check_size(table.n_rows)
-    if settings.loss.refits_leaves:
+def check_loss(table: SpreadTable, loss: Loss) -> None:
+    if loss.refits_leaves:
         raise ValueError(
-            f"loss={settings.loss.name!r} needs each leaf's rows in one place, so it cannot fit on a Dask table. "
+            f"loss={loss.name!r} needs each leaf's rows in one place, so it cannot fit on a Dask table. "
             "Use loss='squared_error', or pass a part that fits in memory."
         )
-    settings.loss.check(np.array([table.y_low, table.y_high]))
-    held, weighed = _held_rows(table, settings)
+    loss.check(np.array([table.y_low, table.y_high]))
+
+
+def boost_table(table: SpreadTable, settings: Settings) -> Boosted:
+    check_size(table.n_rows)
+    check_loss(table, settings.loss)
+    held, weighed = held_rows(table, settings)
     if settings.validation_share and not weighed.added[1].all():
         raise ValueError(
             f"validation_fraction={settings.validation_share:g} of {table.n_rows} rows leaves none to train on or "
             "none to validate on. Change it, or pass early_stopping=False."
         )
     if table.is_gathered:
-        return table.on_its_worker(_boost_gathered, settings=settings, held=held)
+        return table.on_one_worker(_boost_gathered, settings=settings, held=held)
     return SpreadBoosting(table, settings, held, weighed).run()
 
 

@@ -13,9 +13,8 @@ from treejit.data.schema import Schema
 from treejit.data.targets import Target
 from treejit.distributed.blocks import Block
 from treejit.distributed.cells import Cells, Counting, Question, refine
-from treejit.distributed.draws import Draw, Share
+from treejit.distributed.draws import Chance, Draw, Share
 from treejit.distributed.growth import Growth, Shoot
-from treejit.distributed.kernels.rows import draw_uniform
 from treejit.distributed.kernels.search import SPLIT, UNSURE, search_cells
 from treejit.distributed.table import Binned, SpreadTable
 from treejit.distributed.tasks import Parcel, Sums, each, shared, total
@@ -98,7 +97,7 @@ class SpreadCart(Learner):
     def grow(self, limits: Limits, n_threads: int, rows: Any = None) -> Tree:
         alpha = 0.0 if limits.max_leaf_nodes else self.alpha  # The best leaves are chosen before any is pruned.
         if self.table.is_gathered:
-            return self.table.on_its_worker(_grow, criterion=self.criterion, limits=limits, draw=rows, alpha=alpha)
+            return self.table.on_one_worker(_grow, criterion=self.criterion, limits=limits, draw=rows, alpha=alpha)
         counting = Counting(self.criterion, self.make_criterion().width, self.binned.edges.n_cells, rows or Draw())
         return CartGrowth(self.table, self.binned, counting, self, limits, 0).run(alpha)
 
@@ -132,9 +131,7 @@ def sampled_target(table: SpreadTable) -> Target:
 
 
 def _sample_target(block: Block, share: float) -> Sums:
-    chances = np.empty(block.n_rows)
-    draw_uniform(0, block.first, chances)
-    rows = np.flatnonzero(chances < share)
+    rows = Chance(share).rows(block)[0]
     target = block.target.take(rows)
     return Sums(listed=[target.values, np.ones(len(rows)) if target.weights is None else target.weights])
 

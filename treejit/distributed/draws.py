@@ -24,6 +24,19 @@ class Draw:
 
 
 @dataclass(frozen=True)
+class Chance(Draw):
+    """Each row by itself, with this probability."""
+
+    share: float
+    seed: int = 0
+
+    def __call__(self, block: Block) -> tuple[np.ndarray, Target]:
+        chances = np.empty(block.n_rows)
+        draw_uniform(self.seed, block.first, chances)
+        return (chances < self.share).view(np.uint8), block.target
+
+
+@dataclass(frozen=True)
 class Share(Draw):
     """The rows inside or outside the shares from `low` to `high`. Each `run` of rows is dealt out evenly, from a
     random start, so a share is exact and the rows' order cannot bias it."""

@@ -16,12 +16,14 @@ from treejit.data.observations import busiest
 from treejit.data.repeats import Repeats, first_rows_of, hash_kinds
 from treejit.data.schema import Schema
 from treejit.distributed.blocks import Block, joined
-from treejit.distributed.tasks import each, total
+from treejit.distributed.draws import Chance
+from treejit.distributed.tasks import Sums, each, total
 from treejit.primitives.keys import Columns
 
 HASHES = 2**62  # Every hash is less.
 KINDS_SAMPLED = 2**15
 KEYS_SAMPLED = 2**22  # Of a wide table, fewer kinds are sampled.
+ROWS_DRAWN = 2**16
 WAYS = 8  # The parts into which one step of the shuffle divides a block.
 
 
@@ -79,11 +81,15 @@ class Census:
     n_rows: int
     lightest: float
     heaviest: np.ndarray
+    drawn: np.ndarray  # The hashes of a sample of the rows, in which a kind's chance goes by its size.
+    n_repeats: float | None = None  # Set where the first kinds would mislead.
 
     def merged(self, other: "Census") -> "Census":
         kinds = Kinds.of_all([self.kinds, other.kinds]).first(self.most_kinds)
         heaviest = busiest(np.append(self.heaviest, other.heaviest))
-        return Census(kinds, self.most_kinds, self.n_rows + other.n_rows, min(self.lightest, other.lightest), heaviest)
+        lightest = min(self.lightest, other.lightest)
+        drawn = np.append(self.drawn, other.drawn)
+        return Census(kinds, self.most_kinds, self.n_rows + other.n_rows, lightest, heaviest, drawn)
 
     @property
     def share(self) -> float:
@@ -92,6 +98,8 @@ class Census:
 
     def count_repeats(self) -> float:
         """In the whole table."""
+        if self.n_repeats is not None:
+            return self.n_repeats
         return (self.kinds.sizes.sum() - len(self.kinds)) / self.share
 
 
@@ -99,7 +107,8 @@ def _hashes(block: Block) -> tuple[np.ndarray, np.ndarray]:
     return hash_kinds(Columns.of(block.stored, block.n_rows), block.target, 1)
 
 
-def take_census(block: Block) -> Census:
+def take_census(block: Block, n_rows: int) -> Census:
+    """`n_rows` are those of the whole table."""
     column_hashes, hashes = _hashes(block)
     most_kinds = min(KINDS_SAMPLED, KEYS_SAMPLED // len(block.stored) + 1)
     share = 1.1 * most_kinds / block.n_rows  # Enough, unless rows repeat.
@@ -110,7 +119,23 @@ def take_census(block: Block) -> Census:
             break
         share *= 4
     weights = block.sample_weights()
-    return Census(kinds.first(most_kinds), most_kinds, block.n_rows, weights.min(), busiest(weights))
+    drawn = hashes[Chance(ROWS_DRAWN / n_rows).rows(block)[0]]
+    return Census(kinds.first(most_kinds), most_kinds, block.n_rows, weights.min(), busiest(weights), drawn)
+
+
+def with_hidden_repeats(census: Census, blocks: list[Any]) -> Census:
+    """The first kinds would miss copies that are all of a few rows, as those of an oversampled rare class are. But such
+    rows recur among the drawn ones, whose kinds' sizes then tell the share of repeats."""
+    hashes, n_drawn = np.unique(census.drawn, return_counts=True)
+    if census.share == 1 or len(hashes) == len(census.drawn):
+        return census
+    sizes = total(each(_count_kinds, blocks, hashes=hashes)).added[0]
+    return replace(census, n_repeats=census.n_rows * np.average(1 - 1 / sizes.clip(1), weights=n_drawn))
+
+
+def _count_kinds(block: Block, hashes: np.ndarray) -> Sums:
+    places = pd.Index(hashes).get_indexer(_hashes(block)[1])
+    return Sums([np.bincount(places[places >= 0], minlength=len(hashes))])
 
 
 @dataclass

@@ -22,7 +22,7 @@ from treejit.data.observations import (
 from treejit.data.repeats import count_rivals
 from treejit.data.schema import Schema
 from treejit.distributed.blocks import Block
-from treejit.distributed.kinds import Census, Kinds, SampledRepeats, merged_kinds
+from treejit.distributed.kinds import Census, Kinds, SampledRepeats, merged_kinds, with_hidden_repeats
 from treejit.distributed.levels import with_many_levels
 from treejit.distributed.tasks import Sums, each, persist, total
 from treejit.tree.flat import offsets
@@ -55,6 +55,8 @@ def rewrite(blocks: list[Any], schema: Schema, reading: str, census: Census) -> 
     if reading == "distinct":
         return _written_out(reading, each(_once_each, persist(merged_kinds(blocks))), schema, n_rows)
     if reading == "auto":
+        if are_negligible(census.count_repeats(), n_rows):
+            census = with_hidden_repeats(census, blocks)
         if not has_weights and are_negligible(census.count_repeats(), n_rows):
             return Rewritten("rows")
         given = total(each(_given_weights, blocks, least=census.lightest)) if has_weights else None

@@ -10,10 +10,9 @@ import numpy as np
 
 from treejit.data.schema import Schema
 from treejit.distributed.blocks import Block, Ticket
-from treejit.distributed.draws import Draw
+from treejit.distributed.draws import Chance, Draw
 from treejit.distributed.grouping import Paths, regroup, ungrouped
 from treejit.distributed.kernels.boosting import evaluate, fill_rows, start_rows
-from treejit.distributed.kernels.rows import draw_uniform
 from treejit.distributed.starting import block_offsets
 from treejit.distributed.tasks import Sums
 from treejit.learners.boosting.kernels.records import Leaf, Problem
@@ -111,9 +110,7 @@ class Work:
 
     def sampled_weights(self, block: Block, seed: int) -> np.ndarray:
         """Each row's weight, or 0 if the trees of this seed did not grow on it."""
-        chances = np.empty(block.n_rows)
-        draw_uniform(seed, block.first, chances)
-        is_sampled = chances < self.problem.subsample
+        is_sampled = Chance(self.problem.subsample, seed)(block)[0]
         if len(self.problem.held):
             is_sampled &= self.problem.held == 0
         return block.target.weights * is_sampled

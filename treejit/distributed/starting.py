@@ -8,8 +8,7 @@ from treejit.data.offsets import read_offsets
 from treejit.data.schema import Schema
 from treejit.data.targets import Target
 from treejit.distributed.blocks import Block
-from treejit.distributed.draws import Draw
-from treejit.distributed.kernels.rows import draw_uniform
+from treejit.distributed.draws import Chance, Draw
 from treejit.distributed.table import SpreadTable
 from treejit.distributed.tasks import Sums, each, total
 from treejit.learners.boosting.losses.base import Loss, Start
@@ -34,9 +33,7 @@ class Training:
 
     def rows(self, block: Block, share: float = 1.0) -> tuple[Target, np.ndarray | None]:
         """The target and the offsets of a share of them."""
-        chances = np.empty(block.n_rows)
-        draw_uniform(0, block.first, chances)
-        is_taken = chances < share
+        is_taken = Chance(share)(block)[0]
         if len(is_held := self.held(block)[0]):
             is_taken &= is_held == 0
         rows = np.flatnonzero(is_taken)

@@ -20,6 +20,7 @@ from treejit.distributed.kinds import take_census
 from treejit.distributed.levels import pooled, recoded, unpooled
 from treejit.distributed.observations import Rewritten, rewrite
 from treejit.distributed.partitions import Part, paired_partitions
+from treejit.distributed.sources import warn_of_converted_booleans
 from treejit.distributed.survey import Reading, survey_part
 from treejit.distributed.tasks import (
     Parcel,
@@ -67,8 +68,9 @@ def _encode(
     return Block(schema.encode(table, range(len(schema.columns)), 1, "the fit").stored, target, first)
 
 
-def _sample(block: Block, share: float, with_census: bool) -> Sums:
+def _sample(block: Block, n_rows: int, with_census: bool) -> Sums:
     """The keys of a share of the rows, the totals of the target and the weights, and the ends of y and each column."""
+    share = SAMPLES_PER_BIN * MAX_BINS / n_rows
     n_drawn = min(block.n_rows, int(share * block.n_rows) + 1)
     weights = block.target.weights
     y = block.target.values
@@ -79,7 +81,7 @@ def _sample(block: Block, share: float, with_census: bool) -> Sums:
     sums = (block.n_rows, y.sum()) if weights is None else (weights.sum(), weights @ y)
     records: list[Any] = [] if weights is None else [WeightSums.of(block.target)]
     if with_census:
-        records.append(take_census(block))
+        records.append(take_census(block, n_rows))
     classes = block.target.classes
     rows_by_class = np.empty(0) if classes is None else np.bincount(y, minlength=len(classes))
     return Sums(
@@ -96,7 +98,8 @@ def _listed_by_leaf(block: Block, parcel: Parcel, schema: Schema) -> Sums:
     return Sums([np.bincount(block.leaves(tree, schema), block.n_listed, tree.node_count)])
 
 
-def _fit_gathered(block: Block, job: Callable[..., Any], schema: Schema, unit: float) -> Any:
+def _fit_gathered(blocks: list[Block], job: Callable[..., Any], schema: Schema, unit: float) -> Any:
+    block = joined(blocks)
     block = replace(block, target=replace(block.target, unit=unit))
     return job(block, Features(schema, block.stored, block.n_rows))
 
@@ -123,6 +126,11 @@ class SpreadTable:
             self.by_class = class_weights(reading.class_weight, survey.labels, survey.labels.weights)
         self.has_weights = sample_weight is not None or self.by_class is not None  # As given.
         self.schema = Schema(tuple(map(summaries.learn_column, survey.names, survey.columns)), survey.named)
+        if self.classes is not None:
+            warn_of_converted_booleans("y", self.classes)
+        for name, summary in zip(survey.names, survey.columns, strict=True):
+            if isinstance(summary, summaries.CountedLevels) and not summary.declared:
+                warn_of_converted_booleans(f"Column {name!r}", summary.values)
 
     def encode(self, schema: Schema | None = None, may_gather: bool = False) -> "SpreadTable":
         """Blocks stay on the workers if they fit. Otherwise every pass reads and encodes X again.
@@ -170,8 +178,7 @@ class SpreadTable:
         self.blocks = persist(blocks) if self._fits_in_memory else blocks
 
     def _sample(self, with_census: bool) -> Sums:
-        share = SAMPLES_PER_BIN * MAX_BINS / self.n_rows
-        return total(each(_sample, self.blocks, share=share, with_census=with_census))
+        return total(each(_sample, self.blocks, n_rows=self.n_rows, with_census=with_census))
 
     def _outline(self, sums: Sums, found: Rewritten) -> None:
         """The sample includes each column's least and greatest key, so its columns win ties as the table's do."""
@@ -212,11 +219,15 @@ class SpreadTable:
             self.blocks = blocks
         return Binned(edges, blocks)
 
-    def on_its_worker(self, function: Callable[..., Any], **common: Any) -> Any:
-        """`function(block, features, n_threads, **common)`, for a gathered table."""
-        n_threads = min(worker.n_threads for worker in self.workers)
+    def change_blocks(self, function: Callable[..., Block], **common: Any) -> None:
+        blocks = each(function, self.blocks, **common)
+        self.blocks = persist(blocks) if self._fits_in_memory else blocks
+
+    def on_one_worker(self, function: Callable[..., Any], **common: Any) -> Any:
+        """`function(block, features, n_threads, **common)`, with all rows in the block."""
+        n_threads = min((worker.n_threads for worker in self.workers), default=self.n_threads)
         job = partial(function, n_threads=n_threads, **common)
-        return compute(each(_fit_gathered, self.blocks, job=job, schema=self.schema, unit=self.sample.target.unit))[0]
+        return compute(each(_fit_gathered, [self.blocks], job=job, schema=self.schema, unit=self.sample.target.unit))[0]
 
     def check_counts(self, parameter: str) -> None:
         if self.y_low < 0 or self.y_high == 0:

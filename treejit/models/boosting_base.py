@@ -12,9 +12,9 @@ from treejit.data.groups import read_groups
 from treejit.data.spelling import warn
 from treejit.data.tables import is_dask, read_table
 from treejit.data.training import TrainingData, read_known_target
-from treejit.distributed.boosting import boost_table, can_validate
+from treejit.distributed.automatic import boost_automatically
+from treejit.distributed.boosting import boost_table
 from treejit.export.checks import require
-from treejit.learners.boosting.auto.budget import Budget
 from treejit.learners.boosting.auto.fit import fit_auto
 from treejit.learners.boosting.fit import fit_plain
 from treejit.learners.boosting.holdout import held_rows
@@ -222,14 +222,11 @@ class Boosting(FittedEnsemble):
                 )
         table = self._read_dask(X, y, sample_weight).encode(may_gather=True)
         plan = read_plan(self, table.outline, self._loss(table.outline), False)
-        settings = plan.plain
         if plan.is_auto:
-            n_classes = 0 if table.classes is None else len(table.classes)
-            budget = Budget(plan.choices, table.n_rows, n_classes if n_classes > 2 else 1, 0)
-            settings = budget.lone_booster()
-            if not can_validate(table, settings):
-                settings = budget.without_validation()
-        return self._keep(table.outline, settings, boost_table(table, settings), {})
+            boosted = boost_automatically(table, plan.plain, plan.choices, plan.effort)
+        else:
+            boosted = boost_table(table, plan.plain)
+        return self._keep(table.outline, plan.plain, boosted, {})
 
     def _keep(self, data: TrainingData, settings: Settings, boosted: Boosted, earlier: dict[str, list[Any]]) -> Self:
         quantiles = settings.loss.output_quantiles()

@@ -86,6 +86,7 @@ def test_groups_that_hold_nothing_out_get_a_warning():
 def test_a_dask_table_that_cannot_validate_gets_a_plain_booster(kind, y, monkeypatch):
     dd = pytest.importorskip("dask.dataframe")
     monkeypatch.setattr("treejit.learners.boosting.auto.budget.PLAIN_ROUNDS", 3)
+    monkeypatch.setattr("treejit.distributed.automatic.BYTES_RACED", 0)
     spread = dd.from_pandas(X[: len(y)].assign(y=y), npartitions=2)
     model = kind().fit(spread[list(X)], spread["y"])
     assert (model.n_estimators_, list(model.loss_curve_)) == (3, ["train"])

@@ -25,5 +25,10 @@ def balancing_shift(ensemble: Ensemble, table: BinnedTable, plausible_shifts: tu
     sums = EnsemblePredictor(with_offset, features.schema, None, "").sums(columns, table.n_threads)
     predicted = np.average(ensemble.numbers(sums + ensemble.base), weights=table.target.weights)
     observed = np.average(table.target.values, weights=table.target.weights)
+    return shift_within(observed / predicted, plausible_shifts)
+
+
+def shift_within(factor: float, plausible_shifts: tuple[float, float]) -> float:
+    """The shift that comes nearest to multiplying the predictions by `factor`."""
     least, greatest = plausible_shifts
-    return float(np.clip(np.log(observed / predicted), min(least, 0), max(greatest, 0)))
+    return float(np.clip(np.log(factor), min(least, 0), max(greatest, 0)))

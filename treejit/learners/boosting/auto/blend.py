@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from treejit.learners.boosting.kernels.loss import RowLoss
 from treejit.learners.boosting.losses.base import Loss, Start
 from treejit.learners.boosting.table import BinnedTable
 from treejit.tree.ensemble import Ensemble
@@ -21,16 +22,22 @@ PLAUSIBLE_ERRORS = 3.0  # Standard errors.
 class HeldOut:
     """The rows that the trials validated on, fold after fold."""
 
-    def __init__(self, table: BinnedTable, folds: list[np.ndarray], loss: Loss, start: Start) -> None:
-        rows = np.concatenate([np.flatnonzero(held) for held in folds])
-        self.rows = table.row_loss(loss, start, rows)
+    def __init__(self, rows: RowLoss, loss: Loss, groups: np.ndarray | None = None, has_counts: bool = False) -> None:
+        n_rows = len(rows.targets)
+        self.rows = rows
         self.loss = loss
-        is_grouped = table.groups is not None and not table.has_validation
-        self.groups = np.unique(np.asarray(table.groups)[rows], return_inverse=True)[1] if is_grouped else None
-        self.weights = self.rows.weights if len(self.rows.weights) else np.ones(len(rows))
+        self.groups = groups
+        self.weights = rows.weights if len(rows.weights) else np.ones(n_rows)
         # By row: the observations that it stands for.
-        self.counts = np.maximum(self.weights, 1) if table.validation_has_counts else np.ones(len(rows))
-        self.initial = self.rows.scores.reshape(-1, len(rows)).copy()
+        self.counts = np.maximum(self.weights, 1) if has_counts else np.ones(n_rows)
+        self.initial = rows.scores.reshape(-1, n_rows).copy()
+
+    @classmethod
+    def of(cls, table: BinnedTable, folds: list[np.ndarray], loss: Loss, start: Start) -> "HeldOut":
+        rows = np.concatenate([np.flatnonzero(held) for held in folds])
+        is_grouped = table.groups is not None and not table.has_validation
+        groups = np.unique(np.asarray(table.groups)[rows], return_inverse=True)[1] if is_grouped else None
+        return cls(table.row_loss(loss, start, rows), loss, groups, table.validation_has_counts)
 
     def losses(self, scores: np.ndarray) -> np.ndarray:
         self.rows.scores[:] = scores.ravel()

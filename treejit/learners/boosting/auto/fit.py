@@ -98,7 +98,7 @@ def _race(
     table, trials = _start_trials(table, candidates, folds, field)
     race(trials, field)
     trials = [trial for trial in trials if trial.runs[0].n_rounds]  # A callback may have ended the race.
-    held = HeldOut(table, folds, candidates[0].loss, field.start)
+    held = HeldOut.of(table, folds, candidates[0].loss, field.start)
     scores = [trial.held_scores() for trial in trials]
     shares = fill_slots(scores, held, budget.n_slots)
     unit = field.start.loss_unit
@@ -110,9 +110,13 @@ def _race(
     blended = np.tensordot(shares, scores, 1)
     optimism = sum(pick.share * pick.trial.optimism for pick in picks)
     evidence = held.evidence(blended, optimism)
-    has_signal = evidence > SOME_SIGNAL or (evidence > 0 and held.agreement(blended) > CLEAR_AGREEMENT)
+    has_signal = beats_constant(held, blended, evidence)
     shifts = held.plausible_shifts(blended) if held.loss.link == "exp" else None
     return Blend(table, picks, held.mean_loss(blended) * unit, evidence, has_signal, shifts)
+
+
+def beats_constant(held: HeldOut, scores: np.ndarray, evidence: float) -> bool:
+    return evidence > SOME_SIGNAL or (evidence > 0 and held.agreement(scores) > CLEAR_AGREEMENT)
 
 
 def _start_trials(
