@@ -56,14 +56,13 @@ async def _treejit_sum(job: Callable[..., Sums], shares: Shares, dask_worker: An
 
     async def work() -> None:
         nonlocal summed
-        while waiting:
+        while waiting and all(key in dask_worker.data for key in waiting[-1]):
             arguments = [dask_worker.data[key] for key in waiting.pop()]  # Not all at once, as some may be on disk.
             part = await asyncio.to_thread(job, *arguments)
             summed = part if summed is None else summed.merged(part)
 
-    if all(key in dask_worker.data for keys in waiting for key in keys):
-        await asyncio.gather(*(work() for _ in range(dask_worker.state.nthreads)))
-    return summed
+    await asyncio.gather(*(work() for _ in range(dask_worker.state.nthreads)))
+    return None if waiting else summed
 
 
 def _is_about_others(record: logging.LogRecord) -> bool:
