@@ -117,7 +117,7 @@ def _places_read(ranges: Ranges, column: Column, max_bins: int) -> np.ndarray:
     codes = code_places(ends[:-1], ends[-1], max_bins, partial(ranges.values_at, column))
     # Most ranges that look like a code are none. Counting them would send this pass after the wrong quantiles.
     is_one_key = ranges.low == ranges.high
-    n_codes = np.count_nonzero(is_one_key[codes] & is_one_key[codes + 1])
+    n_codes = int(np.count_nonzero(is_one_key[codes] & is_one_key[codes + 1]))
     places, share = quantile_places(ends[:-1], ends[-1], max_bins - n_codes)
     crowded = np.flatnonzero(ranges.n_rows > 2 * share)  # These may be one value.
     return np.concatenate([places, places_read(ends[:-1], ends[-1], max_bins), crowded])
