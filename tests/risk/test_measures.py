@@ -37,6 +37,16 @@ def test_many_levels_of_noise_do_not_rank_high(cv):
     assert ranking.iv.to_dict() == WOEBinner().fit(X, y).summary().iv.to_dict()
 
 
+def test_the_folds_fewer_cuts_give_what_all_would(monkeypatch):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.random((20_000, 3)), columns=["band", "tail", "slope"])
+    is_risky = X["band"].between(0.41, 0.42) | (X["tail"] > 0.995)
+    y = rng.random(len(X)) < np.where(is_risky, 0.9, 0.1 * X["slope"])
+    rough = information_value(X, y).cv_iv
+    monkeypatch.setattr("treejit.risk.search.FEWEST_ROUGH_PARTS", 1000)
+    assert rough.to_dict() == pytest.approx(information_value(X, y).cv_iv.to_dict(), rel=0.05)
+
+
 def test_ranking_ignores_the_order_of_rows_and_columns():
     X, y = sample(1000)
     pd.testing.assert_frame_equal(information_value(X, y), information_value(X.iloc[::-1, ::-1], y[::-1], n_jobs=1))

@@ -65,6 +65,15 @@ def test_no_set_of_cuts_is_better(trend):
         assert keeps_trend(regular.event_rate, regular.woe, trend)
 
 
+@pytest.mark.parametrize("max_bins", [8, 9, 10])
+def test_more_bins_than_a_vector_has_lanes(max_bins):
+    good, bad = np.random.default_rng(max_bins).integers(20, 40, (2, 12)) + np.outer([0, 30], np.arange(12))
+    x, y = np.tile(np.arange(12), 2).repeat([*good, *bad]), np.repeat([0, 1], [good.sum(), bad.sum()])
+    table = WOEBinner(max_bins=max_bins, min_bin_size=0, monotonic=None).fit(x[:, None], y).table(0)
+    assert len(table) == max_bins
+    assert table.iv.sum() == pytest.approx(best_iv(good, bad, (0, 0), max_bins, 0, None))
+
+
 def test_no_grouping_of_levels_is_better():
     rng = np.random.default_rng(2)
     for _ in range(10):

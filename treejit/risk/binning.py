@@ -53,7 +53,7 @@ class Binning:
         """Where missing values go. If they join a group, no value reaches `missing_bin`."""
         return int(self.missing_group[0]) if len(self.missing_group) else self.missing_bin
 
-    @property
+    @cached_property
     def n_bins(self) -> int:
         return self.missing_bin + 2
 

@@ -1,5 +1,6 @@
-"""What the good and the bad rows in each bin say, and the choice of the bins that say most."""
+"""What the good and the bad rows in each bin say."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -7,28 +8,9 @@ import numpy as np
 
 from treejit.data.columns import CategoryColumn
 from treejit.export.checks import require
-from treejit.primitives.sorting import Sorter
-from treejit.risk.binning import NO_GROUP, Binning
-from treejit.risk.kernels.woe import FALLING, FREE, IV_TIE, RISING, Merger, fill_states, trace_back, weight_of_evidence
-from treejit.risk.pooling import pooled_levels
-from treejit.risk.prebins import ROUNDING, Limits, quantile_ends
-
-# Each track's direction and origin, and the tracks on which the trend may end.
-TRENDS: dict[str | None, tuple[list[int], list[int], list[int]]] = {
-    "auto": ([RISING, FALLING, FALLING, RISING], [0, 1, 0, 1], [0, 1, 2, 3]),
-    "monotonic": ([RISING, FALLING], [0, 1], [0, 1]),
-    "ascending": ([RISING], [0], [0]),
-    "descending": ([FALLING], [0], [0]),
-    "peak": ([RISING, FALLING], [0, 0], [1]),
-    "valley": ([FALLING, RISING], [0, 0], [1]),
-    "none": ([FREE], [0], [0]),
-    None: ([FREE], [0], [0]),
-}
-# "auto" takes a turn that raises the IV by this share, and the chi-square statistic by this much.
-TURN_SHARE = 0.1
-TURN_CHI_SQUARE = 12.0
-USUAL_BIN_SIZE = 0.05
-CREDIBLE_ROWS = 30  # A missing or special bin with fewer rows, and under the usual size, gets that part of its WOE.
+from treejit.risk.binning import Binning
+from treejit.risk.kernels.woe import weight_of_evidence
+from treejit.risk.prebins import ROUNDING
 
 Units = tuple[float, float]  # What one good observation weighs, and one bad.
 
@@ -44,6 +26,10 @@ class Counts(NamedTuple):
     @property
     def rows(self) -> np.ndarray:
         return self.good_rows + self.bad_rows
+
+    @classmethod
+    def joined(cls, parts: "Sequence[Counts]") -> "Counts":
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
     def take(self, bins: Any) -> "Counts":
         return Counts(*(part[bins] for part in self))
@@ -165,90 +151,3 @@ def _are_whole(sums: np.ndarray) -> bool:
 def check_figures(figures: Any, length: int) -> None:
     require(isinstance(figures, np.ndarray) and figures.dtype == np.float64 and figures.shape == (length,), "figures")
     require(np.abs(figures) < 1e150, "figures")
-
-
-@dataclass(frozen=True)
-class Search:
-    """The constraints on one column's bins."""
-
-    max_bins: int
-    min_bin_size: float
-    strict: bool  # Otherwise a smaller bin is kept if its evidence is overwhelming.
-    trend: str | None
-    max_prebins: int
-    manual: bool  # The pre-bins are the user's, and stay as they are.
-    units: Units = (1.0, 1.0)
-
-    def limits(self, n_rows: float) -> Limits:
-        return Limits(self.max_prebins, n_rows * max(self.min_bin_size - ROUNDING, 0.0), self.strict)
-
-    def chance_iv(self, all_good: float, all_bad: float) -> float:
-        """What each degree of freedom adds to the IV of a column that is pure noise."""
-        return self.units[0] / all_good + self.units[1] / all_bad
-
-    def run(self, fine: Binning, counts: Counts) -> tuple[Evidence, np.ndarray]:
-        """The best merging of the bins of `fine`, and the new number of each of them."""
-        n = fine.n_regular
-        if self.manual:
-            into = np.arange(n)
-        elif isinstance(fine.column, CategoryColumn):
-            into = self._merge_levels(counts, n, fine.column.ordered)
-        else:
-            into = self._merge(counts.take(slice(n)), counts, self.trend)
-        binning, numbers = fine.merged(into)
-        return self._evidence(binning, counts.merged(numbers, binning.n_bins)), numbers
-
-    def _evidence(self, binning: Binning, counts: Counts) -> Evidence:
-        """No size limit guards the missing and special bins, so their WOE must be earned by their rows."""
-        found, rows = Evidence.of(binning, counts.good, counts.bad, self.units), counts.rows
-        credibility = np.minimum(rows / min(CREDIBLE_ROWS, USUAL_BIN_SIZE * rows.sum()), 1.0)
-        credibility[: binning.n_regular] = 1.0
-        return replace(found, woe=found.woe * credibility)
-
-    def _merge_levels(self, counts: Counts, n: int, ordered: bool) -> np.ndarray:
-        rows, into = counts.rows, np.full(n, NO_GROUP)
-        levels = np.arange(n) if ordered else np.flatnonzero(rows[:n])
-        if rows[levels].any():
-            by_level = counts.take(levels)
-            places = levels if ordered else self._places_by_rate(by_level)
-            reached = np.bincount(places, by_level.rows).cumsum()
-            parts = np.searchsorted(quantile_ends(reached, self.max_prebins, self.limits(rows.sum()).min_rows), places)
-            into[levels] = self._merge(by_level.merged(parts), counts, self.trend if ordered else None)[parts]
-        return into
-
-    def _places_by_rate(self, counts: Counts) -> np.ndarray:
-        """Levels without an order of their own take that of their event rates. The pooled ones share a place."""
-        pooled = pooled_levels(*counts.seen(self.units), counts.rows)
-        pools = np.unique(np.where(pooled, pooled.argmax(), np.arange(len(pooled))), return_inverse=True)[1]
-        good, bad = counts.merged(pools)[:2]
-        rates = bad / (good + bad)
-        return rates.astype(np.float32).argsort(kind="stable").argsort()[pools]  # Rounded: noise breaks no tie.
-
-    def _merge(self, regular: Counts, whole: Counts, trend: str | None) -> np.ndarray:
-        directions, origins, last_tracks = TRENDS[trend]
-        good, all_good, all_bad = regular.good, whole.good.sum(), whole.bad.sum()
-        good_seen, bad_seen = regular.seen(self.units)
-        merger = Merger(
-            good=good,
-            bad=regular.bad,
-            rows=regular.rows,
-            good_seen=good_seen,
-            bad_seen=bad_seen,
-            all_good=all_good,
-            all_bad=all_bad,
-            good_unit=self.units[0],
-            bad_unit=self.units[1],
-            min_rows=self.limits(whole.rows.sum()).min_rows,
-            strict=self.strict,
-            max_bins=min(self.max_bins, len(good)),
-            directions=np.array(directions),
-            origins=np.array(origins),
-            sorter=Sorter(),
-        )
-        fill_states(merger)
-        opens = np.zeros((len(last_tracks), len(good)), np.int64)
-        ivs = np.array([trace_back(merger, track, out) for track, out in zip(last_tracks, opens, strict=True)])
-        if trend == "auto":  # Noise alone gives a turn some gain, since a peak or valley may also be monotonic.
-            plain, noise = ivs[:2].max(), self.chance_iv(all_good, all_bad)
-            ivs[2:] *= ivs[2:] - plain > max(TURN_SHARE * plain, TURN_CHI_SQUARE * noise)
-        return opens[np.argmax(ivs >= ivs.max() - IV_TIE * (1 + ivs.max()))].cumsum() - 1

@@ -16,9 +16,10 @@ from treejit.models.base import Estimator
 from treejit.models.parameters import check_choice, check_integer, check_number
 from treejit.risk import declared
 from treejit.risk.binning import MOST_PREBINS, Binning
-from treejit.risk.evidence import TRENDS, USUAL_BIN_SIZE, Search, Units
+from treejit.risk.evidence import Units
 from treejit.risk.prebinned import ClassSizes, Prebinned
 from treejit.risk.prebins import open_if_blank
+from treejit.risk.search import TRENDS, USUAL_BIN_SIZE, Search
 from treejit.risk.unseen import QuietSchema
 
 MOST_BINS = 50

@@ -1,23 +1,17 @@
 """The fine bins that the search merges. They come from the sorted values, so the order of rows plays no part.
 Observations are counted here, whatever they weigh."""
 
-import heapq
-from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from treejit.data.columns import CategoryColumn, Column
 from treejit.primitives.keys import CODE, MISSING, MISSING_CODE, Columns, Stored, column_keys
 from treejit.risk.binning import NO_GROUP, Binning
-from treejit.risk.kernels.profile import Profile, best_cut, merge_classes
+from treejit.risk.kernels.profile import TREE_CUTS, Profile, cut_trees, merge_classes
 
-TREE_CUTS = 19
 ROUNDING = 1e-10  # Sums that are closer than this share of the whole are equal.
-
-
-Visitor = Callable[[int, int, int, int], None]  # Is told the arguments of each `best_cut`, after it.
 
 
 class Limits(NamedTuple):
@@ -37,14 +31,14 @@ def quantile_ends(reached: np.ndarray, n_parts: int, min_rows: float = 0.0) -> n
         return np.arange(max(len(reached) - 1, 0))
     total = reached[-1]
     targets = quantile_targets(total, n_parts)
-    after = np.searchsorted(reached, targets)
+    after = reached.searchsorted(targets)
     ends = after - ((after > 0) & (targets - reached[after - 1] < reached[after] - targets))
     # An item that outweighs all before or after it is nearest to an end that divides nothing.
     ends = np.minimum(ends, len(reached) - 2)
     if min_rows:  # The tails hold the extreme rates, so the smallest end bins allowed are always candidates.
-        first, last = np.searchsorted(reached, [min_rows, total - min_rows])
+        first, last = reached.searchsorted([min_rows, total - min_rows])
         ends = np.append(ends, [first, last - 1])
-    return np.unique(ends[(ends >= 0) & (ends < len(reached) - 1)])
+    return _distinct(ends[(ends >= 0) & (ends < len(reached) - 1)])
 
 
 class Rows:
@@ -74,38 +68,33 @@ class Rows:
         return Profile(keys=whole.keys[:length], reached=whole.reached[:length], bad=whole.bad[:length])
 
 
-def tree_ends(profile: Profile, min_rows: float, visit: Visitor | None = None) -> np.ndarray:
-    """The cuts of a small best-first tree, as `quantile_ends` gives them. A sharp step in the event rate, such as
-    a policy's cut-off leaves, would otherwise be blurred by the pre-bin that it falls in."""
-    reached, ends = profile.reached, list[int]()
-    leaves: list[tuple[Any, int, int, int]] = []
+def tree_cuts(profile: Profile, starts: np.ndarray, min_rows: np.ndarray) -> np.ndarray:
+    """As `cut_trees` gives them. A sharp step in the event rate, such as a policy's cut-off leaves, would otherwise
+    be blurred by the pre-bin that it falls in."""
+    cuts = np.empty(TREE_CUTS * len(min_rows), np.int64)
+    return cuts[: cut_trees(profile, starts, min_rows, cuts)]
 
-    def add_leaf(before: int, last: int) -> None:
-        low, high = reached.searchsorted([reached[before] + min_rows, reached[last] - min_rows]).tolist()
-        leaf = before, last, max(low, before + 1), min(high, last)
-        cut = best_cut(profile, *leaf)
-        if visit:
-            visit(*leaf)
-        if cut >= 0:
-            # Rounded, so that noise breaks no tie.
-            heapq.heappush(leaves, (-np.float32(profile.gain / reached[-1]), before, cut, last))
 
-    add_leaf(0, len(reached) - 1)
-    while leaves and len(ends) < TREE_CUTS:
-        _, before, cut, last = heapq.heappop(leaves)
-        ends.append(cut - 1)
-        add_leaf(before, cut)
-        add_leaf(cut, last)
-    return np.array(ends, np.int64)
+class Gaps(NamedTuple):
+    """Where a column's pre-bins end."""
+
+    low: np.ndarray  # The keys on either side.
+    high: np.ndarray
+    blind: np.ndarray  # The places, in those two, of the ends that were chosen without the labels.
+
+    @classmethod
+    def of(cls, profile: Profile, limits: Limits) -> "Gaps":
+        quantiles = blind_ends(profile, limits)
+        ends = with_tree_ends(quantiles, profile, limits)
+        return cls(profile.keys[ends + 1], profile.keys[ends + 2], ends.searchsorted(quantiles))
 
 
 def prebins(empty: Binning, stored: Stored, rows: Rows, limits: Limits) -> Binning:
     """`empty` gives the column and its special values. Categories get a bin for each level."""
     if isinstance(empty.column, CategoryColumn):
         return level_prebins(empty)
-    profile = rows.profile(stored, empty.specials)
-    keys, ends = profile.keys[1:], prebin_ends(profile, limits)
-    return replace(empty, cuts=empty.column.cut_between(keys[ends], keys[ends + 1]))
+    gaps = Gaps.of(rows.profile(stored, empty.specials), limits)
+    return replace(empty, cuts=empty.column.cut_between(gaps.low, gaps.high))
 
 
 def level_prebins(empty: Binning) -> Binning:
@@ -115,11 +104,24 @@ def level_prebins(empty: Binning) -> Binning:
     return replace(empty, groups=np.where(is_regular, is_regular.cumsum() - 1, NO_GROUP))
 
 
-def prebin_ends(profile: Profile, limits: Limits, visit: Visitor | None = None) -> np.ndarray:
-    ends = quantile_ends(profile.reached[1:], limits.n_parts, limits.min_rows)
-    if len(profile.keys) - 1 > limits.n_parts and profile.bad[-1]:
-        return np.union1d(ends, tree_ends(profile, limits.min_rows if limits.strict else 0.0, visit))
-    return ends
+def blind_ends(profile: Profile, limits: Limits) -> np.ndarray:
+    return quantile_ends(profile.reached[1:], limits.n_parts, limits.min_rows)
+
+
+def with_tree_ends(ends: np.ndarray, profile: Profile, limits: Limits) -> np.ndarray:
+    n_keys = len(profile.keys) - 1
+    if n_keys <= limits.n_parts or not profile.bad[-1]:
+        return ends
+    cuts = tree_cuts(profile, np.array([0, n_keys]), np.array([limits.min_rows if limits.strict else 0.0]))
+    return _distinct(np.concatenate([ends, cuts - 1]))
+
+
+def _distinct(numbers: np.ndarray) -> np.ndarray:
+    """As `numpy.unique`, which takes three times as long on so few."""
+    numbers = np.sort(numbers)
+    is_new = np.ones(len(numbers), bool)
+    is_new[1:] = numbers[1:] > numbers[:-1]
+    return numbers[is_new]
 
 
 def open_if_blank(column: Column, stored: Stored) -> tuple[Column, Stored]:

@@ -1,6 +1,5 @@
 """Ranks columns by information value."""
 
-from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
@@ -21,6 +20,7 @@ from treejit.models.hints import (
 )
 from treejit.models.parameters import check_integer, check_seed, check_splitter, draw_seed
 from treejit.risk.binner import WOEBinner
+from treejit.risk.evidence import Counts
 from treejit.risk.prebinned import Prebinned
 from treejit.risk.spread import DaskPrebinned
 
@@ -63,7 +63,7 @@ def information_value(
 
 def cross_validated_ivs(prebinned: Prebinned, X: Any, y: Any, cv: Any, random_state: Any) -> np.ndarray:
     """NaN where no fold has both classes on both sides."""
-    return np.array(_held_out_ivs(replace(prebinned, blind=True), _folds(prebinned, X, y, cv, random_state)))
+    return np.array(_held_out_ivs(prebinned.blinded(), _folds(prebinned, X, y, cv, random_state)))
 
 
 def _folds(prebinned: Prebinned, X: Any, y: Any, cv: Any, random_state: Any) -> list[Fold]:
@@ -78,16 +78,20 @@ def _folds(prebinned: Prebinned, X: Any, y: Any, cv: Any, random_state: Any) -> 
 
 def _held_out_ivs(prebinned: Prebinned, folds: list[Fold]) -> list[float]:
     """The pre-bins, which know nothing of the labels, serve every fold."""
-    cells: list[list[np.ndarray]] = [[np.empty((3, 0))] for _ in prebinned.searches]
+    n_columns = len(prebinned.searches)
+    cells = [np.empty((4, 0))]  # For each bin with held-out rows: its column, its WOE, and those rows' weights.
     for fitted, held in folds:
         weighed = prebinned.weigh(fitted)
         if weighed[0].good.any() and weighed[0].bad.any():
-            for own, (evidence, bins), counts in zip(
-                cells, prebinned.search(weighed), prebinned.weigh(held), strict=True
-            ):
-                by_bin = counts.merged(bins, len(evidence.woe))
-                own.append(np.array([evidence.woe, by_bin.good, by_bin.bad]))
-    return [_calibrated_iv(*np.hstack(own)) for own in cells]
+            found = prebinned.merged(weighed, is_rough=True)
+            by_bin = Counts.joined(prebinned.weigh(held)).merged(found.places, len(found.places))
+            columns = np.arange(n_columns).repeat(np.diff(found.starts))
+            used = np.flatnonzero(by_bin.good + by_bin.bad)
+            cells.append(np.array([columns[used], found.woe[used], by_bin.good[used], by_bin.bad[used]]))
+    joined = np.hstack(cells)
+    joined = joined[:, joined[0].argsort(kind="stable")]
+    by_column = np.split(joined[1:], joined[0].searchsorted(np.arange(1, n_columns)), axis=1)
+    return [_calibrated_iv(*own) for own in by_column]
 
 
 def _calibrated_iv(woe: np.ndarray, good: np.ndarray, bad: np.ndarray) -> float:

@@ -24,7 +24,7 @@ from treejit.risk.binning import BinnedRows, Binning
 from treejit.risk.evidence import Counts
 from treejit.risk.kernels.profile import Profile
 from treejit.risk.prebinned import ClassSizes, Prebinned, weigh_classes
-from treejit.risk.prebins import Limits, level_prebins, prebin_ends, quantile_targets
+from treejit.risk.prebins import Limits, blind_ends, level_prebins, quantile_targets, with_tree_ends
 
 
 @dataclass(kw_only=True)
@@ -33,6 +33,7 @@ class DaskPrebinned(Prebinned):
 
     table: SpreadTable
     n_observations: float
+    blind: bool = False  # The pre-bins are chosen without the labels.
 
     def __post_init__(self) -> None:
         order, pairs = self.table.sample.order.tolist(), zip(self.binnings, self.searches, strict=True)
@@ -41,9 +42,13 @@ class DaskPrebinned(Prebinned):
         found = distributions(_unweighted(self.table), cut, lambda column, cells: self._wanted(order[column], cells))
         for i, cells in zip((order[column] for column in cut), found, strict=True):
             cells = cells[~np.isin(cells.low, fine[i].specials)]
-            ends = prebin_ends(self._profile(cells), self._limits(i))
+            profile, limits = self._profile(cells), self._limits(i)
+            ends = with_tree_ends(blind_ends(profile, limits), profile, limits)
             fine[i] = replace(fine[i], cuts=fine[i].column.cut_between(cells.high[ends], cells.low[ends + 1]))
         self.rows = BinnedRows(fine, self.data.features.stored, 0, 1)
+
+    def blinded(self) -> Prebinned:
+        return replace(self, blind=True)
 
     def weigh(self, rows: Any) -> list[Counts]:
         common = {"binnings": self.rows.binnings, "event": self.event, "is_counted": _is_counted(self.table)}
@@ -73,20 +78,22 @@ class DaskPrebinned(Prebinned):
         profile = self._profile(cells[regular])
         weight = profile.reached[-1]
         items = [profile.reached.searchsorted([*quantile_targets(weight, n_parts), min_rows, weight - min_rows])]
-        prebin_ends(profile, limits, lambda *leaf: items.append(_in_reach(profile, *leaf)))
+        with_tree_ends(items[0], profile, limits)  # It leaves the tree's leaves in the profile.
+        items += [_in_reach(profile, leaf) for leaf in profile.leaves.span()]
         return regular[(np.concatenate(items) - 1).clip(0, len(regular) - 1)]
 
 
-def _in_reach(profile: Profile, before: int, last: int, low: int, high: int) -> np.ndarray:
+def _in_reach(profile: Profile, leaf: Any) -> np.ndarray:
     """The items at the limits of a leaf's cuts, and those between inside which a cut may gain as much as its best.
     The gain is convex, so it is at most that of taking first all of an item's good rows, or all of its bad."""
+    before, last, low, high = leaf[["before", "last", "low", "high"]].tolist()
     reached, bad = profile.reached - profile.reached[before], profile.bad - profile.bad[before]
     items, weight = np.arange(low + 1, max(high, low + 1)), reached[last]
     bad_inside = bad[items] - bad[items - 1]
     left = np.array([reached[items] - bad_inside, reached[items - 1] + bad_inside, reached[items], reached[items - 1]])
     deviation = np.array([bad[items - 1], bad[items], bad[items], bad[items - 1]]) - bad[last] / weight * left
     gains = deviation**2 * weight / (left * (weight - left)).clip(SLIVER * weight**2)
-    return np.append([low, high], items[gains.max(axis=0) >= profile.gain * (1 - 1e-5)])
+    return np.append([low, high], items[gains.max(axis=0) >= leaf["gain"] * (1 - 1e-5)])
 
 
 def _unweighted(table: SpreadTable) -> SpreadTable:

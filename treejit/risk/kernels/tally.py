@@ -1,5 +1,7 @@
 """Bins at edges that the caller chose, and the weight that some rows put in each."""
 
+from itertools import pairwise
+
 import numpy as np
 
 from treejit.grow.kernels.criteria.mean import WEIGHT, MeanCriterion
@@ -33,7 +35,8 @@ def weigh_bins(bins: Bins, rows: Ints, weights: Floats | None, n_threads: int) -
         len(rows) * GROUP,
         n_threads,
     )
-    return np.split(histogram[:, WEIGHT], bins.offsets[1:-1])
+    by_bin = np.ascontiguousarray(histogram[:, WEIGHT])
+    return [by_bin[start:stop] for start, stop in pairwise(bins.offsets.tolist())]
 
 
 @entry
