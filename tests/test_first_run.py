@@ -1,6 +1,8 @@
 """What a user meets with an empty cache: notices, the warm command, and warming beside a notebook."""
 
+import importlib
 import os
+import re
 import subprocess
 import sys
 import time
@@ -57,10 +59,13 @@ def test_short_compilations_are_announced_only_when_they_add_up(pause):
     assert len(pause(*[("keys", 0.1)] * 10)) == 1
 
 
-def test_every_package_of_kernels_says_what_it_is():
-    package = Path(treejit.__file__).parent
-    for folder in [package / "primitives", *package.rglob("kernels")]:
-        assert "\nSUBJECT = " in (folder / "__init__.py").read_text(), folder
+def test_every_kernel_has_a_subject_in_plain_words():
+    for path in (ROOT / "treejit").rglob("*.py"):
+        if "runtime" not in path.parts and re.search(
+            "^ *@(entry|kernel|inline)", path.read_text("utf-8"), re.MULTILINE
+        ):
+            module = importlib.import_module(".".join(path.relative_to(ROOT).with_suffix("").parts))
+            assert waiting.subject_of(module.__name__) != module.__name__
 
 
 def test_a_cache_that_cannot_be_written_is_still_read(tmp_path, monkeypatch):

@@ -49,9 +49,12 @@ notices = Notices()
 
 
 def subject_of(module_name: str) -> str:
-    """What a user would call a module's kernels. Each package of kernels has a SUBJECT."""
-    package = sys.modules.get(module_name.rpartition(".")[0])
-    return getattr(package, "SUBJECT", module_name)
+    """What a user would call a module's kernels: the SUBJECT of the nearest package that has one."""
+    package = module_name
+    while package := package.rpartition(".")[0]:
+        if subject := getattr(sys.modules.get(package), "SUBJECT", None):
+            return subject
+    return module_name
 
 
 @functools.cache

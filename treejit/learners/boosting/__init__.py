@@ -1,1 +1,3 @@
 """Gradient boosting: its losses, and the fit that drives the booster."""
+
+SUBJECT = "gradient boosting"

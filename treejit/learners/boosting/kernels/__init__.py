@@ -9,5 +9,3 @@ ones, one after another, so here each thread owns a share of the rows and a shar
 
 Histograms hold integers, so the sums, and the model, do not depend on the number of threads or the order of rows.
 """
-
-SUBJECT = "gradient boosting"
