@@ -48,9 +48,15 @@ class Plan:
     effort: Effort
 
 
-QUICK = Plan(2_500, 10_000, Effort(n_passes=1, n_columns=3, n_spread=(1,), n_probed=1, n_finalists=1, n_rows=2_000))
+QUICK = Plan(
+    2_500,
+    10_000,
+    Effort(n_passes=1, n_columns=3, n_spread=(1,), n_probed=1, probed_share=0.2, n_finalists=1, n_rows=2_000),
+)
 THOROUGH = Plan(
-    10_000, 40_000, Effort(n_passes=2, n_columns=8, n_spread=(6, 4, 3, 2), n_probed=2, n_finalists=2, n_rows=4_000)
+    10_000,
+    40_000,
+    Effort(n_passes=2, n_columns=8, n_spread=(6, 4, 3, 2), n_probed=2, probed_share=0.05, n_finalists=2, n_rows=4_000),
 )
 
 

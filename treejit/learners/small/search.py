@@ -33,6 +33,7 @@ class Effort:
     n_columns: int  # Whose best cut is tried at a node.
     n_spread: tuple[int, ...]  # For the best columns in turn: how many cuts at even shares are tried as well.
     n_probed: int  # How many of the medians that do best two levels deep are tried.
+    probed_share: float  # Of the rows. Smaller nodes are many, and gain too little to repay that trial.
     n_finalists: int  # The best finished subtrees, which are refitted and compared on all rows.
     n_rows: int  # Of a node's rows, those on which the splits are tried.
 
@@ -134,6 +135,8 @@ class SketchSearch:
         self.scanner.min_leaf = self.min_leaf * share
         take_rows(self.rollout, sample)
         # A split that pays only through those below it has no gain to show, so every column gets a shallow trial.
+        if len(rows) < self.effort.probed_share * len(self.rows):
+            medians = medians[:0]
         probed = self._best_of(medians, self.effort.n_probed, sample, 2, self.least_price)
         below = sketch[1:][np.argsort(-sketch["gain"][1:], kind="stable")[: self.effort.n_columns // 2]]
         tried = np.concatenate([promising, probed, below[below["column"] != LEAF]])
