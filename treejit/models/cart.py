@@ -9,7 +9,7 @@ from treejit.data.targets import Target
 from treejit.data.training import TrainingData
 from treejit.distributed.cart import SpreadCart, sampled_target, spread_folds, with_bounded_trees
 from treejit.grow.cart import CartLearner, Drawing, DrawingLearner
-from treejit.grow.extremes import RARE_BELOW, event_share, ordinary_range
+from treejit.grow.extremes import event_share
 from treejit.grow.growth import Learner, Limits
 from treejit.grow.selection import LEVEL_PENALTY, Search, leaf_sizes
 from treejit.models.base import Classifier, Regressor
@@ -38,6 +38,7 @@ from treejit.models.parameters import (
     warn_if_given,
 )
 from treejit.models.several import SeveralTargets
+from treejit.models.single_tree import for_extremes
 from treejit.predict.single import Predictor
 from treejit.tree.flat import Tree
 
@@ -175,8 +176,6 @@ class Cart(SeveralTargets, EditableTree):
         check_medians(self.criterion, directions)
         min_weight = check_leaf_weight(self.min_weight_fraction_leaf, data.weight)
         limits = replace(limits, directions=directions, min_weight=min_weight, level_penalty=self._level_penalty())
-        if limits.directions and self.shrinkage:
-            raise ValueError("Shrinkage can undo a monotonic constraint. Give only one of shrinkage and monotonic_cst.")
         search, n_rows = super()._search(data, limits), data.features.n_rows
         if self.prune is None or (self.prune == "auto" and (self._is_limited() or n_rows < FEWEST_TO_VALIDATE)):
             return replace(search, limits=[replace(limits, grows_fully=not self._is_limited())])
@@ -190,9 +189,7 @@ class Cart(SeveralTargets, EditableTree):
             search = replace(search, limits=tried)
         if self.criterion == "absolute_error" or target.several:  # Nothing is clipped.
             return search
-        if target.classes is None:
-            return replace(search, ordinary=ordinary_range(target.values))
-        return replace(search, loss="log_loss") if share < RARE_BELOW else search
+        return for_extremes(search, target)
 
 
 class CARTClassifier(Classifier, Cart):

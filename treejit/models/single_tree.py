@@ -1,6 +1,7 @@
 """What ID3, C4.5, CART and small trees share: the course of a fit, and pruning after it."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -12,8 +13,9 @@ from treejit.data.features import Features
 from treejit.data.groups import read_groups
 from treejit.data.spelling import warn
 from treejit.data.tables import read_table
+from treejit.data.targets import Target
 from treejit.data.training import TrainingData
-from treejit.grow.extremes import RARE_BELOW
+from treejit.grow.extremes import RARE_BELOW, event_share, ordinary_range
 from treejit.grow.folds import Fold, given_folds, random_folds
 from treejit.grow.growth import Learner, Limits
 from treejit.grow.listing import with_listed_rows
@@ -94,6 +96,9 @@ class SingleTree(FittedTree):
             tree = learner.grow(search.limits[0], self._threads())
             tree = Path(tree).at_alpha(search.least_alpha) if search.least_alpha else tree
             choice = Choice(tree, search.least_alpha, search.limits[0].min_samples_leaf, search.strengths[0])
+        return self._keep(data, choice)
+
+    def _keep(self, data: TrainingData, choice: Choice, **more: Any) -> Self:
         self._set_fit(
             tree_=shrunk(with_listed_rows(choice.tree, data, self._threads()), choice.shrinkage),
             schema_=data.features.schema.keeping(choice.tree.features_used.tolist()),
@@ -102,6 +107,7 @@ class SingleTree(FittedTree):
             shrinkage_=choice.shrinkage,
             _cv_table_=choice.table,
             **self._fit_of(data),
+            **more,
         )
         return self
 
@@ -236,11 +242,7 @@ class SingleTree(FittedTree):
 
     def _search(self, data: TrainingData, limits: Limits) -> Search:
         """What the parameters leave for cross-validation to choose."""
-        if isinstance(self.shrinkage, str) and self.shrinkage == "cv":
-            in_rows = list(STRENGTHS)
-        else:
-            in_rows = [check_amount("shrinkage, unless None or 'cv',", self.shrinkage)]
-        strengths = [strength * data.target.unit for strength in in_rows]
+        strengths = shrinkage_strengths(self.shrinkage, "None or 'cv'", limits, data.target)
         return Search([limits], strengths, check_amount("ccp_alpha", self.ccp_alpha), None, self._loss())
 
     def _folds(self, X: Any, y: Any, groups: Any, data: TrainingData, learner: Learner) -> list[Fold]:
@@ -252,3 +254,19 @@ class SingleTree(FittedTree):
         if groups is None and needs_groups(self.cv):
             raise ValueError(f"cv is a {type(self.cv).__name__}, which needs groups. Call fit(X, y, groups=groups).")
         return given_folds(self.cv, X, y, table.n_rows, data.sources, groups)
+
+
+def shrinkage_strengths(shrinkage: Any, other_values: str, limits: Limits, target: Target) -> list[float]:
+    """Those to choose from, as weights. `other_values` names what the parameter takes besides a number."""
+    if limits.directions and shrinkage:
+        raise ValueError("Shrinkage can undo a monotonic constraint. Give only one of shrinkage and monotonic_cst.")
+    if isinstance(shrinkage, str) and shrinkage == "cv":
+        return [strength * target.unit for strength in STRENGTHS]
+    return [check_amount(f"shrinkage, unless {other_values},", shrinkage) * target.unit]
+
+
+def for_extremes(search: Search, target: Target) -> Search:
+    """The search with held-out losses that suit wild numbers or rare events, if the target has them."""
+    if target.classes is None:
+        return replace(search, ordinary=ordinary_range(target.values))
+    return replace(search, loss="log_loss") if event_share(target) < RARE_BELOW else search

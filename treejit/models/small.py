@@ -12,11 +12,9 @@ from treejit.data.targets import Target, weighted
 from treejit.data.training import TrainingData, encode_observations, read_target
 from treejit.edit.monotonic import within_bounds
 from treejit.grow.cart import CartLearner
-from treejit.grow.extremes import RARE_BELOW, event_share, ordinary_range
 from treejit.grow.growth import Learner, Limits
-from treejit.grow.listing import with_listed_rows
-from treejit.grow.pruning import Path, shrunk
-from treejit.grow.selection import LEVEL_PENALTY, STRENGTHS, Search
+from treejit.grow.pruning import Path
+from treejit.grow.selection import LEVEL_PENALTY, Choice, Search
 from treejit.learners.boosting.losses.squared import SquaredError
 from treejit.learners.small.fit import SmallTreeFit
 from treejit.learners.small.sampling import Source
@@ -36,7 +34,6 @@ from treejit.models.hints import (
     TableLike,
 )
 from treejit.models.parameters import (
-    check_amount,
     check_choice,
     check_directions,
     check_integer,
@@ -44,6 +41,7 @@ from treejit.models.parameters import (
     draw_seed,
     warn_if_given,
 )
+from treejit.models.single_tree import for_extremes, shrinkage_strengths
 from treejit.tree.flat import Tree
 
 MOST_LEAVES = 1_024  # The time to prune grows with the square of the leaves.
@@ -109,17 +107,9 @@ class SmallTree(EditableTree):
         else:
             warn_if_given(self, ("cv",), "here, since no rows are held out")
         tree = self._constrained(fit.tree(), search.limits[0].directions)
-        self._set_fit(
-            tree_=shrunk(with_listed_rows(tree, data, self._threads()), fit.verdict.shrinkage),
-            schema_=data.features.schema.keeping(tree.features_used.tolist()),
-            ccp_alpha_=0.0,
-            min_samples_leaf_=search.limits[0].min_samples_leaf,
-            shrinkage_=fit.verdict.shrinkage,
-            _most_leaves_=tree.n_leaves,
-            _teacher_=self.teacher if self._has_given_teacher() else fit.teacher,  # No model file holds it.
-            **self._fit_of(data),
-        )
-        return self
+        choice = Choice(tree, 0.0, search.limits[0].min_samples_leaf, fit.verdict.shrinkage)
+        teacher = self.teacher if self._has_given_teacher() else fit.teacher  # No model file holds it.
+        return self._keep(data, choice, _most_leaves_=tree.n_leaves, _teacher_=teacher)
 
     def fidelity(self, X: TableLike, *, teacher: Any = None) -> float:
         """How much of the teacher's answers on these rows the tree captures.
@@ -228,17 +218,10 @@ class SmallTree(EditableTree):
         shrinkage = self.shrinkage
         if isinstance(shrinkage, str) and shrinkage == "auto":
             shrinkage = "cv" if validates and not limits.directions else None
-        if limits.directions and shrinkage:
-            raise ValueError("Shrinkage can undo a monotonic constraint. Give only one of shrinkage and monotonic_cst.")
-        if isinstance(shrinkage, str) and shrinkage == "cv":
-            in_rows = list(STRENGTHS) if has_y else [0.0]
-        else:
-            in_rows = [check_amount("shrinkage, unless None, 'auto' or 'cv',", shrinkage)]
-        strengths = [strength * target.unit for strength in in_rows]
-        search = Search([limits], strengths, 0.0, "min" if validates else None, "squared_error")
-        if target.classes is None:
-            return replace(search, ordinary=ordinary_range(target.values))
-        return replace(search, loss="log_loss") if event_share(target) < RARE_BELOW else search
+        strengths = shrinkage_strengths(shrinkage, "None, 'auto' or 'cv'", limits, target)
+        if len(strengths) > 1 and not has_y:  # There is nothing to choose by.
+            strengths = [0.0]
+        return for_extremes(Search([limits], strengths, 0.0, "min" if validates else None, "squared_error"), target)
 
     def _given_folds(self, X: Any, y: Any, groups: Any, data: TrainingData) -> Any:
         """The folds that the caller's groups or splitter give, or else how many the fit is to draw."""

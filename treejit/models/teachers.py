@@ -18,9 +18,7 @@ def check_teacher(teacher: Any) -> None:
             f"teacher must be 'auto', None or a fitted model with predict or predict_proba, not {teacher!r:.60}."
         )
     if getattr(teacher, "n_outputs_", 1) > 1:
-        raise ValueError(
-            "The teacher has several targets. Pass a model of one, such as for_target gives."
-        )
+        raise ValueError("The teacher has several targets. Pass a model of one, such as for_target gives.")
 
 
 def numbers_from(teacher: Any, X: Any) -> np.ndarray:

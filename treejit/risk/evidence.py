@@ -1,10 +1,11 @@
 """What the good and the bad rows in each bin say."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from treejit.data.columns import CategoryColumn
 from treejit.export.checks import require
@@ -129,6 +130,18 @@ class Evidence:
         if (hosts := self.hosts) is not None:
             require(isinstance(hosts, np.ndarray) and hosts.dtype == np.int64 and hosts.shape == self.woe.shape, "bins")
             require(((hosts >= 0) & (hosts < len(hosts))).all() and (hosts[hosts] == hosts).all(), "bins")
+
+
+def psi_by_bin(name: Hashable, labels: np.ndarray, move: Evidence) -> pd.DataFrame:
+    """For the bins that have rows, by number. In `move`, `good` is the earlier sample and `bad` the later."""
+    table = {
+        "column": pd.Series([name] * len(labels), dtype=object),
+        "bin": labels,
+        "expected": move.good / move.good.sum(),
+        "actual": move.bad / move.bad.sum(),
+        "psi": move.iv,
+    }
+    return pd.DataFrame(table)[move.good + move.bad > 0]
 
 
 def as_counts(sums: dict[str, np.ndarray]) -> dict[str, np.ndarray]:

@@ -12,7 +12,7 @@ from treejit.models.hints import ColumnLike, TableLike
 from treejit.primitives.keys import FLOAT64
 from treejit.risk.base import column_index
 from treejit.risk.binning import BinnedRows, Binning
-from treejit.risk.evidence import Evidence, check_figures
+from treejit.risk.evidence import Evidence, check_figures, psi_by_bin
 from treejit.risk.points import PointsEstimator, sum_points
 from treejit.risk.prebinned import Prebinned
 from treejit.risk.prebins import Rows
@@ -84,7 +84,7 @@ class Monitoring(PointsEstimator):
         return Evidence.of(bands, self._reference_["sizes"], _band_sizes(bands, scores, weights))
 
     def _by_bin(self, features: list[int], moves: list[Evidence], score_move: Evidence | None) -> pd.DataFrame:
-        tables = [] if score_move is None else [_bin_rows(SCORE, score_move.labels("score"), score_move, np.nan)]
+        tables = [] if score_move is None else [_bin_rows(SCORE, score_move.labels("score"), score_move, None)]
         for feature, move in zip(features, moves, strict=True):
             labels = self._evidence(feature).labels(self._name(feature))
             tables.append(_bin_rows(self.schema_.names[feature], labels, move, self._points_[feature]))
@@ -126,15 +126,10 @@ def _band_sizes(bands: Binning, scores: np.ndarray, weights: np.ndarray | None) 
     return BinnedRows([bands], [(scores, FLOAT64)], len(scores), 1).weigh(np.arange(len(scores)), weights)[0]
 
 
-def _bin_rows(name: Any, labels: np.ndarray, move: Evidence, points: Any) -> pd.DataFrame:
-    expected, actual = move.good / move.good.sum(), move.bad / move.bad.sum()
-    table = {
-        "column": pd.Series([name] * len(labels), dtype=object),
-        "bin": labels,
-        "expected": expected,
-        "actual": actual,
-        "psi": move.iv,
-        # From the mean, so that a bin of average points explains no shift, however much it has grown.
-        "shift": (actual - expected) * (points - np.sum(expected * points)),
-    }
-    return pd.DataFrame(table)[expected + actual > 0]
+def _bin_rows(name: Any, labels: np.ndarray, move: Evidence, points: np.ndarray | None) -> pd.DataFrame:
+    table = psi_by_bin(name, labels, move)
+    if points is None:
+        return table.assign(shift=np.nan)
+    # From the mean, so that a bin of average points explains no shift, however much it has grown.
+    above_mean = points[table.index] - np.average(points, weights=move.good)
+    return table.assign(shift=(table["actual"] - table["expected"]) * above_mean)

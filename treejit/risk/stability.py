@@ -23,7 +23,7 @@ from treejit.primitives.keys import MISSING, Columns, Stored, column_keys
 from treejit.risk import declared
 from treejit.risk.base import BinnedEstimator, column_index
 from treejit.risk.binning import MOST_PREBINS, BinnedRows, Binning
-from treejit.risk.evidence import Evidence
+from treejit.risk.evidence import Evidence, psi_by_bin
 from treejit.risk.prebins import Limits, Rows, open_if_blank, prebins
 from treejit.risk.samples import known_columns, unlabelled_observations
 from treejit.risk.unseen import PartialSchema, QuietSchema
@@ -201,12 +201,5 @@ def _beyond_chance(n_outside: int, n_expected: int, n_actual: int) -> bool:
 
 
 def _detail(evidence: Evidence, schema: Schema) -> pd.DataFrame:
-    column, expected, actual = evidence.binning.column, evidence.good, evidence.bad
-    table = {
-        "column": [column.name] * len(expected),
-        "bin": evidence.binning.labels(name_text(column, schema)),
-        "expected": expected / expected.sum(),
-        "actual": actual / actual.sum(),
-        "psi": evidence.iv,
-    }
-    return pd.DataFrame(table)[expected + actual > 0]
+    column = evidence.binning.column
+    return psi_by_bin(column.name, evidence.labels(name_text(column, schema)), evidence)

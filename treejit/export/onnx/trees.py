@@ -13,6 +13,7 @@ from treejit.export.onnx.graph import Graph
 from treejit.export.onnx.inputs import Input
 from treejit.tree.conditions import levels_by_branch
 from treejit.tree.ensemble import Ensemble
+from treejit.tree.figures import over_subtrees
 from treejit.tree.flat import Tree
 
 AT_MOST = 0  # The operator's mode BRANCH_LEQ.
@@ -134,14 +135,4 @@ def _layers(nodes: Tree) -> Iterator[Tree]:
         n_children = np.where(is_needed, nodes.n_children, 0)
         yield layer.relinked(nodes.first_child, n_children, own, nodes.roots[is_needed[nodes.roots]])
         remaining[own, targets] = False
-        is_needed = _with_ancestors(nodes, remaining.any(axis=1))
-
-
-def _with_ancestors(nodes: Tree, marks: np.ndarray) -> np.ndarray:
-    """In place."""
-    newest = np.flatnonzero(marks)
-    while len(newest):
-        parents = np.unique(nodes.parent[newest])
-        newest = parents[(parents >= 0) & ~marks[parents]]
-        marks[newest] = True
-    return marks
+        is_needed = over_subtrees(nodes, remaining.any(axis=1)) > 0

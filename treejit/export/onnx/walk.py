@@ -25,10 +25,12 @@ NONE = -1
 class Walk:
     def __init__(self, graph: Graph, ensemble: Ensemble, inputs: Sequence[Input], stops: bool, blends: bool) -> None:
         self.graph, self.blends, self.n_nodes = graph, blends, ensemble.nodes.node_count
-        nodes, n, roots, trees = ensemble.nodes, self.n_nodes, ensemble.starts[:-1], list(ensemble)
-        own, splits = np.arange(n), nodes.n_children > 0
-        first = np.concatenate([tree.first_child + root for tree, root in zip(trees, roots, strict=True)])
-        heaviest = first + np.concatenate([tree.default for tree in trees])
+        nodes = ensemble.nodes
+        n = self.n_nodes
+        own = np.arange(n)
+        splits = nodes.n_children > 0
+        first = nodes.first_child
+        heaviest = first + nodes.default
         unlisted = own + n if stops else heaviest
 
         n_states = n * (3 if blends else 2 if stops else 1)
@@ -58,8 +60,7 @@ class Walk:
 
         if blends:
             # A blend enters its first child and forks a cursor for the next, which meets the same missing value.
-            parent = np.concatenate([tree.parent + root for tree, root in zip(trees, roots, strict=True)])
-            parent[roots] = roots
+            parent = np.where(nodes.parent < 0, own, nodes.parent)
             slots[2 * n :], moves[2 * n :, 2] = slots[parent], own
             shares, forks = np.ones(n_states), np.full(n_states, NONE)
             shares[2 * n :] = nodes.weight / nodes.weight[parent]
@@ -68,7 +69,7 @@ class Walk:
             moves[at, 2], shares[at], forks[at] = first[at], shares[2 * n + first[at]], forks[2 * n + first[at]]
             tables |= {"shares": shares, "forks": forks}
         self.tables = {name: graph.name_of(table) for name, table in (tables | {"moves": moves.ravel()}).items()}
-        self.most_steps = n if blends else max(tree.max_depth for tree in trees)
+        self.most_steps = n if blends else max(tree.max_depth for tree in ensemble)
 
     def _at(self, table: str, states: str) -> str:
         return self.graph.take(self.tables[table], states)

@@ -14,6 +14,7 @@ from treejit.export.sql.lookup import MOST_LEAVES, Lookup
 from treejit.export.sql.syntax import Sql, all_of, case, product
 from treejit.export.sql.writer import SqlWriter
 from treejit.tree.conditions import Condition, LevelSet, all_but, branch_conditions, has_other, levels_by_branch
+from treejit.tree.figures import over_subtrees
 from treejit.tree.flat import NO_BRANCH, Tree
 
 MOST_NESTED = 7
@@ -36,9 +37,7 @@ Path = dict[Hashable, tuple[Condition, float]]
 class TreeSql:
     def __init__(self, writer: SqlWriter, tree: Tree, schema: Schema, stops: bool, blends: bool) -> None:
         self.writer, self.tree, self.schema, self.stops, self.blends = writer, tree, schema, stops, blends
-        self.sizes, parents = [1] * tree.node_count, tree.parent.tolist()
-        for node in range(tree.node_count - 1, 0, -1):
-            self.sizes[parents[node]] += self.sizes[node]
+        self.sizes = over_subtrees(tree, np.ones(tree.node_count)).astype(int).tolist()
         self.lookups: dict[int, Lookup] = {}  # By root: the subtrees that are written as a table, and so as one end.
 
     def use_lookups(self) -> None:
