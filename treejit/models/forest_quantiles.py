@@ -24,6 +24,7 @@ class ForestRegressor(Regressor, FittedEnsemble):
     """Goes before `Forest` among the bases."""
 
     criterion: str
+    monotonic_cst: Any
 
     _y_range_: tuple[float, float]  # The least and the greatest target in training, if there was one target.
 
@@ -60,11 +61,20 @@ class ForestRegressor(Regressor, FittedEnsemble):
                 "predict_quantiles needs the spread of one target in each leaf, which a forest lacks if it has several "
                 "targets, was converted, or is from an earlier release. Fit a new forest on one target."
             )
+        if self._is_constrained():
+            raise ValueError(
+                "predict_quantiles needs the targets in each leaf, and monotonic_cst has moved the leaves away from "
+                "them. Fit a forest without it, or GradientBoostingRegressor(loss='quantile') with it."
+            )
         if self.ensemble_ not in _MIXTURES:
             _MIXTURES[self.ensemble_] = LeafMixture(self.ensemble_, self.criterion, self._y_range_)
         from_leaves = partial(_MIXTURES[self.ensemble_].quantiles, shares=shares)
         found = self._leaf_finder().from_raw(from_leaves, X, self._threads())
         return found if np.ndim(quantiles) else found[:, 0]
+
+    def _is_constrained(self) -> bool:
+        given = self.monotonic_cst
+        return given is not None and any(dict(given).values() if hasattr(given, "keys") else given)
 
     def _fit_of(self, data: TrainingData) -> dict[str, Any]:
         fit = super()._fit_of(data)

@@ -80,3 +80,12 @@ def test_what_is_refused():
             RandomForestRegressor(n_estimators=2).fit(X, y).predict_quantiles(X, quantiles)
     with pytest.raises(ValueError, match="one target"):
         RandomForestRegressor(n_estimators=2).fit(X, np.column_stack([y, y])).predict_quantiles(X, 0.5)
+
+
+def test_a_constraint_leaves_no_quantiles():
+    X, y = table(100, 0)
+    for directions in ([1, 0, 0, 0], {0: 1}):
+        with pytest.raises(ValueError, match="monotonic_cst"):
+            RandomForestRegressor(n_estimators=2, monotonic_cst=directions).fit(X, y).predict_quantiles(X, 0.5)
+    free, plain = (RandomForestRegressor(n_estimators=2, monotonic_cst=own).fit(X, y) for own in ([0] * 4, None))
+    np.testing.assert_array_equal(free.predict_quantiles(X, 0.5), plain.predict_quantiles(X, 0.5))
