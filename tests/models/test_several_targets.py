@@ -175,3 +175,10 @@ def test_dask_refuses_several_targets():
         CARTRegressor().fit(dask_array.from_array(X), dask_array.from_array(y))
     with pytest.raises(ValueError, match="for_target"):
         CARTRegressor(max_depth=1).fit(X, y).predict(dask_array.from_array(X))
+
+
+def test_a_wild_value_in_one_target_does_not_prune_the_tree_to_its_root():
+    X, y = numbers(600)
+    y.loc[0, "first"] = 999_999
+    predicted = CARTRegressor().fit(X[:400], y[:400]).predict(X[400:])
+    assert np.median(np.abs(predicted - y[400:]), axis=0).max() < 0.5

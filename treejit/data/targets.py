@@ -69,6 +69,12 @@ class Target:
     def take(self, rows: np.ndarray) -> "Target":
         return replace(self, values=self.values[rows], weights=None if self.weights is None else self.weights[rows])
 
+    def clipped(self, lows: np.ndarray, highs: np.ndarray) -> "Target":
+        """Numbers, brought within each target's bounds."""
+        if self.distinct is None:
+            return replace(self, values=self.values.clip(lows[0], highs[0]))
+        return replace(self, distinct=self.distinct.clip(lows, highs))
+
     def sample_weights(self) -> np.ndarray | None:
         """The weights without the class weights, or None if those are all 1. No class may have weight 0."""
         if self.by_class is None:

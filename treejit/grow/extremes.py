@@ -37,6 +37,15 @@ def ordinary_range(values: np.ndarray) -> tuple[float, float] | None:
     return float(ordinary.min()), float(ordinary.max())
 
 
+def ordinary_ranges(target: Target) -> tuple[np.ndarray, np.ndarray] | None:
+    """By target: the two ends of its `ordinary_range`, which are infinite if it has none. None if no target has."""
+    ranges = list(map(ordinary_range, target.by_target().T))
+    if not any(ranges):
+        return None
+    lows, highs = np.array([own or (-np.inf, np.inf) for own in ranges]).T
+    return lows, highs
+
+
 def _bulk(values: np.ndarray) -> tuple[float, float]:
     n_tail = min(max(FEWEST_IN_TAIL, int(TAIL * len(values))), len(values) // 4)
     places = [n_tail, len(values) - 1 - n_tail]

@@ -35,7 +35,7 @@ class Search:
     least_alpha: float
     rule: str | None  # "min" or "1se" to choose alpha, None to leave it at `least_alpha`.
     loss: str
-    ordinary: tuple[float, float] | None = None  # Held-out targets and predictions are clipped to this range.
+    ordinary: tuple[np.ndarray, np.ndarray] | None = None  # By target: held-out y and predictions are clipped to it.
 
     @property
     def has_choices(self) -> bool:
@@ -62,7 +62,7 @@ def held_out_losses(tree: Tree, leaves: np.ndarray, target: Target, search: Sear
     """The rows' `node_losses` at each strength, their weight and their number."""
     trees = (shrunk(tree, strength) for strength in search.strengths)
     if search.ordinary:
-        target = replace(target, values=target.values.clip(*search.ordinary))
+        target = target.clipped(*search.ordinary)
         trees = (replace(own, value=own.value.clip(*search.ordinary)) for own in trees)
     sums = [node_losses(own, leaves, target, search.loss) for own in trees]
     return np.array(sums), len(leaves) if target.weights is None else target.weights.sum(), len(leaves)

@@ -187,7 +187,7 @@ class Cart(SeveralTargets, EditableTree):
         if self.min_samples_leaf is None:
             tried = [replace(search.limits[0], min_samples_leaf=size) for size in leaf_sizes(share)]
             search = replace(search, limits=tried)
-        if self.criterion == "absolute_error" or target.several:  # Nothing is clipped.
+        if self.criterion == "absolute_error":  # Wild values do not sway it.
             return search
         return for_extremes(search, target)
 

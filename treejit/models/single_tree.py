@@ -15,7 +15,7 @@ from treejit.data.spelling import warn
 from treejit.data.tables import read_table
 from treejit.data.targets import Target
 from treejit.data.training import TrainingData
-from treejit.grow.extremes import RARE_BELOW, event_share, ordinary_range
+from treejit.grow.extremes import RARE_BELOW, event_share, ordinary_ranges
 from treejit.grow.folds import Fold, given_folds, random_folds
 from treejit.grow.growth import Learner, Limits
 from treejit.grow.listing import with_listed_rows
@@ -267,6 +267,6 @@ def shrinkage_strengths(shrinkage: Any, other_values: str, limits: Limits, targe
 
 def for_extremes(search: Search, target: Target) -> Search:
     """The search with held-out losses that suit wild numbers or rare events, if the target has them."""
-    if target.classes is None:
-        return replace(search, ordinary=ordinary_range(target.values))
+    if not target.has_labels:
+        return replace(search, ordinary=ordinary_ranges(target))
     return replace(search, loss="log_loss") if event_share(target) < RARE_BELOW else search
