@@ -158,7 +158,7 @@ class SmallTree(EditableTree):
     def __copy__(self) -> Self:
         """A shallow copy shares the boosters, which `_state` leaves out."""
         twin = object.__new__(type(self))
-        vars(twin).update(vars(self))
+        twin.__dict__ = dict(vars(self))
         return twin
 
     def _state(self) -> dict[str, Any]:

@@ -165,3 +165,11 @@ def test_a_few_wild_targets_spoil_neither_the_fit_nor_an_edit():
         assert np.abs(tree.predict(X) - truth).mean() < 0.2
     plain = SmallTreeRegressor(max_leaf_nodes=4, shrinkage=None).fit(X, y)
     assert plain.predict(X).mean() == pytest.approx(y.mean())
+
+
+def test_an_exclusive_or_is_found_within_a_segment():
+    X = normal(3000, 16)
+    y = np.where(X["x1"] > 0.5, 3.0 + exclusive_or(X), 0.0)
+    model = SmallTreeRegressor().fit(X, y)
+    assert model.get_n_leaves() == 5
+    assert model.score(X, y) > 0.999
