@@ -48,12 +48,13 @@ def measure(call, warm_up=False, patience=PATIENCE):
     return value, Result(min(times), megabytes)
 
 
-def quality(model, X, y):
+def quality(model, X, y, by_log_loss=False):
     if y.dtype.kind == "f":
         return f"R² {r2_score(y, model.predict(X)):.3f}"
     probabilities = model.predict_proba(X)
-    accuracy = f"accuracy {accuracy_score(y, probabilities.argmax(axis=1)):.3f}"
-    return accuracy + (f", log loss {log_loss(y, probabilities):.4f}" if probabilities.min() > 0 else "")
+    if by_log_loss:
+        return f"log loss {log_loss(y, probabilities):.4f}"
+    return f"accuracy {accuracy_score(y, probabilities.argmax(axis=1)):.3f}"
 
 
 def race_fits(work, models, train, test, **options):
@@ -61,7 +62,11 @@ def race_fits(work, models, train, test, **options):
     results = {}
     for name, model in models.items():
         results[name] = measure(lambda model=model: model.fit(*train, **options), warm_up=name == "treejit")[1]
-        results[name].quality = quality(model, *test)
+    X, y = test
+    # A probability of 0 would make the log loss infinite.
+    by_log_loss = y.dtype.kind != "f" and all(model.predict_proba(X).min() > 0 for model in models.values())
+    for name, model in models.items():
+        results[name].quality = quality(model, X, y, by_log_loss)
     report(work, results)
 
 
@@ -75,14 +80,23 @@ def duration(seconds):
 
 
 def heading():
-    print("| work | library | time | ratio | peak MB | held-out quality |\n|" + " --- |" * 6)
+    print("| work | treejit | peers, fastest first | peak MB | held-out quality |\n|" + " --- |" * 5)
 
 
 def report(work, results):
-    """Rows of a Markdown table, the fastest peer first. The ratio is the peer's time over treejit's."""
-    ours = results["treejit"].seconds
-    for name, result in sorted(results.items(), key=lambda item: (item[0] != "treejit", item[1].seconds)):
-        ratio = "" if name == "treejit" else f"{result.seconds / ours:.3g}×"  # noqa: RUF001
-        memory = "" if np.isnan(result.megabytes) else f"{max(result.megabytes, 0):.0f}"
-        label = work if name == "treejit" else ""
-        print(f"| {label} | {name} | {duration(result.seconds)} | {ratio} | {memory} | {result.quality} |", flush=True)
+    """A row of a Markdown table. A ratio is the peer's time over treejit's. The peers' memory and quality follow
+    treejit's, in the same order."""
+    ours = results["treejit"]
+    peers = sorted(results.keys() - {"treejit"}, key=lambda name: results[name].seconds)
+    ratios = ", ".join(f"{name} {results[name].seconds / ours.seconds:.3g}×" for name in peers)  # noqa: RUF001
+    memory = ""
+    if ours.megabytes >= 1:
+        sizes = [f"{max(results[name].megabytes, 0):.0f}" for name in peers if not np.isnan(results[name].megabytes)]
+        memory = _beside(f"{ours.megabytes:.0f}", sizes)
+    measure_name = re.match(r"(R²|\D*)", ours.quality)[0]
+    scores = [results[name].quality.removeprefix(measure_name).strip() for name in peers if results[name].quality]
+    print(f"| {work} | {duration(ours.seconds)} | {ratios} | {memory} | {_beside(ours.quality, scores)} |", flush=True)
+
+
+def _beside(ours, theirs):
+    return f"{ours} ({', '.join(theirs)})" if theirs else ours

@@ -84,14 +84,18 @@ def sweep(tables=TABLES, kinds=KINDS):
     """Each figure is the fastest peer's time over treejit's, and then treejit's time."""
     print("| table |", " | ".join(f"{kind}: {call}" for kind in kinds for call in ("fit", "predict")), "|")
     print("|" + " --- |" * (1 + 2 * len(kinds)))
+    ratios = []
     for name in tables:
         (X, y, options), cells = TABLES[name](), []
         for kind in kinds:
             model, rivals = KINDS[kind](X, y)
             ours = np.array(times_of(model, X, y, options, warm_up=True))
             theirs = np.min([times_of(rival, X, y, options, warm_up=False) for rival in rivals.values()], axis=0)
+            ratios.extend(theirs / ours)
             cells += [f"{ratio:.1f}× ({duration(own)})" for ratio, own in zip(theirs / ours, ours, strict=True)]  # noqa: RUF001
         print(f"| {name} |", " | ".join(cells), "|", flush=True)
+    means = np.exp(np.log(ratios).reshape(len(tables), -1).mean(axis=0))
+    print("| **geometric mean** |", " | ".join(f"**{mean:.1f}×**" for mean in means), "|")  # noqa: RUF001
 
 
 def growth():
