@@ -16,6 +16,7 @@ from tests.convert.cases import (
     with_unseen,
 )
 from treejit.converters.xgboost import LINKS
+from treejit.data import tables
 
 xgboost = pytest.importorskip("xgboost")
 
@@ -167,13 +168,19 @@ def test_refusals():
             treejit.convert(original)
 
 
-def test_absent_cells_of_a_sparse_matrix_are_missing():
+@pytest.mark.parametrize("packed_from", [1, tables.PACKED_FROM_CELLS])
+@pytest.mark.parametrize("missing", [np.nan, 0, -3])
+def test_absent_cells_of_a_sparse_matrix_are_missing(missing, packed_from, tmp_path, monkeypatch):
+    monkeypatch.setattr(tables, "PACKED_FROM_CELLS", packed_from)
     X, y = table(gaps=False)
-    X = sparse.csr_matrix(np.column_stack([X["whole"], X["full"] > 0, X["wide"] > 0]).astype(float))
-    for original in (fitted(X, y), fitted(X, y, missing=0)):
-        assert_same_answers(treejit.convert(original, X), original, X, FLOAT32)
-    with pytest.raises(ValueError, match="missing="):
-        treejit.convert(fitted(X, y, missing=-3), X)
-    X.data[0] = 0
-    with pytest.raises(ValueError, match="eliminate_zeros"):
-        treejit.convert(fitted(X, y), X)
+    X = sparse.csr_matrix(np.column_stack([X["whole"], X["full"] > 1, X["wide"] > 0]).astype(float))
+    X.data[::5] = 0  # A zero that is stored is a value.
+    original = fitted(X, y, missing=missing)
+    treejit.convert(original).save(tmp_path / "model")
+    for model in (treejit.convert(original, X), treejit.load(tmp_path / "model")):
+        assert_same_answers(model, original, X, FLOAT32)
+        assert_same_answers(model, original, X.toarray(), FLOAT32)
+        with_gaps = np.full(X.shape, np.nan)
+        cells = X.tocoo()
+        with_gaps[cells.row, cells.col] = cells.data
+        pd.testing.assert_frame_equal(model.partial_dependence(X, 0), model.partial_dependence(with_gaps, 0))

@@ -27,7 +27,7 @@ def assemble(model: ForeignModel, table: Table | None) -> tuple[Schema, Ensemble
     sample = Sample(table, model.names, model.n_columns)
     nodes = lay_out(model)
     columns, branches = _columns(model, nodes, sample)
-    schema = Schema(tuple(columns), named=model.names is not None)
+    schema = Schema(tuple(columns), named=model.names is not None, absent_is_missing=model.absent_is_missing)
     tree = _flat_tree(nodes, branches)
     starts = np.append(tree.roots, tree.node_count)
     ensemble = Ensemble(tree, starts, model.base, 1 / len(tree.roots) if model.kind == "forest" else 1.0, model.link)

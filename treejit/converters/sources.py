@@ -3,13 +3,10 @@
 import json
 import os
 import re
-from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from treejit.converters import catboost, lightgbm, scikit_learn, ubjson, xgboost
-from treejit.converters.foreign import ForeignModel, Refusal, float32_equal
+from treejit.converters.foreign import ForeignModel, Refusal
 from treejit.data.tables import Table
 
 MOST_BYTES = 2**30
@@ -77,27 +74,6 @@ def read_file(path: str, table: Table | None) -> ForeignModel:
     if "features_info" in document:
         return catboost.read_document(document, table)
     raise _other_format(head)
-
-
-def for_sparse_rows(foreign: ForeignModel, X: Any) -> ForeignModel:
-    """The model that answers on a sparse matrix as the library does. treejit reads an absent cell as 0."""
-    if not foreign.absent_is_missing:
-        return foreign
-    zeros = float32_equal(0)
-    if foreign.blanks == zeros:
-        return foreign
-    if X.count_nonzero() < X.nnz:
-        raise Refusal(
-            "it tells the zeros that X stores from its absent cells, and treejit does not. Call X.eliminate_zeros() "
-            "and fit it again, or pass a dense table with NaN for the absent cells"
-        )
-    if foreign.subsets or not np.isnan(foreign.blanks[0]):
-        raise Refusal(
-            "it takes the absent cells of X for missing, which cannot go with categories or with missing=. "
-            "Pass a dense table with NaN for the absent cells"
-        )
-    trees = [replace(tree, has_blanks=np.ones(len(tree.left), bool)) for tree in foreign.trees]
-    return replace(foreign, trees=trees, blanks=zeros)
 
 
 def _other_format(head: bytes) -> Refusal:

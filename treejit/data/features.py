@@ -53,7 +53,7 @@ class Features:
         for feature, levels in many_levels.items():
             column, stored[feature] = learn_levels(columns[feature].name, levels)
             columns[feature] = replace(column, holding=columns[feature].holding)
-        return Features(Schema(tuple(columns), self.schema.named), stored, len(rows), many_levels=many_levels)
+        return Features(replace(self.schema, columns=tuple(columns)), stored, len(rows), many_levels=many_levels)
 
     def columns(self, order: np.ndarray) -> Columns:
         return Columns.of([self.stored[feature] for feature in order.tolist()], self.n_rows)

@@ -31,7 +31,7 @@ def read_for_tree(
 ) -> TrainingData:
     """The table's observations, with the schema's columns in its order."""
     target = read_known_target(table, y, sample_weight, classes, class_weight)
-    table = in_order_of(schema, table, owner)
+    table = in_order_of(schema, schema.read(table), owner)
     data = encode_observations(table, target, categorical_features, reading, n_threads, fewest_levels)
     table = table if data.sources is None else table.take(data.sources)
     fresh = data.features
@@ -40,7 +40,7 @@ def read_for_tree(
         if known.kind != "unused" and known != columns[feature]:
             columns[feature], own = _merged(known, columns[feature], table.column(feature))
             stored[feature] = packed(own) if table.is_packed else own
-    return replace(data, features=Features(Schema(tuple(columns), schema.named), stored, table.n_rows))
+    return replace(data, features=Features(replace(schema, columns=tuple(columns)), stored, table.n_rows))
 
 
 def in_order_of(schema: Schema, table: Table, owner: str) -> Table:

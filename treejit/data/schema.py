@@ -1,7 +1,7 @@
 """What a model remembers of its columns, and how new rows are matched to it."""
 
 from collections.abc import Collection, Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -18,6 +18,7 @@ from treejit.runtime.threads import VALUES_PER_THREAD, run_tasks
 class Schema:
     columns: tuple[Column, ...]
     named: bool  # False if training had an array, whose columns go by position.
+    absent_is_missing: bool = False  # XGBoost's reading of the cells that a sparse matrix does not store.
     unseen_fate: ClassVar[str] = "take the default branch of each split"
 
     @cached_property
@@ -31,11 +32,16 @@ class Schema:
     def keeping(self, features: Collection[int]) -> "Schema":
         """Forget all but the names of the other columns."""
         kept = set(features)
-        return Schema(tuple(c if i in kept else Column(c.name) for i, c in enumerate(self.columns)), self.named)
+        return replace(self, columns=tuple(c if i in kept else Column(c.name) for i, c in enumerate(self.columns)))
+
+    def read(self, X: Any) -> Table:
+        """X as the model reads it."""
+        table = X if isinstance(X, Table) else read_table(X)
+        return table.with_gaps if self.absent_is_missing and table.with_gaps else table
 
     def encode(self, X: Any, features: Sequence[int], n_threads: int, owner: str) -> Columns:
         """The given features of X, in that order. No other column is read."""
-        table = X if isinstance(X, Table) else read_table(X)
+        table = self.read(X)
         positions, unseen = self.locate(table, owner), Unseen()
 
         def encode_one(feature: int) -> Any:

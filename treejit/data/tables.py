@@ -5,7 +5,7 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -26,9 +26,16 @@ class Table:
     named: bool = True
     index: pd.Index | None = None
     is_packed: bool = False  # Whether its columns must be packed, one by one, to fit in memory.
+    with_gaps: "Table | None" = None  # For a sparse matrix: the same, with NaN and not 0 for its absent cells.
 
     def take(self, rows: np.ndarray) -> "Table":
-        return replace(self, n_rows=len(rows), column=lambda position: self.column(position).take(rows), index=None)
+        return replace(
+            self,
+            n_rows=len(rows),
+            column=lambda position: self.column(position).take(rows),
+            index=None,
+            with_gaps=self.with_gaps and self.with_gaps.take(rows),
+        )
 
 
 def is_dask(X: Any) -> bool:
@@ -89,15 +96,16 @@ def _read_sparse(X: Any) -> Table:
             matrix.sum_duplicates()
         return matrix
 
-    def column(position: int) -> np.ndarray:
+    def column(position: int, absent: Any = False) -> np.ndarray:
         matrix = by_column()
         own = slice(matrix.indptr[position], matrix.indptr[position + 1])
-        values = np.zeros(n_rows, matrix.dtype)
+        values = np.full(n_rows, absent, np.result_type(matrix.dtype, type(absent)))
         values[matrix.indices[own]] = matrix.data[own]
         return values
 
     is_packed = n_rows * n_columns >= PACKED_FROM_CELLS
-    return Table(list(range(n_columns)), n_rows, column, named=False, is_packed=is_packed)
+    table = Table(list(range(n_columns)), n_rows, column, named=False, is_packed=is_packed)
+    return replace(table, with_gaps=replace(table, column=partial(column, absent=np.float32("nan"))))
 
 
 def _names(columns: pd.Index) -> list[Hashable]:

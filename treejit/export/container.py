@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 MAGIC = b"\x89treejit"
-VERSION = 3  # Earlier versions lack only fields that have defaults, so they are read as they are.
+VERSION = 4  # Earlier versions lack only fields that have defaults, so they are read as they are.
 HEAD = struct.Struct("<8sIQQ")  # Magic, version, bytes of JSON, bytes of arrays.
 CHECKSUM_BYTES = 32
 MOST_JSON_BYTES = 2**28

@@ -11,7 +11,7 @@ from sklearn.exceptions import NotFittedError
 from treejit.data.features import Features
 from treejit.data.observations import READINGS
 from treejit.data.schema import Schema
-from treejit.data.tables import Table, is_dask, read_table
+from treejit.data.tables import Table, is_dask
 from treejit.data.targets import Several, Target, read_weights
 from treejit.data.training import TrainingData, read_known_target, read_training_data
 from treejit.distributed.lazy import by_partition
@@ -201,7 +201,7 @@ class Estimator(BaseEstimator):
         """New rows for the fitted model, weighted as those of training were."""
         if several := self._several():
             refuse_several(several)
-        table, class_weight = read_table(X), self._class_weight()
+        table, class_weight = self.schema_.read(X), self._class_weight()
         return table, read_known_target(table, y, sample_weight, vars(self).get("classes_"), class_weight)
 
     def _read_holdout(self, X: Any, y: Any, sample_weight: Any) -> tuple[Table, Target] | tuple[None, None]:
@@ -212,7 +212,7 @@ class Estimator(BaseEstimator):
             return None, None
         if y is not None:
             return self._read_known(X, y, sample_weight)
-        table = read_table(X)
+        table = self.schema_.read(X)
         target = Target(np.zeros(table.n_rows))
         target.weights = read_weights(sample_weight, None, target, table)
         return table, target

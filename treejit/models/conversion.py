@@ -4,7 +4,6 @@ import os
 from typing import Any
 
 import numpy as np
-from scipy.sparse import issparse
 
 from treejit.converters import sources
 from treejit.converters.assembly import assemble
@@ -31,7 +30,7 @@ def convert(model_or_path: Any, X: TableLike | None = None) -> Any:
         of scikit-learn's trees, forests and gradient boosters. A file needs no other library, and is never unpickled.
     X : table, optional
         The training table. It supplies what the model lacks: the names of columns, the levels of categories, and the
-        number of rows at each node. An XGBoost model that is to score sparse matrices needs a sparse X.
+        number of rows at each node.
 
     Returns
     -------
@@ -60,8 +59,6 @@ def convert(model_or_path: Any, X: TableLike | None = None) -> Any:
                 foreign = sources.read_file(os.fsdecode(model_or_path), table)
             else:
                 foreign = sources.read_object(model_or_path, table)
-            if issparse(X):
-                foreign = sources.for_sparse_rows(foreign, X)
             estimator = _estimator(foreign, *assemble(foreign, table))
         estimator._check_fit()
     except (Refusal, DamagedFile) as error:

@@ -6,7 +6,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from treejit.data.tables import Table, read_table
+from treejit.data.tables import Table
 from treejit.extras import import_extra
 from treejit.models import dependence
 from treejit.models.base import Estimator
@@ -157,7 +157,7 @@ class Inspection(Estimator):
             they read.
         """
         self._require_fit()
-        shap, table = import_extra("shap", "shap", "explanation"), read_table(X)
+        shap, table = import_extra("shap", "shap", "explanation"), self.schema_.read(X)
         model: Any = self
         values, base = model.shap_values(table), model.expected_value_
         code = event_code(self, event)

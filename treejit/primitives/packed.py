@@ -1,7 +1,8 @@
 """Columns of numbers that keep only their values other than zero, and still find any row's in constant time.
 
 A column's *directory* has a word for every 32 rows. Its low half has a bit for each row, set if the row has a value of
-its own. Its high half is the place of the first such value. Place 0 holds the zero that all other rows share.
+its own. Its high half is the place of the first such value. Place 0 holds the *blank* that all other rows
+share: zero, or NaN if that is most of the column.
 """
 
 from collections.abc import Sequence
@@ -35,9 +36,11 @@ class PackedArray:
         self.dtype = array.dtype
         first_rows = np.arange(0, len(array), WORD_ROWS)
         has_value = np.zeros(WORD_ROWS * len(first_rows), bool)
-        np.not_equal(array, 0, out=has_value[: len(array)])
+        is_known = array == array
+        blank = 0 if 2 * np.count_nonzero(is_known) >= len(array) else np.nan
+        has_value[: len(array)] = array != 0 if blank == 0 else is_known
         rows = np.flatnonzero(has_value)
-        self.values = np.zeros(1 + len(rows), array.dtype)
+        self.values = np.full(1 + len(rows), blank, array.dtype)
         self.values[1:] = array[rows]
         bits = np.packbits(has_value, bitorder="little").view("<u4")
         self.directory = (1 + rows.searchsorted(first_rows)) << WORD_ROWS | bits
@@ -48,7 +51,7 @@ class PackedArray:
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         bits = (self.directory & ROW_BITS).astype("<u4")
         has_value = np.unpackbits(bits.view(np.uint8), count=self.length, bitorder="little")
-        array = np.zeros(self.length, dtype or self.dtype)
+        array = np.full(self.length, self.values[0], dtype or self.dtype)
         array[np.flatnonzero(has_value.view(bool))] = self.values[1:]
         return array
 
@@ -98,9 +101,9 @@ class PackedColumns(Columns):
                 keys[i] = self.key(column, first_row + i)
             return
         place = self.places[PLACE_FIELDS * column :]
-        zero = read_key(place[ADDRESS], 0, place[STORAGE])
+        blank = read_key(place[ADDRESS], 0, place[STORAGE])
         for i in range(len(keys)):
-            keys[i] = zero
+            keys[i] = blank
         for word_row in range(first_row - first_row % WORD_ROWS, first_row + len(keys), WORD_ROWS):
             word = word_of(directory, word_row)
             bits = word & ROW_BITS
