@@ -82,6 +82,19 @@ def test_no_effort_gives_one_booster_that_stops_early():
     assert model.loss_curve_["validation"].idxmin() == model.n_estimators_
 
 
+def test_a_large_tables_race_lets_symmetric_trees_start_slowly(monkeypatch):
+    monkeypatch.setattr("treejit.learners.boosting.auto.budget.LARGE_TABLE", 1000)
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(12_000, 10))
+    y = rows[:, 0] * rows[:, 1] + np.sin(2 * rows[:, 2:]).sum(axis=1) / 2 + rng.normal(size=len(rows)) / 2
+    given = {"X": rows[:8000], "y": y[:8000], "X_val": rows[8000:], "y_val": y[8000:]}
+    model = GradientBoostingRegressor().fit(**given)
+    symmetric = GradientBoostingRegressor(effort=0).fit(**given)
+    assert model.score(rows[8000:], y[8000:]) > symmetric.score(rows[8000:], y[8000:]) - 0.005
+    stages = [mean_squared_error(y[8000:], stage) for stage in symmetric.staged_predict(rows[8000:])]
+    np.testing.assert_allclose(symmetric.loss_curve_["validation"][1:], stages, rtol=1e-9)
+
+
 def test_a_validation_set_gets_the_blends_own_curve():
     truth = np.digitize(NEW_Y, [0, 2])
     model = GradientBoostingClassifier(effort=0.4).fit(X, CLASSES, X_val=NEW, y_val=truth)

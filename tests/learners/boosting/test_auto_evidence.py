@@ -43,6 +43,13 @@ def test_a_long_tail_does_not_hide_a_plain_signal():
         assert predicted[rows["a"] > 2].mean() > 5 * predicted[rows["a"] < 0].mean()
 
 
+@pytest.mark.parametrize(("n_rows", "seed"), [(50, 19), (100, 29), (400, 17)])
+def test_a_tail_that_stops_the_trials_does_not_hide_a_trend(n_rows, seed):
+    rows = np.random.default_rng(seed).normal(size=(n_rows, 2))
+    y = np.exp(4 * rows[:, 0])
+    assert GradientBoostingRegressor().fit(rows, y).score(rows, y) > 0.1
+
+
 def test_a_long_tail_is_no_signal_by_itself():
     targets = np.random.default_rng(0).lognormal(0, 2, (6, len(X)))
     assert sum(GradientBoostingRegressor(effort=0.2).fit(X, y).settings_.empty for y in targets) >= 5

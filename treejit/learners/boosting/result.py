@@ -35,8 +35,7 @@ def result_of(
     nodes: Tree, schema: Schema, settings: Settings, start: Start, curve: Curve, stopping: Curve, totals: np.ndarray
 ) -> Boosted:
     """`totals` are the weights of the training and the validation rows. Trees after `stopping`'s best round go."""
-    sums = np.stack([curve.training.span(), curve.validation.span()], axis=1)
-    losses = sums * start.loss_unit / np.where(totals > 0, totals, np.nan)
+    losses = mean_losses(curve, start, totals)
     n_rounds = len(losses) - 1
     if settings.patience:
         n_rounds = max(1, stopping.best_round)
@@ -45,6 +44,11 @@ def result_of(
     nodes = replace(nodes, value=with_inner_means(nodes) * start.step_unit)
     ensemble = Ensemble.of([nodes], start.base, 1.0, settings.loss.link)
     return Boosted(ensemble, losses, schema, [Member(settings, n_rounds, 1.0, losses[n_rounds, 1])])
+
+
+def mean_losses(curve: Curve, start: Start, totals: np.ndarray) -> np.ndarray:
+    sums = np.stack([curve.training.span(), curve.validation.span()], axis=1)
+    return sums * start.loss_unit / np.where(totals > 0, totals, np.nan)
 
 
 def with_inner_means(nodes: Tree) -> np.ndarray:

@@ -1,6 +1,6 @@
 """The settings of one booster, made from the user's choices and a recipe for the rest."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 from treejit.learners.boosting.interactions import Interactions
@@ -12,49 +12,46 @@ PLAIN_ROUNDS = 100  # Where no rows can be held out to choose them.
 DEEPEST_SYMMETRIC = 12  # Such a tree has 2**depth leaves, whatever the data.
 
 
-@dataclass(frozen=True)
-class Settings:
+@dataclass(frozen=True, kw_only=True)
+class Tuning:
+    """What a recipe hands to the settings as it is. The defaults are those of a plain booster."""
+
+    policy: str = "depthwise"
+    learning_rate: float = 0.1
+    min_leaf: int | None = None  # None to go by the table's size.
+    l2: float = 5.0
+    subsample: float = 1.0
+    max_bins: int = 255
+    level_penalty: float = 0.8
+    jitter: float = 0.0  # See `Scanner.jitter_gains`.
+    guidance: float = 0.0  # See `RowLoss`.
+    patience: int = 10  # 0 for no early stopping.
+    validation_share: float = 0.1  # Of the rows, to hold out when no set is given.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe(Tuning):
+    """Values for whatever the user leaves alone."""
+
+    depth: int = 6
+    n_leaves: int = 31  # In place of `depth`, if growth is leafwise.
+    column_share: float = 1.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings(Tuning):
     loss: Loss
     n_rounds: int
-    learning_rate: float
-    policy: str
     max_depth: int | None
     max_leaves: int | None
-    min_leaf: int | None  # None to go by the table's size.
-    l2: float
-    subsample: float
     max_features: int
-    max_bins: int
     directions: tuple[int, ...]
     interactions: Interactions
     offset: int | None  # The feature that is added to the scores, and never split on.
-    validation_share: float  # Of the rows, to hold out when no set is given. With none, the training loss stops a fit.
-    patience: int  # 0 for no early stopping.
     tolerance: float
     seed: int
-    level_penalty: float = 0.8
     covers_all: bool = False  # A node weighs all training rows in it, and not just those that its tree drew.
     least_penalties: tuple[float, ...] = ()  # By feature: a floor under `level_penalty`.
-    guidance: float = 0.0  # See `RowLoss`.
-
-
-@dataclass(frozen=True)
-class Recipe:
-    """Values for whatever the user leaves alone. The defaults are those of a plain booster."""
-
-    policy: str = "depthwise"
-    depth: int = 6
-    n_leaves: int = 31  # In place of `depth`, if growth is leafwise.
-    learning_rate: float = 0.1
-    min_leaf: int | None = None
-    l2: float = 5.0
-    subsample: float = 1.0
-    column_share: float = 1.0
-    max_bins: int = 255
-    level_penalty: float = 0.8
-    guidance: float = 0.0
-    patience: int = 10
-    validation_share: float = 0.1
 
 
 @dataclass(frozen=True)
@@ -68,25 +65,12 @@ class Choices:
     def settings(self, recipe: Recipe, n_rounds: int) -> Settings:
         policy = self._policy(recipe)
         max_depth, max_leaves = self._size(policy, recipe)
-        settings = Settings(
-            n_rounds=n_rounds,
-            learning_rate=recipe.learning_rate,
-            policy=policy,
-            max_depth=max_depth,
-            max_leaves=max_leaves,
-            min_leaf=recipe.min_leaf,
-            l2=recipe.l2,
-            subsample=recipe.subsample,
-            max_features=max(1, round(recipe.column_share * self.n_columns)),
-            max_bins=recipe.max_bins,
-            level_penalty=recipe.level_penalty,
-            guidance=recipe.guidance,
-            patience=recipe.patience,
-            validation_share=recipe.validation_share,
-            **self.common,
-        )
-        given: dict[str, Any] = self.given | {"max_depth": max_depth, "max_leaves": max_leaves}
-        return replace(settings, **given)
+        values = {tuned.name: getattr(recipe, tuned.name) for tuned in fields(Tuning)}
+        values["n_rounds"] = n_rounds
+        values["max_features"] = max(1, round(recipe.column_share * self.n_columns))
+        values |= self.common | self.given
+        values |= {"policy": policy, "max_depth": max_depth, "max_leaves": max_leaves}
+        return Settings(**values)
 
     def _policy(self, recipe: Recipe) -> str:
         if "policy" in self.given:

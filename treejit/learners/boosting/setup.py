@@ -49,6 +49,7 @@ def rules_of(settings: Settings, layout: Layout, bins: Bins, n_rows: int, n_outp
         "level_penalties": np.maximum(settings.level_penalty, least_penalties),
         "subsample": settings.subsample,
         "max_features": settings.max_features,
+        "jitter": settings.jitter,
         "seed": settings.seed,
     }
 

@@ -79,6 +79,25 @@ class HeldOut:
         return float(correlation * np.sqrt(n_independent))
 
 
+def steepest_trend(table: BinnedTable, loss: Loss, start: Start) -> float:
+    """In standard errors: the largest rank correlation of one column with the steps that the rows call for.
+
+    It needs no trial, and a few huge targets can stop every trial at its start."""
+    if table.offset is not None:  # The steps follow the offset, and any column like it, even on noise.
+        return 0.0
+    n_rows = table.features.n_rows
+    rows = table.row_loss(loss, start, slice(n_rows))
+    loss.row_losses(rows)
+    wanted = _centred_ranks(-rows.gradients.reshape(-1, n_rows))
+    wanted /= np.maximum(np.linalg.norm(wanted, axis=1, keepdims=True), 1e-300)
+    steepest = 0.0
+    for codes in table.codes[:, :n_rows]:  # Bins are quantiles, and so stand for ranks.
+        centred = codes - codes.mean()
+        steepest = max(steepest, np.abs(wanted @ centred).max() / max(np.linalg.norm(centred), 1e-300))
+    n_independent = n_rows if table.groups is None else table.groups.max() + 1
+    return float(steepest * np.sqrt(n_independent))
+
+
 def _centred_ranks(figures: np.ndarray) -> np.ndarray:
     """Within each output. Rounding keeps the last digits of a sum from breaking a tie."""
     scaled = figures / (np.abs(figures).max() or 1.0)

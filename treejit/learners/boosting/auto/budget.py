@@ -62,7 +62,7 @@ class Budget:
         return MOST_FOLDS if self.refit_rounds else 1
 
     def count_folds(self, candidate: Settings) -> int:
-        return max(1, math.ceil(self.effort * HELD_ROWS_WANTED / (candidate.validation_share * self.n_rows)))
+        return max(1, round(self.effort * HELD_ROWS_WANTED / (candidate.validation_share * self.n_rows)))
 
     def candidates(self) -> list[Settings]:
         """Those that the user's choices make equal are tried once."""
@@ -92,7 +92,8 @@ class Budget:
         """For a fit that can run no race."""
         if self.n_rows < FEWEST_TO_VALIDATE:
             return self.without_validation()
-        return replace(replace(self, effort=0).candidates()[0], level_penalty=Recipe.level_penalty, covers_all=False)
+        first = replace(self, effort=0).candidates()[0]
+        return replace(first, level_penalty=Recipe.level_penalty, jitter=0.0, covers_all=False)
 
     def refit(self, trial: Trial, share: float) -> Settings:
         """The settings of a member that has this share of the blend."""

@@ -6,20 +6,21 @@
 4. The members are joined into one ordinary ensemble. With a log link, it is scaled to the right total (`balance.py`).
 """
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from treejit.grow.progress import Progress
 from treejit.learners.boosting.auto.balance import balancing_shift
-from treejit.learners.boosting.auto.blend import HeldOut, constant, fill_slots, joined
+from treejit.learners.boosting.auto.blend import HeldOut, constant, fill_slots, joined, steepest_trend
 from treejit.learners.boosting.auto.budget import FEWEST_TO_VALIDATE, Budget
 from treejit.learners.boosting.auto.doubt import least_penalties
-from treejit.learners.boosting.auto.race import Field, Trial, race
+from treejit.learners.boosting.auto.race import FIRST_LAP, Field, Trial, race
 from treejit.learners.boosting.auto.ranking import ranked_table, wide_features
 from treejit.learners.boosting.fit import fit_plain
 from treejit.learners.boosting.holdout import can_validate, draw_folds, with_most_classes
-from treejit.learners.boosting.result import Boosted, Member
+from treejit.learners.boosting.result import Boosted, Member, mean_losses
 from treejit.learners.boosting.run import NONE_HELD, Run
 from treejit.learners.boosting.settings import Choices, Settings
 from treejit.learners.boosting.staging import loss_curve
@@ -31,6 +32,7 @@ from treejit.tree.ensemble import Ensemble
 SOME_SIGNAL = 1.5  # Choosing the best round and candidate on noise alone seldom gains as much.
 CLEAR_SIGNAL = 3.0  # Below this, all folds are asked.
 CLEAR_AGREEMENT = 5.0  # See `HeldOut.agreement`. With it, any gain is some signal.
+CLEAR_TREND = 5.0  # See `steepest_trend`. Chance gives it to under one column in a million.
 # Ranks make a far smaller model, and their trial understates them: its held-out rows are placed by earlier rows alone.
 RANKS_ALLOWANCE = 0.02
 
@@ -79,7 +81,7 @@ def fit_auto(table: BinnedTable, choices: Choices, effort: float, watcher: Watch
             blend = _race(table, candidates, folds, budget, field)  # So weak a signal makes for short trials.
         progress.advance(max(trial_rounds - progress.done, 0))
         watcher.validation = blend.validation_loss
-        has_signal = blend.has_signal or watcher.has_stopped
+        has_signal = blend.has_signal or watcher.has_stopped or steepest_trend(table, loss, start) > CLEAR_TREND
         if has_signal and budget.refit_rounds and not watcher.has_stopped:
             _refit(blend.picks, folds[0] if table.has_validation else NONE_HELD, budget, field)
     ensemble, members = _assembled(blend.picks)
@@ -88,7 +90,11 @@ def fit_auto(table: BinnedTable, choices: Choices, effort: float, watcher: Watch
     elif blend.plausible_shifts is not None:
         start = start.moved(balancing_shift(ensemble, blend.table, blend.plausible_shifts))
         ensemble = replace(ensemble, base=start.base)
-    losses = loss_curve(ensemble, blend.table, blend.picks[0].run.held, loss, start)
+    run = blend.picks[0].run
+    if len(members) == 1 and blend.table.predicted is blend.table.features:
+        losses = mean_losses(run.curve, start, run.totals)[: members[0].n_rounds + 1]
+    else:
+        losses = loss_curve(ensemble, blend.table, run.held, loss, start)
     return Boosted(ensemble, losses, blend.table.features.schema, members)
 
 
@@ -128,7 +134,7 @@ def _start_trials(
     # The rows of a group would place each other, which the held-out groups could not do for new rows.
     if others and wide_features(table.features.schema) and len(field.start.base) == 1 and table.groups is None:
         on_ranks = Trial(ranked_table(table, first, field.start), first, folds, field)
-        race([pilot, on_ranks], field)
+        race([pilot, on_ranks], field, FIRST_LAP if field.is_thrifty else math.inf)
         loss = pilot.loss_by(first.n_rounds)
         if not field.watcher.has_stopped and on_ranks.loss_by(first.n_rounds) <= loss + RANKS_ALLOWANCE * abs(loss):
             pilot = on_ranks

@@ -1,5 +1,6 @@
 """Runs the candidates on held-out rows, side by side, and stops those that cannot catch up."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -15,6 +16,7 @@ from treejit.runtime.threads import run_tasks
 
 SEED_STRIDE = 2**32  # A booster uses a seed for each round.
 FIRST_LAP = 64  # Rounds. Each lap is as long as all before it.
+SYMMETRIC_PACE = 2  # Where rows are many, this many symmetric rounds take about as long as one of the others.
 QUICKENING = 1.5  # Of the learning rate, in each lap after the second.
 MOST_QUICKENED = 0.4
 VALUES_FOR_A_TEAM = 400_000  # From here, threads gain more by sharing one booster than by taking one each.
@@ -39,9 +41,13 @@ class Field:
         n_threads = 1 if self._is_by_run(table) else self.n_threads
         return Run(table, settings, held, n_threads, self.watcher, self.start)
 
-    def grow(self, runs: Sequence[Run], most_rounds: int) -> None:
+    def rounds_by(self, time: int, settings: Settings) -> int:
+        """A race's time is counted in rounds. A thrifty one gives each trial about the same work."""
+        return time * SYMMETRIC_PACE if self.is_thrifty and settings.policy == "symmetric" else time
+
+    def grow(self, runs: Sequence[Run], time: int) -> None:
         def grow_one(run: Run) -> None:
-            run.grow(min(most_rounds, run.settings.n_rounds), self.progress)
+            run.grow(min(self.rounds_by(time, run.settings), run.settings.n_rounds), self.progress)
 
         def stop() -> None:
             for run in runs:
@@ -109,19 +115,19 @@ def learning_rates(settings: Settings, quickens: bool) -> np.ndarray:
     return np.minimum(settings.learning_rate * QUICKENING**laps, MOST_QUICKENED)
 
 
-def race(trials: list[Trial], field: Field) -> None:
+def race(trials: list[Trial], field: Field, most_time: float = math.inf) -> None:
     """A trial that is stopped keeps its trees, and may still earn a place in the blend."""
     running = trials
-    n_rounds = FIRST_LAP
-    while running and not field.watcher.has_stopped:
+    time = FIRST_LAP
+    while running and time <= most_time and not field.watcher.has_stopped:
         for trial in running:
             trial.set_rate()
-        field.grow([run for trial in running for run in trial.runs], n_rounds)
+        field.grow([run for trial in running for run in trial.runs], time)
         if field.watcher.has_stopped:
             return
-        leader = min(trial.loss_by(n_rounds) for trial in trials)
-        running = [trial for trial in running if _may_win(trial, n_rounds, leader, field)]
-        n_rounds *= 2
+        leader = min(trial.loss_by(field.rounds_by(time, trial.settings)) for trial in trials)
+        running = [trial for trial in running if _may_win(trial, field.rounds_by(time, trial.settings), leader, field)]
+        time *= 2
 
 
 def _may_win(trial: Trial, n_rounds: int, leader: float, field: Field) -> bool:

@@ -10,7 +10,7 @@ from treejit.learners.boosting.settings import Recipe
 _TRIAL = Recipe(
     n_leaves=64, min_leaf=8, l2=3.0, subsample=0.8, level_penalty=0.2, guidance=0.5, patience=25, validation_share=0.2
 )
-_SYMMETRIC = replace(_TRIAL, policy="symmetric")
+_SYMMETRIC = replace(_TRIAL, policy="symmetric", jitter=0.7)
 _LEAFWISE = replace(_TRIAL, policy="leafwise", depth=9)
 
 # The first is the best alone. A greater effort goes further down the list.
@@ -31,9 +31,9 @@ RECIPES = (
     replace(_SYMMETRIC, depth=5, column_share=0.2, max_bins=16, l2=1.0),
 )
 
-# A large table has rows enough for long steps, and gains little from sampling them.
+# A large table has rows enough for long steps, and gains little from sampling them or from jitter.
 LARGE_RECIPES = (
-    replace(_SYMMETRIC, learning_rate=0.16, subsample=1.0),
-    replace(_LEAFWISE, n_leaves=128, learning_rate=0.16, min_leaf=20, subsample=1.0, guidance=0.0),
+    replace(_SYMMETRIC, learning_rate=0.16, subsample=1.0, jitter=0.0),
+    replace(_LEAFWISE, n_leaves=128, learning_rate=0.12, min_leaf=20, subsample=1.0, guidance=0.0),
     *RECIPES[2:],
 )

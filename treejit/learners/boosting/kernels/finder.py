@@ -4,7 +4,7 @@ from treejit.grow.kernels.records import NONE
 from treejit.learners.boosting.kernels.records import ALL_KNOWN, NO_HISTOGRAM, UNLISTED, Leaf, Problem
 from treejit.learners.boosting.kernels.search import TIE_RATIO, Scanner, padded
 from treejit.primitives.binning import MAX_BINS
-from treejit.primitives.random import draw_next
+from treejit.primitives.random import draw_next, scramble
 from treejit.primitives.splitting import level_price
 from treejit.runtime import Buffer, Bytes, Ints, Records, Struct, inline, kernel
 from treejit.runtime.intrinsics import address_of, greater, lesser
@@ -164,7 +164,7 @@ class Finder(Struct):
         if by_level:
             most = scanner.list_levels(cells, whole)
             price = level_price(problem.level_penalties[column], scanner.noise, len(scanner.order))
-            if is_alone and most - price < split.gain:
+            if is_alone and not problem.jitter and most - price < split.gain:
                 return
             scanner.sort_levels(cells, whole)
             n_cuts = padded(len(scanner.order))
@@ -197,6 +197,8 @@ class Finder(Struct):
             if both_ways:
                 scanner.add_gains(gains[n_cuts:], cells, 0, 0, leaf, direction)
                 gains[n_cuts] = 0.0  # The missing values alone on the left are the mirror image of ALL_KNOWN.
+        if self.problem.jitter:
+            scanner.jitter_gains(scramble(leaves[0].seed + column))
         return scanner.best_gain()
 
     @inline

@@ -76,6 +76,7 @@ class Problem(Struct):
     learning_rate: float
     max_step: float
     subsample: float
+    jitter: float  # See `Scanner.jitter_gains`.
     max_features: int
     seed: int
     covers_all: bool

@@ -8,6 +8,7 @@ import math
 from typing import Any
 
 from treejit.learners.boosting.kernels.records import ALL_KNOWN, UNLISTED, UNSEEN_BIN, Leaf, Problem
+from treejit.primitives.random import scramble
 from treejit.primitives.sorting import Sorter
 from treejit.runtime import Buffer, Bytes, Floats, Ints, Struct, inline, kernel
 from treejit.runtime.intrinsics import greater, lesser
@@ -139,6 +140,16 @@ class Scanner(Struct):
             store(gains, i, load(gains, i) + where(allowed & (gain > unsplit), gain - unsplit, 0.0))
 
     @inline
+    def jitter_gains(self, seed: int) -> None:
+        """Add noise to the gains' square roots, with a deviation of `jitter` standard errors. The trees then vary
+        their cuts among those that the rows cannot tell apart, and their sum is smoother."""
+        gains = self.gains.span()
+        deviation = self.problem.jitter * math.sqrt(self.noise)
+        for i in range(len(gains)):
+            root = greater(math.sqrt(gains[i]) + deviation * bell_shaped(seed + i), 0.0)
+            gains[i] = root * root if gains[i] > 0 else 0.0
+
+    @inline
     def best_gain(self) -> float:
         gains = self.gains.span()
         tops = splat(0.0)
@@ -179,6 +190,13 @@ class Scanner(Struct):
         sides[0] = missing_goes_right if running[1] else UNLISTED
         if n_bins <= UNSEEN_BIN:
             sides[UNSEEN_BIN] = UNLISTED
+
+
+@inline
+def bell_shaped(counter: int) -> float:
+    """A random number with mean 0 and variance 1: the sum of three uniform ones from -1 to 1, of 16 bits each."""
+    bits = scramble(counter)
+    return ((bits & 0xFFFF) + ((bits >> 16) & 0xFFFF) + ((bits >> 32) & 0xFFFF)) / 0x8000 - 3
 
 
 @inline
