@@ -7,7 +7,7 @@ import numpy as np
 from treejit.data.targets import Target
 from treejit.distributed.blocks import Block
 from treejit.distributed.kernels.rows import draw_counts, draw_uniform, scrambled
-from treejit.learners.forest.kernels.grower import RESTING_SHARE
+from treejit.learners.forest.kernels.samples import RESTING_SHARE
 
 ALL = np.empty(0, np.uint8)
 

@@ -21,7 +21,7 @@ from treejit.distributed.kernels.search import SummedForestGrower, search_drawn
 from treejit.distributed.table import SpreadTable
 from treejit.distributed.tasks import Parcel, Sums, each, shared, total
 from treejit.grow.criteria import criterion_maker
-from treejit.grow.growth import Learner, Limits
+from treejit.grow.growth import Layout, Learner, Limits
 from treejit.grow.kernels.grower import Grower
 from treejit.grow.progress import Progress
 from treejit.learners.forest.growth import GrownForest, Sampling, pruned
@@ -77,15 +77,18 @@ def _sum_out_of_bag(block: Block, parcel: Parcel, schema: Schema, draw: Draw) ->
     tree = parcel.content
     sums = empty_sums(tree)
     held = np.flatnonzero(draw(block)[0] == 0)
-    held_out_gains(tree, [held], Features(schema, block.stored, block.n_rows), block.target, sums)
+    layout = Layout(Features(schema, block.stored, block.n_rows), block.target, block.edges.order)
+    held_out_gains(tree, [held], layout, block.bins(), sums)
     return Sums([sums])
 
 
-def _out_of_bag_gains(table: SpreadTable, tree: Tree, draw: Draw) -> np.ndarray:
+def _out_of_bag_gains(
+    table: SpreadTable, blocks: list[Any], learner: DrawnLearner, tree: Tree, draw: Draw
+) -> np.ndarray:
     """The blocks' gains would not add up to the table's, but the sums that they come from do."""
-    trees = [shared(tree)] * len(table.blocks)
-    [sums] = total(each(_sum_out_of_bag, table.blocks, trees, schema=table.schema, draw=draw)).added
-    return held_out_gains(tree, [np.empty(0, np.int64)], table.sample.features, table.sample.target, sums.copy())[0]
+    trees = [shared(tree)] * len(blocks)
+    [sums] = total(each(_sum_out_of_bag, blocks, trees, schema=table.schema, draw=draw)).added
+    return held_out_gains(tree, [np.empty(0, np.int64)], learner, learner.bins, sums.copy())[0]
 
 
 def grow_forest(table: SpreadTable, criterion: str, sampling: Sampling, max_bins: int, limits: Limits) -> GrownForest:
@@ -112,7 +115,7 @@ def grow_forest(table: SpreadTable, criterion: str, sampling: Sampling, max_bins
         nodes = ForestGrowth(table, binned, counting, learner, limits, scrambled(seed)).run()
         nodes = pruned(nodes, limits)
         if tree < len(gains):
-            gains[tree] = _out_of_bag_gains(table, nodes, draw)
+            gains[tree] = _out_of_bag_gains(table, binned.blocks, learner, nodes, draw)
         progress.advance(1)
         return nodes
 

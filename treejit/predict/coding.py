@@ -7,12 +7,13 @@ column of codes, for a run of consecutive cuts:
     page         0     |      1      |    2
 """
 
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from treejit.predict.kernels.plan import CODE_BITS, CUT_WORDS
+from treejit.predict.kernels.plan import cut_set
 from treejit.predict.kernels.walk import FIRST_ROUTE
 from treejit.primitives.binning import MAX_BINS, Bins, empty_bins, finish_bins
 from treejit.primitives.keys import LARGEST, MISSING
@@ -58,9 +59,10 @@ class Pages(NamedTuple):
 
     def sets(self, missing_right: np.ndarray) -> np.ndarray:
         """By split: its place among `cut_sets`."""
-        return CUT_WORDS * ((missing_right << CODE_BITS) | self.last_left[self.owners])
+        return cut_set(missing_right, self.last_left[self.owners])
 
 
+@cache
 def cut_sets() -> np.ndarray:
     """The sets of all cuts."""
     goes_right = np.tile(np.arange(MAX_BINS) > np.arange(MAX_BINS)[:, None], (2, 1))

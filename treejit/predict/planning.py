@@ -50,8 +50,6 @@ STEP_COST = 220  # and in any other.
 LEVELS_PER_COST = 24  # Sweeping a split on levels takes 1, and 1 more for so many levels.
 LOOK_UP_COST = 10  # With too many levels for a byte, it takes this, and a step for the rows that are at the node.
 
-ALL_CUT_SETS = cut_sets()
-
 
 @dataclass
 class Splits:
@@ -155,7 +153,7 @@ def _coded(nodes: Tree, splits: Splits, used: list[Column]) -> tuple[Plan, np.nd
     at_cuts = is_coded & ~has_levels
     columns[at_cuts] = pages.page[pages.owners]
     sets[at_cuts] = pages.sets(nodes.missing_branch[splits.nodes[at_cuts]])
-    words = [ALL_CUT_SETS, np.zeros(max(CUT_WORDS, count_words(n_levels).max(initial=0)), np.int64)]
+    words = [cut_sets(), np.zeros(max(CUT_WORDS, count_words(n_levels).max(initial=0)), np.int64)]
 
     on_levels = np.flatnonzero(is_coded & has_levels)
     sources = splits.sources[on_levels]
@@ -228,7 +226,7 @@ def _sweep_costs(plan: Plan, splits: Splits, columns: np.ndarray, sets: np.ndarr
     n_levels = plan.n_levels[columns[on_levels]]
     look_ups = LOOK_UP_COST + STEP_COST / (1 + splits.places[on_levels])
     costs[on_levels] = np.where(n_levels <= MOST_LEVELS, 1 + n_levels / LEVELS_PER_COST, look_ups)
-    sends_all_right = sets == CUT_WORDS << CODE_BITS  # One comparison of bytes cannot say that.
+    sends_all_right = sets == plans.cut_set(1, 0)  # One comparison of bytes cannot say that.
     costs[sends_all_right | (sets == UNCODED)] = UNSWEPT
     return costs
 

@@ -50,8 +50,12 @@ def walker_fields(tree: Tree, schema: Schema, features: np.ndarray) -> dict[str,
     if len(tree.roots) == 1:  # An ensemble asks only for branches.
         reach = np.add.reduceat(tree.weight, tree.depth_starts[:-1])
         depths = {"depth": tree.max_depth, "sure_depth": np.count_nonzero(reach[1:] > SURE_SHARE * reach[0])}
-    return depths | {
-        "steps": steps,
+    return depths | {"steps": steps} | branch_fields(tree)
+
+
+def branch_fields(tree: Tree) -> dict[str, Any]:
+    """Those that a walker needs to tell a level's branch."""
+    return {
         "missing": tree.missing_branch,
         "default": tree.default,
         "level_start": tree.level_start,

@@ -26,7 +26,7 @@ GROUP = 8
 TILE = 4
 SAMPLES_PER_BIN = 16
 LOOKUP_BITS = 12
-LOOKUP_SIZE = 2**LOOKUP_BITS + 1
+LOOKUP_SIZE = 2**LOOKUP_BITS + 2
 GROUP_BITS = 3  # A column's group is its number without these low bits.
 BIN_BITS = 8
 SCATTER = 2654435761  # A prime near 2**32 over the golden ratio, whose multiples fall evenly.
@@ -77,6 +77,14 @@ class Bins(Struct):
     def column_bytes(self, column: int) -> tuple[Bytes, int]:
         """The column's bins and their stride: a row's bin is `bins[row * stride]`."""
         return as_bytes(self.words)[self.place_of(column) :], 8 * self.tile
+
+    @inline
+    def bin_of_key(self, column: int, key: int) -> int:
+        edges = self.edges[column * MAX_BINS :]
+        found = 0
+        for bit in range(BIN_BITS - 1, -1, -1):
+            found += (edges[found + (1 << bit) - 1] < key) << bit
+        return found
 
     @inline
     def column_edges(self, column: int) -> Ints:
@@ -224,14 +232,20 @@ def build_lookup(edges: Ints, lookup: Lookup, first_bins: Bytes) -> None:
     width = (lookup.squeeze(lookup.high) >> 1) - (lookup.squeeze(lookup.low) >> 1)
     lookup.shift = greater(bit_length(width) + 1 - LOOKUP_BITS, 0)
     base = lookup.squeeze(lookup.low)
-    b = 1
+    first_bins = first_bins[: lookup.squeeze(lookup.high) - base + 2]
+    for prefix in range(len(first_bins)):
+        first_bins[prefix] = 1
+    n_edges = 0  # With the prefix in hand.
     most_edges = 0
-    for prefix in range(lookup.squeeze(lookup.high) - base + 1):
-        first = b
+    for b in range(1, last):
+        following = lookup.squeeze(edges[b]) - base + 1
+        n_edges = n_edges + 1 if first_bins[following] == b and b > 1 else 1
+        most_edges = greater(most_edges, n_edges)
+        first_bins[following] = b + 1
+    first = 1
+    for prefix in range(len(first_bins)):
+        first = greater(first, first_bins[prefix])
         first_bins[prefix] = first
-        while b < last and lookup.squeeze(edges[b]) - base == prefix:
-            b += 1
-        most_edges = greater(most_edges, b - first)
     lookup.step = (1 << bit_length(most_edges)) >> 1
 
 

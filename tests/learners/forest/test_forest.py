@@ -8,6 +8,8 @@ from sklearn.metrics import r2_score
 from tests import oracles
 from tests.mixed import mixed_table
 from treejit import CARTRegressor, RandomForestClassifier, RandomForestRegressor
+from treejit.grow.edges import quantile_bins
+from treejit.grow.growth import Layout
 from treejit.learners.forest.importances import held_out_gains
 
 X, Y = mixed_table(4000)
@@ -93,7 +95,8 @@ def test_scored_on_its_own_rows_a_split_earns_its_gain(kind):
     y, weights = np.digitize(Y, [0, 2]), np.random.default_rng(0).uniform(1, 3, len(Y))
     model = kind(n_estimators=1, bootstrap=False, max_depth=6).fit(X, y, weights)
     data = model._read(X, y, weights)
-    gains = held_out_gains(model.ensemble_.nodes, [np.arange(len(y))], data.features, data.target)[0]
+    layout = Layout(data.features, data.target, data.features.tie_order(1))
+    gains = held_out_gains(model.ensemble_.nodes, [np.arange(len(y))], layout, quantile_bins(layout, 255, 1))[0]
     np.testing.assert_allclose(gains / gains.sum(), model.estimators_[0].feature_importances_, atol=1e-9)
 
 

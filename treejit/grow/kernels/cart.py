@@ -243,13 +243,18 @@ class CartGrower(Grower):
         members = self.row_list(frame, 0)
         sides = self.sides.resize(frame.n_slots)
         codes = self.sorter.keys.resize(frame.size)
-        self.job.columns.gather(self.column, members, codes)
+        self.read_codes(members, codes)
         n_left = 0
         for i in range(len(members)):
             side = level_sides[index_of(codes[i])]
-            sides[slot_of(members[i])] = side
+            sides[self.side_place(members[i], i)] = side
             n_left += side == LEFT
         self.n_left = n_left
+
+    @inline
+    def read_codes(self, members: Ints, codes: Ints) -> None:
+        """The members' levels in the best column. A missing one is negative."""
+        self.job.columns.gather(self.column, members, codes)
 
 
 @inline

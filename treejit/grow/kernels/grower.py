@@ -113,18 +113,26 @@ class Grower(Struct):
         return self.arena.resize(self.first_list * size)
 
     @inline
-    def open(self, frame: Frame) -> None:
-        """Describe the frame's rows, and record them as a leaf."""
-        criterion = self.criterion
+    def describe(self, frame: Frame) -> None:
         members = self.row_list(frame, self.member_list)
         if not frame.is_sorted:
             frame.n_slots = frame.size
-            for i in range(len(members)):
-                members[i] = pack(i, payload_of(members[i]))
+            number_slots(members)
         self.weigh(frame)
+        self.criterion.describe(members, frame.n_slots, frame.centre)
+
+    @inline
+    def side_place(self, entry: int, position: int) -> int:
+        """Where a member's side is in `sides`."""
+        return slot_of(entry)
+
+    @inline
+    def open(self, frame: Frame) -> None:
+        """Describe the frame's rows, and record them as a leaf."""
+        criterion = self.criterion
         criterion.lower = frame.lower
         criterion.upper = frame.upper
-        criterion.describe(members, frame.n_slots, frame.centre)
+        self.describe(frame)
         criterion.write_value(self.values.extend(criterion.n_values))
         node = self.nodes.extend(1)[0]
         node.start_as_leaf(frame.parent, frame.branch, frame.size, criterion.weight)
@@ -216,9 +224,10 @@ class Grower(Struct):
         # All lists at once, without a branch: write each entry to both sides, and keep it where it belongs.
         next_large = large.start + self.member_list * large.size
         next_small = small.start + self.member_list * small.size
-        for i in range(large.start + self.member_list * size, small.start):
+        first = large.start + self.member_list * size
+        for i in range(first, small.start):
             item = arena[i]
-            side = sides[slot_of(item)]
+            side = sides[self.side_place(item, i - first)]
             arena[next_large] = item
             arena[next_small] = item
             next_large += (side >> large_bit) & 1
@@ -236,6 +245,13 @@ class Grower(Struct):
             return False
         least = VALUES_WORTH_SHARING // greater(self.job.columns.n_columns, 1)
         return lesser(frames[self.bottom].size, frames[self.bottom + 1].size) > least
+
+
+@inline
+def number_slots(members: Ints) -> None:
+    """Make each member's slot its position."""
+    for i in range(len(members)):
+        members[i] = pack(i, payload_of(members[i]))
 
 
 @inline

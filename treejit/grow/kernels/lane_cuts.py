@@ -55,7 +55,7 @@ class LaneCutGrower(RandomCutGrower):
 
     @inline
     def open_batches(self, frame: Frame) -> int:
-        self.has_gains = self.lanes.open(self.criterion)
+        self.has_gains = self.lanes.open(self.criterion, self.row_list(frame, 0), frame.size)
         return LANES
 
     @inline

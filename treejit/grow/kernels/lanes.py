@@ -13,7 +13,7 @@ import numpy as np
 
 from treejit.grow.kernels.criteria.cells import CellCriterion
 from treejit.primitives.binning import MAX_BINS, Bins
-from treejit.primitives.entries import LOOK_AHEAD, payload_of
+from treejit.primitives.entries import LOOK_AHEAD, payload_of, slot_of
 from treejit.runtime import Buffer, Floats, Ints, Struct, inline, kernel
 from treejit.runtime.intrinsics import add_vector, as_bytes, lesser, prefetch
 from treejit.runtime.memory import on_cache_line
@@ -52,7 +52,8 @@ class Lanes(Struct):
     all_bins: Floats  # 0, 1, 2, ...
 
     # The node in hand.
-    pairs: Buffer[Floats]  # By pair of channels and row.
+    pairs: Buffer[Floats]  # By pair of channels and slot.
+    n_slots: int
     n_rows: int
     n_channels: int
     weight: float
@@ -71,32 +72,33 @@ class Lanes(Struct):
         return lanes
 
     @kernel
-    def open(self, criterion: CellCriterion) -> bool:
-        """Take up the criterion's node. Returns False if that does not suit the lanes."""
-        n_rows = criterion.n_rows
+    def open(self, criterion: CellCriterion, listed: Ints, n_slots: int) -> bool:
+        """Take up the criterion's node, whose slots are those of `listed`. Returns whether it suits the lanes."""
         n_channels = 1 + criterion.count_residuals()
         weighted = criterion.weighted
         has_whole_weights = not weighted or criterion.counts_rows
         if n_channels > MOST_CHANNELS or criterion.weight > HEAVIEST or not has_whole_weights:
             return False
-        self.n_rows = n_rows
+        self.n_slots = n_slots
+        self.n_rows = criterion.n_rows
         self.n_channels = n_channels
         self.weight = criterion.weight
         self.scales[0] = criterion.residual_scale(n_channels - 1)
         for channel in range(1, n_channels):
             self.scales[channel] = criterion.residual_scale(channel - 1)
-        pairs = self.pairs.resize((n_channels + 1) * n_rows)
+        pairs = self.pairs.resize((n_channels + 1) * n_slots)
         weights = criterion.weights.span()
         for channel in range(0, n_channels, 2):
-            own = pairs[channel * n_rows :]
+            own = pairs[channel * n_slots :]
             second = lesser(channel, n_channels - 2)  # An odd one out is repeated.
-            for row in range(n_rows):
-                weight = weights[row] if weighted else 1.0
+            for i in range(len(listed)):
+                slot = slot_of(listed[i])
+                weight = weights[slot] if weighted else 1.0
                 if channel == 0:
-                    own[2 * row] = ROW + weight
+                    own[2 * slot] = ROW + weight
                 else:
-                    own[2 * row] = weight * criterion.residual(channel - 1, row)
-                own[2 * row + 1] = weight * criterion.residual(second, row)
+                    own[2 * slot] = weight * criterion.residual(channel - 1, slot)
+                own[2 * slot + 1] = weight * criterion.residual(second, slot)
         return True
 
     @inline
@@ -142,7 +144,7 @@ class Lanes(Struct):
         )
         for channel in range(0, self.n_channels, 2):
             cells = self.cells_of(position, channel)
-            pairs = self.pairs.span()[channel * self.n_rows + 2 * start :]
+            pairs = self.pairs.span()[channel * self.n_slots :]
             if last == 0:
                 add_pairs(cells, pairs, bins, places[:1], masks, members[start:])
             elif last == 1:
@@ -261,7 +263,8 @@ def add_pairs(cells: Floats, pairs: Floats, bins: Bins, places: Any, masks: Any,
     for i in range(lesser(len(members), RUN)):
         later_bins = codes[payload_of(members[lesser(i + LOOK_AHEAD, last)]) * stride :]
         row_bins = codes[payload_of(members[i]) * stride :]
-        pair = (pairs[2 * i], pairs[2 * i + 1])
+        slot = slot_of(members[i])
+        pair = (pairs[2 * slot], pairs[2 * slot + 1])
         for position in range(len(places)):
             prefetch(later_bins, places[position])
             copy = (i * COPY_SIZE) & masks[position]

@@ -26,7 +26,8 @@ from treejit.learners.forest.kernels.drawn_edges import (
     RowwiseBestEdgeGrower,
     RowwiseRandomEdgeGrower,
 )
-from treejit.learners.forest.kernels.grower import RESTING_SHARE, ForestGrower, Urn, start_tree
+from treejit.learners.forest.kernels.grower import ForestGrower
+from treejit.learners.forest.kernels.samples import RESTING_SHARE, Urn, start_tree
 from treejit.learners.forest.samples import bag_of, balance
 from treejit.runtime.threads import VALUES_PER_TASK, run_tasks
 from treejit.tree.ensemble import Ensemble
@@ -120,7 +121,12 @@ class ForestLearner(Learner):
             kind = ExtraGrower if has_cells else RowwiseRandomEdgeGrower
         else:
             kind = ForestGrower if has_cells else RowwiseBestEdgeGrower
-        return kind.of(self.bins, self.sampling.max_features, **shared)
+        grower = kind.of(self.bins, self.sampling.max_features, **shared)
+        has_one_label = self.target.classes is not None and not self.target.several
+        if kind is ForestGrower and has_one_label and criterion.counts_rows and not shared["job"].directions.any():
+            grower.kinds.labels = self.target.values.astype(np.int32, copy=False)
+            grower.kinds.n_classes = criterion.n_values
+        return grower
 
     def _tree_weight(self) -> float:
         """The weight of the rows that one tree grows on."""
@@ -183,7 +189,7 @@ class ForestLearner(Learner):
             nodes = assemble([grower], self.features.schema, self.order)
             nodes = pruned(self.finished(nodes, limits), limits)
             if held:
-                gains[first : first + len(held)] = held_out_gains(nodes, held, self.features, self.target)
+                gains[first : first + len(held)] = held_out_gains(nodes, held, self, self.bins)
             joiner.add(first // size, nodes)
 
         def stop() -> None:

@@ -6,11 +6,13 @@ from functools import partial
 
 import numpy as np
 
-from treejit.data.features import Features
-from treejit.data.targets import Target
+from treejit.grow.growth import Layout
 from treejit.learners.forest.kernels.importance import ROWS_ABREAST, SeveralScorer, SplitScorer, score_trees
+from treejit.predict.coding import cut_sets
+from treejit.predict.kernels.plan import CUT_WORDS
 from treejit.predict.kernels.walk import Walker
-from treejit.predict.single import walker_fields
+from treejit.predict.single import branch_fields
+from treejit.primitives.binning import Bins
 from treejit.tree.flat import Tree, offsets
 
 FEWEST_SCORED = 10  # Trees.
@@ -27,19 +29,27 @@ def empty_sums(trees: Tree) -> np.ndarray:
 
 
 def held_out_gains(
-    trees: Tree, held: Sequence[np.ndarray], features: Features, target: Target, sums: np.ndarray | None = None
+    trees: Tree, held: Sequence[np.ndarray], layout: Layout, bins: Bins, sums: np.ndarray | None = None
 ) -> np.ndarray:
     """(trees, features). `trees` lie end to end, and `held` lists the rows to score each of the first ones on.
 
-    The rows are added to `sums`, which may hold those of other parts of the table already."""
-    everything = np.arange(len(features.stored))
+    `bins` are those that the trees grew on. The rows are added to `sums`, which may hold those of other
+    parts of the table already."""
+    target = layout.target
+    shared_sets = np.append(cut_sets(), np.zeros(CUT_WORDS, np.int64))
     width = trees.value.shape[1]
     make_scorer: Callable[..., SplitScorer] = SplitScorer
     if target.several:
         make_scorer = partial(SeveralScorer, starts=target.several.starts, has_labels=target.has_labels)
     scorer = make_scorer(
-        walker=Walker(**walker_fields(trees, features.schema, everything)),
-        columns=features.columns(everything),
+        walker=Walker(**branch_fields(trees)),
+        first_child=trees.first_child,
+        cut=trees.cut,
+        n_shared_words=len(shared_sets),
+        bins=bins,
+        columns=layout.columns,
+        n_levels=layout.n_levels,
+        column_of=layout.order.argsort(),
         targets=target.by_target(),
         weights=np.empty(0) if target.weights is None else target.weights,
         width=width,
@@ -47,8 +57,9 @@ def held_out_gains(
         feature=trees.feature,
         sums=empty_sums(trees) if sums is None else sums,
     )
-    gains = np.zeros((len(held), len(everything)))
-    scratch = np.empty(2 * ROWS_ABREAST, np.int64)
+    scorer.sets.resize(len(shared_sets))[:] = shared_sets
+    gains = np.zeros((len(held), len(layout.order)))
+    scratch = np.empty(ROWS_ABREAST, np.int64)
     row_starts = offsets(np.array([len(rows) for rows in held]))
     score_trees(scorer, offsets(trees.tree_sizes), row_starts, np.concatenate(held), gains, scratch)
     return gains

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from treejit.data.targets import Target
-from treejit.learners.forest.kernels.grower import DRAWS_AT_ONCE, Urn
-from treejit.learners.forest.kernels.samples import count_draws
+from treejit.learners.forest.kernels.samples import DRAWS_AT_ONCE, Urn, count_draws
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,8 @@ CUT_WORDS * (missing goes right << CODE_BITS | last code on the left). Children 
 is its own child.
 """
 
+from typing import Any
+
 from treejit.predict.kernels.walk import Walker
 from treejit.primitives.binning import Bins
 from treejit.primitives.keys import BLOCK
@@ -51,13 +53,19 @@ def set_in(step: int) -> int:
 
 
 @inline
-def column_of(step: int) -> int:
+def column_of(step: Any) -> Any:
     return step & (MOST_COLUMNS - 1)
 
 
 @inline
-def cut_in(step: int) -> tuple[int, int]:
-    """Whether missing values go right, and the last code on the left."""
+def cut_set(missing_right: Any, last_left: Any) -> Any:
+    """Works on arrays too."""
+    return CUT_WORDS * ((missing_right << CODE_BITS) | last_left)
+
+
+@inline
+def cut_in(step: Any) -> tuple[Any, Any]:
+    """The two arguments of `cut_set`."""
     cut = set_in(step) // CUT_WORDS
     return cut >> CODE_BITS, cut & LAST_CODE
 

@@ -8,58 +8,117 @@ on it. Where that leaves the question open, the criterion scans the column's his
 from typing import Any
 
 from treejit.grow.kernels.drawing import DrawingGrower
-from treejit.grow.kernels.grower import LEFT, RIGHT
+from treejit.grow.kernels.grower import LEFT, RIGHT, number_slots
 from treejit.grow.kernels.lanes import Lanes
 from treejit.grow.kernels.records import NONE, Frame, Node
+from treejit.learners.forest.kernels.kinds import Kinds
 from treejit.learners.forest.kernels.tiny import TINY_ROWS, TinyNode
 from treejit.primitives.binning import MAX_BINS, MOST_LEVELS, Bins
 from treejit.primitives.cells import accumulate, clear
-from treejit.primitives.entries import LOOK_AHEAD, MISSING_RANK, pack, payload_of
+from treejit.primitives.entries import LOOK_AHEAD, MISSING_RANK, pack, payload_of, slot_of
 from treejit.primitives.keys import MISSING
-from treejit.primitives.random import scramble, uniform
-from treejit.runtime import Buffer, Bytes, Floats, Ints, Ints32, Struct, entry, inline, kernel
+from treejit.runtime import Buffer, Bytes, Floats, Ints, inline, kernel
 from treejit.runtime.intrinsics import lesser, prefetch
 from treejit.runtime.vectors import LANES, highest
 
-DRAWS_AT_ONCE = 256
-RESTING_SHARE = 1 / 8
 MISSING_LEFT = 0  # The branch that the missing rows take.
 MISSING_RIGHT = 1
 LAST_BIN = MAX_BINS - 1  # Also a mask: `(bin - 1) & LAST_BIN` moves the missing rows from bin 0 to the end.
 DISTANCE_MASK = 4 * MAX_BINS - 1  # Turns a negative distance between bins into one above MAX_BINS.
 FIELDS_PER_SORTED_ROW = 24  # Sorting and scanning a row takes as long as scanning this many numbers of a histogram.
+LEVELS_PER_ROW = 4  # With more, listing the levels that a node has is quicker than a histogram of all.
 FIELDS_PER_BIN = 4  # Visiting a bin costs as much as this many numbers, on top of those in its cell.
 
 
 class ForestGrower(DrawingGrower):
+    """Its `sides` go by a member's position, since rows of one kind share a slot."""
+
     bins: Bins
+    kinds: Kinds
     lanes: Lanes
     tiny: TinyNode
 
-    in_lanes: bool  # The node in hand suits them.
+    # The node in hand.
+    listed: Ints  # An entry for each of its slots.
+    n_slots: int
+    in_lanes: bool  # It suits them.
     are_lanes_exact: bool  # Their gains are the criterion's, and the weight of a side forbids no cut.
     cells: Buffer[Floats]  # One column's histogram.
 
     @classmethod
     def of(cls, bins: Bins, max_features: int, **shared: Any) -> "ForestGrower":
-        return cls(
-            first_list=1, bins=bins, max_features=max_features, lanes=Lanes.blank(), tiny=TinyNode.blank(), **shared
-        )
+        parts = {"kinds": Kinds(), "lanes": Lanes.blank(), "tiny": TinyNode.blank()}
+        return cls(first_list=1, bins=bins, max_features=max_features, **parts, **shared)
+
+    @inline
+    def side_place(self, entry: int, position: int) -> int:
+        return position
+
+    @inline
+    def describe(self, frame: Frame) -> None:
+        criterion = self.criterion
+        kinds = self.kinds
+        listed = self.row_list(frame, 0)
+        frame.n_slots = frame.size
+        if frame.depth == 0:
+            kinds.assign(listed, criterion.sample_weight)
+        if kinds.n_kinds:
+            listed = kinds.list_examples(listed)
+            self.n_slots = kinds.n_kinds
+        else:
+            number_slots(listed)
+            self.n_slots = frame.size
+        self.listed = listed
+        criterion.load_weights(listed, self.n_slots)
+        is_tallied = len(listed) < frame.size
+        if is_tallied:  # For now, each example weighs as much as all rows of its kind.
+            for i in range(len(listed)):
+                criterion.weights.span()[slot_of(listed[i])] *= kinds.tallies.span()[slot_of(listed[i])]
+        criterion.describe(listed, self.n_slots, frame.centre)
+        if is_tallied:
+            criterion.load_weights(listed, self.n_slots)
+            criterion.n_rows = frame.size
 
     @inline
     def open_batches(self, frame: Frame) -> int:
-        self.in_lanes = frame.size > 0 and self.lanes.open(self.criterion)  # On Dask, a frame holds no rows.
         self.are_lanes_exact = self.criterion.is_quadratic() and self.criterion.min_weight == 0
+        # On Dask, a frame holds no rows.
+        self.in_lanes = frame.size > 2 and self.lanes.open(self.criterion, self.listed, self.n_slots)
         return LANES if self.in_lanes else 1
 
     @inline
     def search_batch(self, frame: Frame, columns: Ints) -> None:
-        if not self.in_lanes:
-            self.note_column(frame, columns[0], self.search_column(frame, columns[0]))
-        elif frame.size <= TINY_ROWS:
+        column = columns[0]
+        if self.in_lanes and frame.size <= TINY_ROWS:
             self.search_tiny(frame, columns)
-        else:
+        elif self.in_lanes:
             self.search_histograms(frame, columns)
+        elif frame.size == 2 and self.is_exact(column) and not self.job.n_levels[column]:
+            self.note_column(frame, column, self.search_pair(frame, column))
+        else:
+            self.note_column(frame, column, self.search_column(frame, column))
+
+    @inline
+    def search_pair(self, frame: Frame, column: int) -> bool:
+        """Any cut between two rows leaves no impurity. A third of a regressor's splits are such."""
+        codes, stride = self.bins.column_bytes(column)
+        members = self.row_list(frame, 0)
+        first = codes[payload_of(members[0]) * stride]
+        second = codes[payload_of(members[1]) * stride]
+        low = lesser(first, second)
+        if first != second:
+            cut = low if low else first + second  # A missing row goes right.
+            self.offer_cut(self.criterion.impurity, column, MISSING_RIGHT, low == 0, cut)
+        return first != second
+
+    @inline
+    def read_codes(self, members: Ints, codes: Ints) -> None:
+        if self.job.n_levels[self.column] > MOST_LEVELS:
+            self.job.columns.gather(self.column, members, codes)
+            return
+        row_bins, stride = self.bins.column_bytes(self.column)  # The search has just brought them into the cache.
+        for i in range(len(members)):
+            codes[i] = row_bins[payload_of(members[i]) * stride] - 1
 
     @inline
     def mark_split(self, frame: Frame, node: Node) -> None:
@@ -163,7 +222,7 @@ class ForestGrower(DrawingGrower):
     def search_column(self, frame: Frame, column: int) -> bool:
         """Search one column with the criterion's own gains. Returns False if it is constant here."""
         n_levels = self.job.n_levels[column]
-        if n_levels > MOST_LEVELS:
+        if n_levels > lesser(MOST_LEVELS, LEVELS_PER_ROW * frame.size):
             self.read_levels(frame, column)
             self.offer_subset(column)
             return len(self.levels.present) > 1
@@ -175,9 +234,9 @@ class ForestGrower(DrawingGrower):
         if not n_levels and FIELDS_PER_SORTED_ROW * frame.size < n_bins * (width + FIELDS_PER_BIN):
             return self.search_sorted(column, codes, stride, members)
         cells = clear(self.cells.resize(n_bins * width))
-        for slot in range(len(members)):
-            row_bin = codes[payload_of(members[slot]) * stride]
-            criterion.add_row(cells[row_bin * width :], slot)
+        for i in range(len(members)):
+            row_bin = codes[payload_of(members[i]) * stride]
+            criterion.add_row(cells[row_bin * width :], slot_of(members[i]))
         return self.search_cells(column, cells, n_bins)
 
     @inline
@@ -187,9 +246,9 @@ class ForestGrower(DrawingGrower):
         size = len(members)
         keys = self.sorter.keys.resize(size)
         entries = self.sorter.items.resize(size)
-        for slot in range(size):
-            keys[slot] = (codes[payload_of(members[slot]) * stride] - 1) & LAST_BIN
-            entries[slot] = slot
+        for i in range(size):
+            keys[i] = (codes[payload_of(members[i]) * stride] - 1) & LAST_BIN
+            entries[i] = slot_of(members[i])
         self.sorter.sort(size)
         for i in range(size):
             rank = MISSING_RANK if keys[i] == LAST_BIN else keys[i]
@@ -240,13 +299,13 @@ class ForestGrower(DrawingGrower):
         first_right = self.cut + 1 - shift
         n_left = 0
         gap = MAX_BINS  # The number of empty bins after the cut.
-        for slot in range(len(members)):  # No branch, since the sides cannot be predicted.
-            later = members[lesser(slot + LOOK_AHEAD, len(members) - 1)]
+        for i in range(len(members)):  # No branch, since the sides cannot be predicted.
+            later = members[lesser(i + LOOK_AHEAD, len(members) - 1)]
             prefetch(codes, payload_of(later) * stride)
-            row_bin = (codes[payload_of(members[slot]) * stride] - shift) & LAST_BIN
+            row_bin = (codes[payload_of(members[i]) * stride] - shift) & LAST_BIN
             distance = row_bin - first_right
             goes_left = distance < 0
-            sides[slot] = RIGHT - goes_left * (RIGHT - LEFT)
+            sides[i] = RIGHT - goes_left * (RIGHT - LEFT)
             n_left += goes_left
             gap = lesser(gap, distance & DISTANCE_MASK)
         self.n_left = n_left
@@ -269,68 +328,3 @@ class ForestGrower(DrawingGrower):
 def count_sides(has_missing: bool) -> int:
     """How many sides to try the missing rows on: the right, and then, if there are any, the left."""
     return 2 if has_missing else 1
-
-
-class Urn(Struct):
-    """Draws rows with replacement, in proportion to their weights."""
-
-    n_draws: int  # 0 to take every row once.
-    rows: Ints32  # In the order of their content, so that the table's order plays no part.
-    ends: Floats  # Their running weight. Empty if all weigh the same.
-    guide: Ints32  # Where to start looking, for each of as many equal parts of the whole weight.
-    heavy: Ints32  # Those that nearly every tree would draw. Each sits out RESTING_SHARE of the trees.
-
-    @inline
-    def place_of(self, share: float) -> int:
-        """The place in `rows` at which the running weight passes this share of the whole."""
-        place = int(share * len(self.rows))
-        if len(self.ends) == 0:
-            return place
-        last = len(self.ends) - 1
-        weight = share * self.ends[last]
-        place = self.guide[place]
-        while self.ends[place] <= weight and place < last:
-            place += 1
-        return place
-
-    @inline
-    def draw(self, seed: int, counts: Floats, scratch: Ints) -> None:
-        """Add to `counts`, by row, how often each is drawn. Each step misses the cache, so each has its own loop."""
-        for first in range(0, self.n_draws, len(scratch)):
-            drawn = scratch[: lesser(len(scratch), self.n_draws - first)]
-            for i in range(len(drawn)):
-                drawn[i] = self.place_of(uniform(seed, first + i))
-                prefetch(self.rows, drawn[i])
-            for i in range(len(drawn)):
-                drawn[i] = self.rows[drawn[i]]
-                prefetch(counts, drawn[i])
-            for i in range(len(drawn)):
-                counts[drawn[i]] += 1.0
-
-    @inline
-    def rest_heavy_rows(self, seed: int, counts: Floats) -> None:
-        """Take back the draws of some heavy rows, but never the last that are left."""
-        n_left = 1.0 * self.n_draws
-        for i in range(len(self.heavy)):
-            row = self.heavy[i]
-            if uniform(seed, self.n_draws + i) < RESTING_SHARE and counts[row] < n_left:
-                n_left -= counts[row]
-                counts[row] = 0.0
-
-
-@entry
-def start_tree(grower: DrawingGrower, urn: Urn, seed: int) -> None:
-    """Start a tree on drawn rows. The criterion gets the number of times that each was drawn as its weight."""
-    n_rows = grower.job.columns.n_rows
-    weights = grower.criterion.sample_weight
-    seed = scramble(seed)
-    rows = grower.plant(n_rows + 1, scramble(seed))
-    grower.bottlenecks.resize(0)
-    if urn.n_draws:
-        urn.draw(seed, clear(weights), grower.drawn.resize(DRAWS_AT_ONCE))
-        urn.rest_heavy_rows(seed, weights)
-    size = 0
-    for row in range(n_rows):  # No branch: each row is written, and the next overwrites it unless it was drawn.
-        rows[size] = row
-        size += urn.n_draws == 0 or weights[row] > 0
-    grower.frames.span()[0].size = size

@@ -7,7 +7,7 @@ import numpy as np
 
 from treejit.grow.kernels.lanes import ROW, Lanes, weight_of
 from treejit.primitives.binning import MAX_BINS, Bins
-from treejit.primitives.entries import payload_of
+from treejit.primitives.entries import payload_of, slot_of
 from treejit.runtime import Floats, Ints, Struct, inline, kernel
 from treejit.runtime.intrinsics import lesser
 from treejit.runtime.memory import on_cache_line
@@ -30,7 +30,8 @@ class TinyNode(Struct):
 
     @classmethod
     def blank(cls) -> "TinyNode":
-        return cls(**{name: on_cache_line(np.zeros(2 * MAX_BINS + LANES)) for name in cls.fields})
+        memory = on_cache_line(np.zeros(len(cls.fields) * 2 * MAX_BINS + LANES))
+        return cls(**{name: memory[2 * MAX_BINS * i :][: 2 * MAX_BINS] for i, name in enumerate(cls.fields)})
 
     @kernel
     def score(self, lanes: Lanes, bins: Bins, columns: Ints, n_levels: Ints, members: Ints, min_leaf: int) -> None:
@@ -45,7 +46,7 @@ class TinyNode(Struct):
             high = where(own > high, own, high)
         store(self.low, 0, low)
         store(self.high, 0, high)
-        self.sum_sides(lanes, 1.0)  # Without bin 0, so the missing rows go right.
+        self.sum_sides(lanes, members, 1.0)  # Without bin 0, so the missing rows go right.
         store(self.tops, LANES, lanes.score_cuts(min_leaf, 0, self.gains[MAX_BINS:]))
         if any_levels:
             self.part_levels(lanes)
@@ -53,7 +54,7 @@ class TinyNode(Struct):
         is_ordered = load(self.has_levels, 0) == 0
         any_missing = highest(where(in_use & is_ordered & (low == 0), 1.0, 0.0)) > 0
         if any_missing:
-            self.sum_sides(lanes, 0.0)
+            self.sum_sides(lanes, members, 0.0)
             store(self.tops, 0, lanes.score_cuts(min_leaf, 0, self.gains))
 
     @inline
@@ -70,14 +71,14 @@ class TinyNode(Struct):
             any_levels |= n_levels[column] > 0
         return any_levels
 
-    @inline
-    def sum_sides(self, lanes: Lanes, first_bin: float) -> None:
+    @kernel
+    def sum_sides(self, lanes: Lanes, members: Ints, first_bin: float) -> None:
         """For each row, sum the rows from `first_bin` up to its own bin; in a column of levels, those of its level."""
         row_bins = self.row_bins
         n_rows = lanes.n_rows
         has_levels = load(self.has_levels, 0) > 0
         for channel in range(0, lanes.n_channels, 2):
-            pairs = lanes.pairs.span()[channel * n_rows :]
+            pairs = lanes.pairs.span()[channel * lanes.n_slots :]
             sums = lanes.sums[channel * MAX_BINS :]
             for cut in range(0, LANES * n_rows, LANES):
                 high = load(row_bins, cut)
@@ -87,8 +88,9 @@ class TinyNode(Struct):
                 for row in range(n_rows):
                     own = load(row_bins, LANES * row)
                     is_left = (own >= low) & (high >= own)
-                    firsts = where(is_left, firsts + pairs[2 * row], firsts)
-                    seconds = where(is_left, seconds + pairs[2 * row + 1], seconds)
+                    pair = pairs[2 * slot_of(members[row]) :]
+                    firsts = where(is_left, firsts + pair[0], firsts)
+                    seconds = where(is_left, seconds + pair[1], seconds)
                 store(sums, cut, firsts)
                 store(sums, MAX_BINS + cut, seconds)
 
