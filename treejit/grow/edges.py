@@ -35,7 +35,8 @@ def quantile_bins(layout: Layout, max_bins: int, n_threads: int) -> Bins:
             return as_floats(keys_at(in_order, 0, first + np.where(places > 0, ranks[places - 1], 0)))
 
         after = first + starts[edge_places(ranks, n_known, max_bins, values_at)]
-        return keys_at(in_order, 0, after - 1), keys_at(in_order, 0, after)
+        keys = keys_at(in_order, 0, np.concatenate([after - 1, after]))
+        return keys[: len(after)], keys[len(after) :]
 
     costly = 8 * layout.features.n_rows >= VALUES_PER_THREAD
     bins = bins_between(layout, run_tasks(neighbours, ordered.tolist(), n_threads if costly else 1))

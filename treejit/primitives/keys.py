@@ -4,14 +4,16 @@ One code path then serves floats, 64-bit integers, times and category codes, and
 """
 
 from collections.abc import Sequence
+from functools import cache
 from typing import Any, Self
 
 import numpy as np
 
 from treejit.primitives.entries import LOOK_AHEAD, payload_of
-from treejit.runtime import Ints, Struct, entry, inline, kernel
+from treejit.runtime import Ints, Struct, entry, entry_address, inline, kernel
 from treejit.runtime.intrinsics import (
     bits_float,
+    call_entry,
     float_bits,
     greater,
     lesser,
@@ -44,6 +46,7 @@ class Columns(Struct):
     n_rows: int
     n_columns: int
     places: Ints  # For each column: address, stride in bytes, storage.
+    run_reader: int  # The address of `read_run`, which most entries would otherwise each compile.
 
     @classmethod
     def of(cls, stored: Sequence[tuple[Any, int]], n_rows: int) -> Self:
@@ -52,6 +55,7 @@ class Columns(Struct):
                 return array.columns_of(stored, n_rows)
         places = [(array.ctypes.data, array.strides[0], storage) for array, storage in stored]
         columns = cls(n_rows=n_rows, n_columns=len(stored), places=np.array(places, np.int64))
+        columns.run_reader = _run_reader()
         vars(columns)["stored"] = stored  # For Python alone. It keeps the arrays alive.
         return columns
 
@@ -78,24 +82,11 @@ class Columns(Struct):
             prefetch_address(address + payload_of(later) * stride)
             keys[i] = read_key(address, payload_of(members[i]) * stride, storage)
 
-    @kernel
+    @inline
     def load(self, column: int, first_row: int, keys: Ints) -> None:
         """Fill `keys` from consecutive rows."""
         place = self.places[PLACE_FIELDS * column :]
-        stride = place[STRIDE]
-        storage = place[STORAGE]
-        address = place[ADDRESS] + first_row * stride
-        # With a constant stride and storage, the loop is vectorised.
-        if storage == FLOAT32 and stride == 4:
-            read_keys(address, 4, FLOAT32, keys)
-        elif storage == FLOAT64 and stride == 8:
-            read_keys(address, 8, FLOAT64, keys)
-        elif storage == INTEGER and stride == 8:
-            read_keys(address, 8, INTEGER, keys)
-        elif storage == CODE and stride == 4:
-            read_keys(address, 4, CODE, keys)
-        else:
-            read_keys(address, stride, storage, keys)
+        call_entry(self.run_reader, (place[ADDRESS] + first_row * place[STRIDE], place[STRIDE], place[STORAGE], keys))
 
 
 @inline
@@ -135,6 +126,27 @@ def read_key(address: int, offset: int, storage: int) -> int:
 def read_keys(address: int, stride: int, storage: int, keys: Ints) -> None:
     for i in range(len(keys)):
         keys[i] = read_key(address, i * stride, storage)
+
+
+@entry
+def read_run(address: int, stride: int, storage: int, keys: Ints) -> float:
+    """With a constant stride and storage, the loop is vectorised."""
+    if storage == FLOAT32 and stride == 4:
+        read_keys(address, 4, FLOAT32, keys)
+    elif storage == FLOAT64 and stride == 8:
+        read_keys(address, 8, FLOAT64, keys)
+    elif storage == INTEGER and stride == 8:
+        read_keys(address, 8, INTEGER, keys)
+    elif storage == CODE and stride == 4:
+        read_keys(address, 4, CODE, keys)
+    else:
+        read_keys(address, stride, storage, keys)
+    return 0.0
+
+
+@cache
+def _run_reader() -> int:
+    return entry_address(read_run)
 
 
 @entry

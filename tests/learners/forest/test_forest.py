@@ -10,7 +10,8 @@ from tests.mixed import mixed_table
 from treejit import CARTRegressor, RandomForestClassifier, RandomForestRegressor
 from treejit.grow.edges import quantile_bins
 from treejit.grow.growth import Layout
-from treejit.learners.forest.importances import held_out_gains
+from treejit.learners.forest.growth import ForestLearner
+from treejit.learners.forest.importances import empty_sums, held_out_gains
 
 X, Y = mixed_table(4000)
 NEW, NEW_Y = mixed_table(3000, seed=1)
@@ -142,3 +143,37 @@ def test_leaf_limit_and_seeds():
 def test_an_endless_number_of_draws_is_refused():
     with pytest.raises(ValueError, match="max_samples must be at most 128,000"):
         RandomForestRegressor(max_samples=10**12).fit(X, Y)
+
+
+@pytest.mark.parametrize("criterion", ["gini", "entropy"])
+@pytest.mark.parametrize("n_classes", [2, 4, 12])
+def test_rows_that_share_slots_by_stratum_grow_the_same_trees(monkeypatch, criterion, n_classes):
+    y = np.digitize(Y, np.quantile(Y, np.arange(1, n_classes) / n_classes))
+    model = RandomForestClassifier(n_estimators=2, criterion=criterion, max_features=2)
+    found = model.fit(X, y).ensemble_.nodes
+    make_grower = ForestLearner.make_grower
+
+    def without_strata(learner, **shared):
+        grower = make_grower(learner, **shared)
+        assert len(grower.strata.labels)
+        grower.strata.labels = np.empty(0, np.int32)
+        return grower
+
+    monkeypatch.setattr(ForestLearner, "make_grower", without_strata)
+    for name, expected in model.fit(X, y).ensemble_.nodes.arrays().items():
+        np.testing.assert_allclose(getattr(found, name), expected, atol=1e-9, err_msg=name)
+
+
+@pytest.mark.parametrize("n_levels", [64, 130, 400])
+def test_scored_rows_follow_levels_as_prediction_does(n_levels):
+    rng = np.random.default_rng(0)
+    codes = rng.permutation(4000) % n_levels
+    rows = pd.DataFrame({"x": rng.normal(size=4000), "zip": pd.Categorical(codes)}).mask(rng.random((4000, 2)) < 0.05)
+    y = rng.normal(size=n_levels)[codes] + rows["x"].fillna(2)
+    model = RandomForestRegressor(n_estimators=1, max_samples=1000, observations="rows").fit(rows, y)
+    data, nodes = model._read(rows, y, None), model.ensemble_.nodes
+    layout, sums = Layout(data.features, data.target, data.features.tie_order(1)), empty_sums(nodes)
+    held_out_gains(nodes, [np.arange(len(y))], layout, quantile_bins(layout, 255, 1), sums)
+    is_leaf = nodes.n_children == 0
+    expected = np.bincount(model.apply(rows)[:, 0], minlength=nodes.node_count)
+    np.testing.assert_array_equal(sums[::2][is_leaf], expected[is_leaf])

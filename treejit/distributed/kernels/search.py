@@ -81,6 +81,9 @@ class SummedForestGrower(ForestGrower):
     summed: Floats  # The node's histogram, over all partitions.
     offsets: Ints  # Where each column starts in it, in cells.
 
+    def may_scan_cuts(self, weight: float) -> bool:
+        return False  # It has no rows.
+
     @inline
     def summed_cells(self, column: int) -> Floats:
         return self.summed[self.offsets[column] * self.criterion.width :]
@@ -88,6 +91,8 @@ class SummedForestGrower(ForestGrower):
     @inline
     def search_column(self, frame: Frame, column: int) -> bool:
         n_bins = greater(self.bins.n_bins[column], self.job.n_levels[column] + 1)
+        if self.job.n_levels[column]:
+            return self.search_level_cells(column, self.summed_cells(column), n_bins)
         return self.search_cells(column, self.summed_cells(column), n_bins)
 
     @inline

@@ -171,27 +171,40 @@ class CartGrower(Grower):
             n_left += goes_left
         self.n_left = n_left
 
-    @inline
+    @kernel
     def read_levels(self, frame: Frame, column: int) -> None:
+        self.sum_levels(frame, column)
+        self.levels.sort_present(self.sorter)
+
+    @inline
+    def sum_levels(self, frame: Frame, column: int) -> None:
         job = self.job
         members = self.row_list(frame, self.member_list)
-        self.levels.read_rows(self.criterion, self.sorter, job.columns, column, job.n_levels[column], members)
+        self.levels.sum_rows(self.criterion, self.sorter, job.columns, column, job.n_levels[column], members)
 
     @inline
     def price_of(self, n_levels: int) -> float:
         return level_price(self.job.level_penalty, self.criterion.noise, n_levels)
 
     @kernel
+    def subset_may_win(self, column: int) -> bool:
+        """Of the levels that were read last. False if no division of them could repay their price."""
+        if len(self.levels.present) < 2:
+            return False
+        self.criterion.direction = 0
+        penalty = self.price_of(len(self.levels.present))
+        if not penalty:
+            return True
+        return self.levels.most_gain(self.criterion) >= self.need(column) + penalty - self.criterion.tolerance
+
+    @kernel
     def offer_subset(self, column: int) -> None:
         """Offer the best division of the levels that were read last."""
         levels = self.levels
         present = levels.present.span()
-        if len(present) < 2:
+        if not self.subset_may_win(column):
             return
-        self.criterion.direction = 0
         penalty = self.price_of(len(present))
-        if penalty and levels.most_gain(self.criterion) < self.need(column) + penalty - self.criterion.tolerance:
-            return
         gain = levels.best_subset(self.criterion, self.sorter, self.need(column) + penalty)
         if self.offer(gain - penalty, column, NONE, 0):
             subset = self.subset.resize(len(present))

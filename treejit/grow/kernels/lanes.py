@@ -142,6 +142,8 @@ class Lanes(Struct):
             self.copy_mask(bins.n_bins[third]),
             self.copy_mask(bins.n_bins[fourth]),
         )
+        for other in range(1, len(columns)):
+            fetch_bins(bins, places[0], bins.place_of(columns[other]), members[start:])
         for channel in range(0, self.n_channels, 2):
             cells = self.cells_of(position, channel)
             pairs = self.pairs.span()[channel * self.n_slots :]
@@ -255,18 +257,26 @@ def take_pairs(cells: Floats, b: int) -> Any:
 
 
 @inline
+def fetch_bins(bins: Bins, first_place: int, place: int, members: Ints) -> None:
+    """Bring a run of rows' bins of one column into the cache, unless they lie beside those at `first_place`."""
+    stride = 8 * bins.tile
+    if abs(place - first_place) >= stride:
+        for i in range(lesser(len(members), RUN)):
+            prefetch(as_bytes(bins.words), payload_of(members[i]) * stride + place)
+
+
+@inline
 def add_pairs(cells: Floats, pairs: Floats, bins: Bins, places: Any, masks: Any, members: Ints) -> None:
     """Add a run of rows' `pairs` to a histogram for each column. `places` and `masks` are tuples, by column."""
     codes = as_bytes(bins.words)
     stride = 8 * bins.tile
     last = len(members) - 1
     for i in range(lesser(len(members), RUN)):
-        later_bins = codes[payload_of(members[lesser(i + LOOK_AHEAD, last)]) * stride :]
+        prefetch(codes, payload_of(members[lesser(i + LOOK_AHEAD, last)]) * stride + places[0])
         row_bins = codes[payload_of(members[i]) * stride :]
         slot = slot_of(members[i])
         pair = (pairs[2 * slot], pairs[2 * slot + 1])
         for position in range(len(places)):
-            prefetch(later_bins, places[position])
             copy = (i * COPY_SIZE) & masks[position]
             add_vector(cells, position * HISTOGRAM_SIZE + copy + 2 * row_bins[places[position]], pair)
 

@@ -40,10 +40,10 @@ class NodeLevels(Struct):
         return self.cells[start : start + width]
 
     @kernel
-    def read_rows(
+    def sum_rows(
         self, criterion: CellCriterion, sorter: Sorter, columns: Columns, column: int, n_levels: int, members: Ints
     ) -> None:
-        """Sum the members by level, and list the levels that they have."""
+        """Sum the members by level, and list the levels that they have, in any order."""
         width = criterion.width
         while len(self.seen) <= n_levels:
             self.seen.extend(1)[0] = 0
@@ -51,23 +51,31 @@ class NodeLevels(Struct):
         table = self.table.resize((n_levels + 1) * width)
         indexes = sorter.keys.resize(len(members))
         columns.gather(column, members, indexes)
+        present = self.present.resize(len(members))
         n_present = 0
-        for i in range(len(members)):
+        for i in range(len(members)):  # No branch: each level is written, and the next overwrites it unless it is new.
             index = index_of(indexes[i])
-            cell = table[index * width : (index + 1) * width]
-            if not seen[index]:
-                seen[index] = 1
-                indexes[n_present] = index  # Over a code that has been read already.
-                n_present += 1
-                clear(cell)
-            criterion.add_row(cell, slot_of(members[i]))
-        sorter.items.resize(n_present)
-        sorter.sort(n_present)
-        present = self.present.resize(n_present)
+            present[n_present] = index
+            n_present += 1 - seen[index]
+            seen[index] = 1
+        self.present.resize(n_present)
         self.cells = table
         for i in range(n_present):
+            seen[present[i]] = 0
+            clear(self.cell(i, width))
+        for i in range(len(members)):
+            criterion.add_row(table[index_of(indexes[i]) * width :], slot_of(members[i]))
+
+    @inline
+    def sort_present(self, sorter: Sorter) -> None:
+        present = self.present.span()
+        indexes = sorter.keys.resize(len(present))
+        sorter.items.resize(len(present))
+        for i in range(len(present)):
+            indexes[i] = present[i]
+        sorter.sort(len(present))
+        for i in range(len(present)):
             present[i] = indexes[i]
-            seen[indexes[i]] = 0
 
     @inline
     def read_histogram(self, criterion: CellCriterion, cells: Floats, n_bins: int) -> None:

@@ -16,6 +16,7 @@ from treejit.primitives.binning import Bins
 from treejit.tree.flat import Tree, offsets
 
 FEWEST_SCORED = 10  # Trees.
+NODES_AT_ONCE = 2**16
 ROWS_SCORED = 100_000  # Over all trees. More would hardly change the shares.
 
 
@@ -67,6 +68,11 @@ def held_out_gains(
 
 def as_shares(gains: np.ndarray, forest: Tree) -> np.ndarray:
     """A column whose splits did harm gets 0. If all did, the gains on the training rows are all there is to go by."""
-    trained = forest.importances(len(gains))
-    earned = np.where(trained > 0, np.maximum(gains, 0), 0)
-    return earned / earned.sum() if earned.any() else trained
+    has_gained = np.zeros(len(gains) + 1, bool)  # In training. A leaf marks the last.
+    for start in range(0, forest.node_count, NODES_AT_ONCE):  # The first trees nearly always settle it.
+        part = slice(start, start + NODES_AT_ONCE)
+        has_gained[forest.feature[part][forest.gain[part] > 0]] = True
+        if has_gained[:-1][gains > 0].all():
+            break
+    earned = np.where(has_gained[:-1], np.maximum(gains, 0), 0)
+    return earned / earned.sum() if earned.any() else forest.importances(len(gains))

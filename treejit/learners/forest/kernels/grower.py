@@ -5,20 +5,21 @@ it is drawn. `Lanes` or `TinyNode` gives its best cut or, for levels, constraint
 on it. Where that leaves the question open, the criterion scans the column's histogram or a small node's sorted rows.
 """
 
+import math
 from typing import Any
 
 from treejit.grow.kernels.drawing import DrawingGrower
 from treejit.grow.kernels.grower import LEFT, RIGHT, number_slots
-from treejit.grow.kernels.lanes import Lanes
+from treejit.grow.kernels.lanes import HEAVIEST, MOST_CHANNELS, Lanes
 from treejit.grow.kernels.records import NONE, Frame, Node
-from treejit.learners.forest.kernels.kinds import Kinds
+from treejit.learners.forest.kernels.strata import Strata
 from treejit.learners.forest.kernels.tiny import TINY_ROWS, TinyNode
 from treejit.primitives.binning import MAX_BINS, MOST_LEVELS, Bins
 from treejit.primitives.cells import accumulate, clear
-from treejit.primitives.entries import LOOK_AHEAD, MISSING_RANK, pack, payload_of, slot_of
+from treejit.primitives.entries import MISSING_RANK, pack, payload_of, slot_of
 from treejit.primitives.keys import MISSING
-from treejit.runtime import Buffer, Bytes, Floats, Ints, inline, kernel
-from treejit.runtime.intrinsics import lesser, prefetch
+from treejit.runtime import Buffer, Bytes, Floats, Ints, entry, entry_address, inline, kernel
+from treejit.runtime.intrinsics import call_entry, lesser
 from treejit.runtime.vectors import LANES, highest
 
 MISSING_LEFT = 0  # The branch that the missing rows take.
@@ -27,16 +28,18 @@ LAST_BIN = MAX_BINS - 1  # Also a mask: `(bin - 1) & LAST_BIN` moves the missing
 DISTANCE_MASK = 4 * MAX_BINS - 1  # Turns a negative distance between bins into one above MAX_BINS.
 FIELDS_PER_SORTED_ROW = 24  # Sorting and scanning a row takes as long as scanning this many numbers of a histogram.
 LEVELS_PER_ROW = 4  # With more, listing the levels that a node has is quicker than a histogram of all.
+BINS_PER_HISTOGRAM = 64  # Starting on a histogram takes as long as scanning so many bins.
 FIELDS_PER_BIN = 4  # Visiting a bin costs as much as this many numbers, on top of those in its cell.
 
 
 class ForestGrower(DrawingGrower):
-    """Its `sides` go by a member's position, since rows of one kind share a slot."""
+    """Its `sides` go by a member's position, since rows of one stratum share a slot."""
 
     bins: Bins
-    kinds: Kinds
+    strata: Strata
     lanes: Lanes
     tiny: TinyNode
+    cut_scanner: int  # The address of `scan_cuts`. Most forests never need it, and so do not compile it.
 
     # The node in hand.
     listed: Ints  # An entry for each of its slots.
@@ -46,9 +49,21 @@ class ForestGrower(DrawingGrower):
     cells: Buffer[Floats]  # One column's histogram.
 
     @classmethod
-    def of(cls, bins: Bins, max_features: int, **shared: Any) -> "ForestGrower":
-        parts = {"kinds": Kinds(), "lanes": Lanes.blank(), "tiny": TinyNode.blank()}
-        return cls(first_list=1, bins=bins, max_features=max_features, **parts, **shared)
+    def of(cls, bins: Bins, max_features: int, weight: float = math.inf, **shared: Any) -> "ForestGrower":
+        """`weight` is the most that a tree's rows will weigh."""
+        parts = {"strata": Strata(), "lanes": Lanes.blank(), "tiny": TinyNode.blank()}
+        grower = cls(first_list=1, bins=bins, max_features=max_features, **parts, **shared)
+        if grower.may_scan_cuts(weight):
+            grower.cut_scanner = entry_address(scan_cuts, grower)
+        return grower
+
+    def may_scan_cuts(self, weight: float) -> bool:
+        """Whether the lanes may leave the best cut of some node in question."""
+        criterion = self.criterion
+        has_whole_weights = criterion.counts_rows or not criterion.weighted
+        suits_lanes = criterion.n_values < MOST_CHANNELS and weight <= HEAVIEST and has_whole_weights
+        is_constrained = criterion.min_weight > 0 or self.job.directions.any()
+        return is_constrained or not (suits_lanes and criterion.is_quadratic())
 
     @inline
     def side_place(self, entry: int, position: int) -> int:
@@ -57,23 +72,24 @@ class ForestGrower(DrawingGrower):
     @inline
     def describe(self, frame: Frame) -> None:
         criterion = self.criterion
-        kinds = self.kinds
+        strata = self.strata
         listed = self.row_list(frame, 0)
         frame.n_slots = frame.size
         if frame.depth == 0:
-            kinds.assign(listed, criterion.sample_weight)
-        if kinds.n_kinds:
-            listed = kinds.list_examples(listed)
-            self.n_slots = kinds.n_kinds
+            strata.assign(listed, criterion.sample_weight)
+        if strata.n_strata:
+            listed = strata.list_examples(frame, len(self.frames) - 1, listed)
+            self.n_slots = strata.n_strata
         else:
             number_slots(listed)
             self.n_slots = frame.size
         self.listed = listed
         criterion.load_weights(listed, self.n_slots)
         is_tallied = len(listed) < frame.size
-        if is_tallied:  # For now, each example weighs as much as all rows of its kind.
+        if is_tallied:  # For now, each example weighs as much as all rows of its stratum.
+            tallies = strata.tallies_at(len(self.frames) - 1)
             for i in range(len(listed)):
-                criterion.weights.span()[slot_of(listed[i])] *= kinds.tallies.span()[slot_of(listed[i])]
+                criterion.weights.span()[slot_of(listed[i])] *= tallies[slot_of(listed[i])]
         criterion.describe(listed, self.n_slots, frame.centre)
         if is_tallied:
             criterion.load_weights(listed, self.n_slots)
@@ -89,7 +105,7 @@ class ForestGrower(DrawingGrower):
     @inline
     def search_batch(self, frame: Frame, columns: Ints) -> None:
         column = columns[0]
-        if self.in_lanes and frame.size <= TINY_ROWS:
+        if self.in_lanes and self.is_tiny(frame, columns):
             self.search_tiny(frame, columns)
         elif self.in_lanes:
             self.search_histograms(frame, columns)
@@ -97,6 +113,14 @@ class ForestGrower(DrawingGrower):
             self.note_column(frame, column, self.search_pair(frame, column))
         else:
             self.note_column(frame, column, self.search_column(frame, column))
+
+    @inline
+    def is_tiny(self, frame: Frame, columns: Ints) -> bool:
+        """Whether comparing every two rows is quicker than scanning these columns' histograms."""
+        n_bins = 0
+        for i in range(len(columns)):
+            n_bins += self.bins.n_bins[columns[i]] + BINS_PER_HISTOGRAM
+        return frame.size <= TINY_ROWS and frame.size * frame.size <= n_bins
 
     @inline
     def search_pair(self, frame: Frame, column: int) -> bool:
@@ -223,21 +247,33 @@ class ForestGrower(DrawingGrower):
         """Search one column with the criterion's own gains. Returns False if it is constant here."""
         n_levels = self.job.n_levels[column]
         if n_levels > lesser(MOST_LEVELS, LEVELS_PER_ROW * frame.size):
-            self.read_levels(frame, column)
-            self.offer_subset(column)
+            self.sum_levels(frame, column)
+            if self.subset_may_win(column):
+                self.levels.sort_present(self.sorter)
+                self.offer_subset(column)
             return len(self.levels.present) > 1
+        if n_levels:
+            return self.search_level_cells(column, self.sum_cells(frame, column), self.bins.n_bins[column])
+        return call_entry(self.cut_scanner, (self, column)) > 0
+
+    @kernel
+    def sum_cells(self, frame: Frame, column: int) -> Floats:
+        """The column's histogram, in the criterion's own cells."""
         criterion = self.criterion
         width = criterion.width
         members = self.row_list(frame, 0)
-        n_bins = self.bins.n_bins[column]
         codes, stride = self.bins.column_bytes(column)
-        if not n_levels and FIELDS_PER_SORTED_ROW * frame.size < n_bins * (width + FIELDS_PER_BIN):
-            return self.search_sorted(column, codes, stride, members)
-        cells = clear(self.cells.resize(n_bins * width))
+        cells = clear(self.cells.resize(self.bins.n_bins[column] * width))
         for i in range(len(members)):
             row_bin = codes[payload_of(members[i]) * stride]
             criterion.add_row(cells[row_bin * width :], slot_of(members[i]))
-        return self.search_cells(column, cells, n_bins)
+        return cells
+
+    @inline
+    def search_level_cells(self, column: int, cells: Floats, n_bins: int) -> bool:
+        self.levels.read_histogram(self.criterion, cells, n_bins)
+        self.offer_subset(column)
+        return len(self.levels.present) > 1
 
     @inline
     def search_sorted(self, column: int, codes: Bytes, stride: int, members: Ints) -> bool:
@@ -260,15 +296,14 @@ class ForestGrower(DrawingGrower):
 
     @inline
     def search_cells(self, column: int, cells: Floats, n_bins: int) -> bool:
-        """Scan a histogram, which has a cell of `criterion.width` numbers for each bin, the missing rows' first."""
-        # The only scan for levels and for Dask's sums. It also spares the sort in large nodes.
+        """Scan an ordered column's histogram, which has a cell for each bin, the missing rows' first."""
+        # The only scan for Dask's sums. It also spares the sort in large nodes.
         criterion = self.criterion
         width = criterion.width
         self.levels.read_histogram(criterion, cells, n_bins)
         occupied = self.levels.present.span()
-        if self.job.n_levels[column] or len(occupied) < 2:
-            self.offer_subset(column)
-            return len(occupied) > 1
+        if len(occupied) < 2:
+            return False
         criterion.direction = self.job.directions[column]
         left = self.left.span()
         need = self.need(column)
@@ -300,8 +335,6 @@ class ForestGrower(DrawingGrower):
         n_left = 0
         gap = MAX_BINS  # The number of empty bins after the cut.
         for i in range(len(members)):  # No branch, since the sides cannot be predicted.
-            later = members[lesser(i + LOOK_AHEAD, len(members) - 1)]
-            prefetch(codes, payload_of(later) * stride)
             row_bin = (codes[payload_of(members[i]) * stride] - shift) & LAST_BIN
             distance = row_bin - first_right
             goes_left = distance < 0
@@ -322,6 +355,17 @@ class ForestGrower(DrawingGrower):
         else:
             node.low = edges[self.cut]
             node.high = MISSING
+
+
+@entry
+def scan_cuts(grower: ForestGrower, column: int) -> float:
+    """Search an ordered column of the node in hand with the criterion's own gains. Returns 0 if it is constant."""
+    frame = grower.frames.span()[len(grower.frames) - 1]
+    n_bins = grower.bins.n_bins[column]
+    if FIELDS_PER_SORTED_ROW * frame.size < n_bins * (grower.criterion.width + FIELDS_PER_BIN):
+        codes, stride = grower.bins.column_bytes(column)
+        return 1.0 * grower.search_sorted(column, codes, stride, grower.row_list(frame, 0))
+    return 1.0 * grower.search_cells(column, grower.sum_cells(frame, column), n_bins)
 
 
 @inline
