@@ -166,3 +166,17 @@ def test_methods_are_those_of_the_nested_subclass_whatever_its_name():
 def test_an_unknown_field_is_refused():
     with pytest.raises(AttributeError, match="no field 'width'"):
         Step(width=1)
+
+
+@entry
+def add_ranks(first: Ints, second: Ints) -> int:
+    for i in range(len(first)):
+        first[i] += second[i] * i
+    return len(first)
+
+
+@pytest.mark.parametrize("shape", [(), (2, 3), (2, *[1] * 30, 3)])
+def test_an_array_of_any_dimensions_is_one_span(shape):
+    array = np.zeros(shape, np.int64)
+    assert add_ranks(array, np.ones(shape, np.int64)) == array.size
+    assert array.ravel().tolist() == list(range(array.size))

@@ -93,11 +93,14 @@ def entry(function: F) -> F:
     def call(*args: Any) -> Any:
         if len(args) != len(hints):
             raise TypeError(f"{function.__name__} takes {len(hints)} arguments, not {len(args)}.")
-        for position, dtype in spans:
-            check_span(args[position], dtype)
         plain = list(args)
+        for position, dtype in spans:
+            array = args[position]
+            check_span(array, dtype)
+            if array.ndim != 1:  # Numba would write its shape past the room that it has for one dimension.
+                plain[position] = array.reshape(-1)
         for position in records:
-            plain[position] = args[position].view("uint8")
+            plain[position] = plain[position].view("uint8")
         variants: tuple[Any, ...] = ()
         for position in structs:
             plain[position] = args[position].address

@@ -9,6 +9,7 @@ import functools
 from collections.abc import Callable
 from typing import Any, ClassVar
 
+import llvmlite.binding as llvm
 from numba.core import cgutils, typed_passes, types, untyped_passes
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import CompilerBase, Flags
@@ -81,8 +82,11 @@ class Whole(Part):
                 function.add_function_attribute("noinline")  # Else its Python wrapper would hold a copy.
             else:
                 function.linkage = "internal"  # So that no machine code is made for one that is always inlined.
-        manager, builder = self._codegen._module_pass_manager()
-        manager.run(module, builder)
+        options = llvm.create_pipeline_tuning_options(speed_level=3)
+        options.loop_vectorization = True
+        options.slp_vectorization = False  # As in Numba.
+        passes = llvm.create_pass_builder(self._codegen._tm, options)
+        passes.getModulePassManager().run(module, passes)
         self._finalize_final_module()
 
 
