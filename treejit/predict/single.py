@@ -27,7 +27,7 @@ from treejit.primitives.keys import LARGEST, Columns
 from treejit.runtime.threads import run_ranges
 from treejit.tree.flat import Tree, offsets, spans
 
-BLOCK_ROWS = 512
+BLOCK_ROWS = 256
 PADDING = 8  # Words between a block's columns, so that they do not compete for the same cache sets.
 SURE_SHARE = 0.3  # Of the training rows. Below this, it pays to drop the rows that have arrived.
 MOST_ROUTES = 2**24  # Bytes of tables by level. A larger tree searches each split's list of levels instead.
@@ -70,7 +70,7 @@ def fastest_walker(tree: Tree, schema: Schema, fields: dict[str, Any]) -> Walker
     ]
     sizes = np.array([*n_codes, 0])[tree.feature]
     if not 0 < sizes.sum() <= MOST_ROUTES or tree.n_children.max() > 256:
-        return Walker(**fields)
+        return Walker(**fields, has_only_cuts=not sizes.any())
     starts = np.where(sizes > 0, 1 + offsets(sizes)[:-1], 0)
     routes = np.append(np.uint8(0), tree.default.astype(np.uint8).repeat(sizes))
     routes[starts] = tree.missing_branch * (sizes > 0)

@@ -23,6 +23,7 @@ from treejit.runtime.intrinsics import (
     read_int64,
     read_uint8,
 )
+from treejit.runtime.memory import CACHE_LINE_BYTES
 
 MISSING = -(2**63)  # Also NumPy's NaT.
 LARGEST = 2**63 - 1
@@ -69,6 +70,15 @@ class Columns(Struct):
         """Start loading what `key` will read."""
         place = self.places[PLACE_FIELDS * column :]
         prefetch_address(place[ADDRESS] + row * place[STRIDE])
+
+    @inline
+    def fetch_run(self, column: int, first_row: int, n_rows: int) -> None:
+        """Start loading what `load` will read, if the column's values lie side by side."""
+        place = self.places[PLACE_FIELDS * column :]
+        if 0 < place[STRIDE] <= 8:
+            start = place[ADDRESS] + first_row * place[STRIDE]
+            for address in range(start, start + n_rows * place[STRIDE], CACHE_LINE_BYTES):
+                prefetch_address(address)
 
     @kernel
     def gather(self, column: int, members: Ints, keys: Ints) -> None:

@@ -88,6 +88,10 @@ class PackedColumns(Columns):
     def fetch(self, column: int, row: int) -> None:
         pass
 
+    @inline
+    def fetch_run(self, column: int, first_row: int, n_rows: int) -> None:
+        pass
+
     @kernel
     def gather(self, column: int, members: Ints, keys: Ints) -> None:
         for i in range(len(members)):

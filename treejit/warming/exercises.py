@@ -19,12 +19,17 @@ from treejit.data.tables import PACKED_FROM_CELLS
 from treejit.grow.cart import ROWS_UNBINNED
 from treejit.grow.kernels.binned import VALUES_WORTH_HELP
 from treejit.learners.boosting.losses import REGRESSION_LOSSES
+from treejit.predict.ensemble import STEPPERS
+from treejit.predict.kernels.sums import add_trees
+from treejit.predict.planning import make_plan
+from treejit.runtime import entry_address
 
 N_COLUMNS = 5
 FEW_ROWS = 600
 MANY_ROWS = max(2 * ROWS_UNBINNED, 2 * VALUES_WORTH_HELP // N_COLUMNS)  # Enough for histograms that threads share.
 N_THREADS = 2  # Even on one core, since the cache may be used on more.
 N_TREES = 3
+LEAF_SHARE = 0.01  # With a least weight for its leaves, a forest also scans its cuts one by one.
 
 # A target and a criterion for each class of criterion.
 COMMON_CRITERIA = [("2 classes", "gini"), ("numbers", "squared_error"), ("3 classes", "gini")]
@@ -55,7 +60,7 @@ def exercises() -> list[Exercise]:
     listed += [
         _exercise(_sparse, family, *pair) for family in ("CART", "RandomForest", "ExtraTrees") for pair in CELL_CRITERIA
     ]
-    listed += [_exercise(_sparse_boosting)]
+    listed += [_exercise(_sparse_boosting), _exercise(_steppers, "dense"), _exercise(_steppers, "sparse")]
     if find_spec("dask") and find_spec("pyarrow"):
         listed += [_exercise(_on_dask, *pair) for pair in CELL_CRITERIA]
     return listed
@@ -130,6 +135,7 @@ def _forest(family: str, target: str, criterion: str) -> None:
     model = _estimator(family, target, criterion=criterion, n_estimators=N_TREES, bootstrap=True, oob_score=True)
     _ask(model.fit(X, y), X)
     model.apply(X)
+    model.set_params(min_weight_fraction_leaf=LEAF_SHARE).fit(X, y)
     if target == "numbers":
         model.predict_quantiles(X, [0.5])
 
@@ -171,7 +177,7 @@ def _sparse_table(target: str, n_rows: int) -> tuple[Any, Any]:
 
 
 def _sparse(family: str, target: str, criterion: str) -> None:
-    model = _estimator(family, target, criterion=criterion, max_depth=2)
+    model = _estimator(family, target, criterion=criterion, max_depth=2, min_weight_fraction_leaf=LEAF_SHARE)
     for n_rows in (ROWS_UNBINNED, 2 * ROWS_UNBINNED):
         X, y = _sparse_table(target, n_rows)
         model.fit(X, y).predict(X)
@@ -180,6 +186,16 @@ def _sparse(family: str, target: str, criterion: str) -> None:
 def _sparse_boosting() -> None:
     X, y = _sparse_table("2 classes", ROWS_UNBINNED)
     _estimator("GradientBoosting", "2 classes", effort=0).fit(X, y).predict(X)
+
+
+def _steppers(storage: str) -> None:
+    """The shape of an ensemble picks one, and some shapes take long to fit."""
+    X, y = _table("numbers") if storage == "dense" else _sparse_table("numbers", ROWS_UNBINNED)
+    model = treejit.RandomForestRegressor(n_estimators=1, max_depth=2).fit(X, y)
+    plan = make_plan(model.ensemble_, model.schema_)
+    columns = model.schema_.encode(X, model.ensemble_.features_read, 1, "")
+    for stepper in STEPPERS.values():
+        entry_address(add_trees, stepper(plan=plan), columns)
 
 
 def _on_dask(target: str, criterion: str) -> None:

@@ -47,6 +47,7 @@ class Walker(Struct):
     steps: Ints  # Two words for each node.
     depth: int  # No leaf is deeper.
     sure_depth: int  # Most rows go at least this deep.
+    has_only_cuts: bool  # No step is BY_LEVEL, and every missing value has one branch.
     missing: Ints32  # By node: the branch for a missing value.
     default: Ints32  # By node: the branch for a level that is not listed.
     level_start: Ints  # A node lists `level_code[level_start[node] : level_start[node + 1]]`, ascending.
@@ -89,18 +90,27 @@ class Walker(Struct):
             return first_child_in(step) + self.branch(node, key)
         return first_child_in(step) + branch_at_cut(key, steps[2 * node], step)
 
+    @inline
+    def advance_all(self, keys: Ints, stride: int, nodes: Ints) -> None:
+        """One step for each row, whose keys are `keys[column * stride + row]`."""
+        steps = self.steps
+        if self.has_only_cuts:  # Without the test for levels, a step takes a third less.
+            for row in range(len(nodes)):
+                step = steps[2 * nodes[row] + 1]
+                key = keys[column_in(step) * stride + row]
+                nodes[row] = first_child_in(step) + branch_at_cut(key, steps[2 * nodes[row]], step)
+        else:
+            for row in range(len(nodes)):
+                nodes[row] = self.advance(steps, nodes[row], keys[row:], stride)
+
     @kernel
-    def descend(self, keys: Ints, stride: int, nodes: Ints, active: Ints) -> None:
-        """Set `nodes` to the leaves of rows whose keys are `keys[column * stride + row]`. `active` is scratch."""
+    def descend(self, keys: Ints, stride: int, nodes: Ints, active: Ints, start_depth: int) -> None:
+        """Move `nodes` from that depth down to their leaves. `active` is scratch."""
         steps = self.steps
         n_active = len(nodes)
         for row in range(len(nodes)):
-            nodes[row] = 0
             active[row] = row
-        for _ in range(self.sure_depth):
-            for row in range(len(nodes)):
-                nodes[row] = self.advance(steps, nodes[row], keys[row:], stride)
-        for _ in range(self.sure_depth, self.depth):
+        for _ in range(start_depth, self.depth):
             n_moved = 0
             for i in range(n_active):
                 row = active[i]
@@ -197,7 +207,15 @@ def walk(
         nodes = scratch[:length]
         for column in range(columns.n_columns):
             columns.load(column, first, keys[column * stride : column * stride + length])
-        walker.descend(keys, stride, nodes, scratch[stride:])
+        for row in range(length):
+            nodes[row] = 0
+        # The next block's values come from memory while this one's rows walk.
+        n_next = lesser(block, stop - first - length)
+        for depth in range(walker.sure_depth):
+            for column in range(depth, columns.n_columns, walker.sure_depth):
+                columns.fetch_run(column, first + length, n_next)
+            walker.advance_all(keys, stride, nodes)
+        walker.descend(keys, stride, nodes, scratch[stride:], walker.sure_depth)
         walker.write(keys, stride, nodes, table, out[first * width :])
 
 
@@ -210,6 +228,7 @@ def walk_one(walker: Walker, is_float: Bytes, words: Ints, table: Ints) -> int:
         if is_float[column]:
             words[column] = float_key(bits_float(words[column]))
     nodes = words[n_columns : n_columns + 1]
-    walker.descend(words, 1, nodes, words[n_columns + 1 :])
+    nodes[0] = 0
+    walker.descend(words, 1, nodes, words[n_columns + 1 :], 0)
     walker.write(words, 1, nodes, table, words[n_columns + 2 :])
     return nodes[0]
