@@ -23,7 +23,7 @@ from treejit.risk.ranking import information_value
 from treejit.risk.scorecard import Scorecard
 from treejit.risk.stability import psi
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "C45Classifier",
