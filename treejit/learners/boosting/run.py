@@ -84,10 +84,9 @@ class Run:
         is_sampled = self.settings.subsample < 1
         covers_all = self.settings.covers_all
         follows_weights = len(table.shares) and (is_sampled or len(self.held)) and not covers_all
-        shares = np.ones(table.features.n_rows, np.int64) if covers_all and not len(table.shares) else table.shares
         return Problem(
             team=Team.of(max(1, min(n_threads, table.codes.size // VALUES_PER_BOOSTER))),
-            shares=shares,
+            shares=table.shares,
             covers_all=covers_all,
             held=self.held,
             ranks=table.ranks if is_sampled else np.empty(0, np.int32),
@@ -161,7 +160,7 @@ class Run:
     def result(self) -> Boosted:
         table = self.table
         first = self.boosters[0]
-        if len(self.problem.shares):
+        if len(table.shares) or self.settings.covers_all:
             unit = 1.0 if table.target.weights is None else table.target.weights.sum() / WHOLE_WEIGHT
             covers = sum(booster.covers.span() for booster in self.boosters)
             np.asarray(first.nodes.span())["weight"] = covers * unit

@@ -13,6 +13,8 @@ FEWEST_TO_VALIDATE = 20  # Rows. Fewer get a plain booster.
 LARGE_TABLE = 100_000  # Rows. From here, the held-out ones are too few a part to be worth a refit.
 HELD_ROWS_WANTED = 1_000  # A small table has more folds, to come near this.
 HELD_ROWS_ENOUGH = 40_000
+ROWS_FOR_A_SYMMETRIC_TREE = 640_000  # With 10,000 for each leaf, more hardly change its splits or its steps.
+LEAST_SUBSAMPLE = 0.5  # For the sake of rare events.
 MOST_FOLDS = 10
 MANY_OUTPUTS = 20  # Each output has trees of its own, so more of them get fewer candidates.
 MOST_TREES = 30_000  # Of one trial.
@@ -82,6 +84,9 @@ class Budget:
             min_leaf=min(recipe.min_leaf or 1, max(1, self.n_rows // 50)),
             validation_share=min(recipe.validation_share, max(HELD_ROWS_ENOUGH / self.n_rows, 0.02)),
         )
+        if recipe.policy == "symmetric" and self.effort > 0:
+            enough = max(ROWS_FOR_A_SYMMETRIC_TREE / self.n_rows, LEAST_SUBSAMPLE)
+            recipe = replace(recipe, subsample=min(recipe.subsample, enough))
         n_rounds = (QUICK_TRIAL_ROUNDS if self.quickens else TRIAL_ROUNDS) * max(self.effort, 1)
         return self.choices.settings(recipe, min(round(n_rounds), max(PLAIN_ROUNDS, MOST_TREES // self.n_outputs)))
 

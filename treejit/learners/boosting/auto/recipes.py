@@ -33,7 +33,7 @@ RECIPES = (
 
 # A large table has rows enough for long steps, and gains little from sampling them or from jitter.
 LARGE_RECIPES = (
-    replace(_SYMMETRIC, learning_rate=0.16, subsample=1.0, jitter=0.0),
+    replace(_SYMMETRIC, learning_rate=0.14, subsample=1.0, jitter=0.0, patience=40),
     replace(_LEAFWISE, n_leaves=128, learning_rate=0.12, min_leaf=20, subsample=1.0, guidance=0.0),
     *RECIPES[2:],
 )

@@ -13,7 +13,7 @@ MOST_REFINEMENTS = 3
 
 class Booster(Builder):
     curve: Curve
-    covers: Buffer[Ints]  # By node of all trees, if rows have weights: the `shares` of this thread's rows in it.
+    covers: Buffer[Ints]  # By node of all trees, if its count is not its weight: this thread's part of that.
     leaf_rows: Buffer[Ints]  # All threads' rows in a leaf that is refitted.
 
     @kernel
@@ -46,7 +46,7 @@ class Booster(Builder):
         if self.problem.refit_leaves:
             call_entry(self.problem.refit_leaves, (self, output))
         self.take_steps(output)
-        if len(self.problem.shares):
+        if len(self.problem.shares) or self.problem.covers_all:
             self.note_covers(root)
 
     @inline

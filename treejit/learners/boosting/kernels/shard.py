@@ -225,13 +225,17 @@ class Shard(Struct):
 
     @kernel
     def weigh(self, start: int, size: int) -> int:
-        """The sum of the `shares` of these rows, but for those of a validation set."""
+        """The sum of the `shares` of these rows, or else their number, but for those of a validation set."""
         rows = self.rows.span()[start:]
         shares = self.problem.shares
+        n_training = self.problem.bins.n_rows
+        while size and rows[size - 1] >= n_training:  # A leaf's rows stay in order.
+            size -= 1
+        if not len(shares):
+            return size
         total = 0
         for i in range(size):
-            if rows[i] < len(shares):
-                total += shares[rows[i]]
+            total += shares[rows[i]]
         return total
 
     @kernel
