@@ -240,7 +240,8 @@ class WeightSums:
         least = weights.min(initial=np.inf)
         sizes = np.bincount(_labels(target), counts, _count_labels(target))
         n_least = np.bincount(_labels(target), counts * (weights <= least * SAME_WEIGHT), len(sizes))
-        return cls(weights @ counts, (weights * counts) @ weights, least, sizes, n_least)
+        weighted = weights * counts  # Not a dot product, after which BLAS threads would spin through the fit.
+        return cls(weighted.sum(), (weighted * weights).sum(), least, sizes, n_least)
 
     def merged(self, other: "WeightSums") -> "WeightSums":
         least = min(self.least, other.least)

@@ -8,7 +8,7 @@ from treejit.grow.assembly import by_kind
 from treejit.grow.codes import ValuesAt, code_places
 from treejit.grow.growth import Layout
 from treejit.primitives.binning import MAX_BINS, Bins, fill_words, finish_bins, level_bins, tile_for
-from treejit.primitives.keys import BLOCK, Columns, find_runs, keys_at
+from treejit.primitives.keys import BLOCK, MISSING, Columns, column_keys, find_runs, keys_at
 from treejit.runtime.threads import VALUES_PER_THREAD, run_tasks
 
 
@@ -39,9 +39,23 @@ def quantile_bins(layout: Layout, max_bins: int, n_threads: int) -> Bins:
         return keys[: len(after)], keys[len(after) :]
 
     costly = 8 * layout.features.n_rows >= VALUES_PER_THREAD
-    bins = bins_between(layout, run_tasks(neighbours, ordered.tolist(), n_threads if costly else 1))
+    if n_rows <= max_bins:
+        found = [_all_neighbours(layout.columns, column) for column in ordered.tolist()]
+    else:
+        found = run_tasks(neighbours, ordered.tolist(), n_threads if costly else 1)
+    bins = bins_between(layout, found)
     fill_words(bins, layout.columns, tile_for(len(layout.order)), n_threads)
     return bins
+
+
+def _all_neighbours(columns: Columns, column: int) -> tuple[np.ndarray, np.ndarray]:
+    """Where every value gets a bin, and the calls above would cost more than the sorting."""
+    keys = column_keys(columns, column)
+    keys.sort()
+    low = keys[:-1]
+    high = keys[1:]
+    is_edge = (low != high) & (low != MISSING)
+    return low[is_edge], high[is_edge]
 
 
 def quantile_places(starts: np.ndarray, n_keys: int, max_bins: int) -> tuple[np.ndarray, float]:

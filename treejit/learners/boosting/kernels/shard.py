@@ -12,6 +12,7 @@ from treejit.runtime.spans import copy_items, set_bytes
 from treejit.runtime.vectors import INT32_LANES, load, load_widened, store
 
 TILE_COLUMNS = TILE * GROUP  # A row's bins in these columns lie side by side.
+CACHED_BYTES = 2**22  # Fetching the bins of a smaller table ahead only costs time.
 BATCH = 16  # Rows whose cells are found at a time.
 
 
@@ -218,10 +219,11 @@ class Shard(Struct):
         """Move the rows that go left to the front, keeping the order on both sides. Returns their number."""
         problem = self.problem
         rows = self.rows.span()[start : start + size]
+        is_far = len(problem.codes) > CACHED_BYTES
         if problem.wide_index[column] >= 0:
             wide_codes = problem.wide_codes[problem.wide_index[column] * problem.n_rows :]
-            return divide(rows, wide_codes, sides, self.spare.span())
-        return divide(rows, problem.codes[column * problem.n_rows :], sides, self.spare.span())
+            return divide(rows, wide_codes, sides, self.spare.span(), is_far)
+        return divide(rows, problem.codes[column * problem.n_rows :], sides, self.spare.span(), is_far)
 
     @kernel
     def weigh(self, start: int, size: int) -> int:
@@ -263,9 +265,11 @@ def apply_weights(figures: Floats, weights: Floats, first_row: int) -> None:
 
 
 @inline
-def divide(rows: Ints32, codes: Ints32 | Bytes, sides: Bytes, spare: Ints32) -> int:
+def divide(rows: Ints32, codes: Ints32 | Bytes, sides: Bytes, spare: Ints32, is_far: bool) -> int:
     n_right = 0
     for i in range(len(rows)):
+        if is_far:
+            prefetch(codes, rows[lesser(i + LOOK_AHEAD, len(rows) - 1)])
         n_right = place_row(rows, spare, i, n_right, sides[codes[rows[i]]] & 1)
     n_left = len(rows) - n_right
     copy_items(rows[n_left:], spare)
