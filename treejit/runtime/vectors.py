@@ -170,7 +170,7 @@ def load_widened(typing: Any, octets: Any, index: Any) -> Any:
     """The 16 bytes from `octets[index]` on, as int32."""
 
     def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        address = item_address(context, builder, octets, *args, INT32_LANES)
+        address = item_address(context, builder, octets, args[0], args[1], INT32_LANES)
         pointer = builder.bitcast(address, ir.VectorType(ir.IntType(8), INT32_LANES).as_pointer())
         return builder.zext(builder.load(pointer, align=1), INTS32.machine_type)
 

@@ -200,7 +200,8 @@ def bell_shaped(counter: int) -> float:
 
 
 @inline
-def padded(n_bins: int) -> int:
+def padded(n_bins: Any) -> Any:
+    """Rounded up to whole vectors. Python may also pass an array."""
     return (n_bins + LANES - 1) & -LANES
 
 
