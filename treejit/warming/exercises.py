@@ -145,7 +145,7 @@ def _boosting(target: str, loss: str) -> None:
     model = _estimator("GradientBoosting", target, loss=loss).fit(X, y)
     _ask(model, X)
     next(model.staged_predict(X))
-    model.set_params(n_estimators=N_TREES).fit(X, y).apply(X)
+    model.set_params(n_estimators=N_TREES, interaction_cst="pairwise").fit(X, y, X_val=X, y_val=y).apply(X)
 
 
 def _other_losses() -> None:
@@ -185,7 +185,7 @@ def _sparse(family: str, target: str, criterion: str) -> None:
 
 def _sparse_boosting() -> None:
     X, y = _sparse_table("2 classes", ROWS_UNBINNED)
-    _estimator("GradientBoosting", "2 classes", effort=0).fit(X, y).predict(X)
+    _estimator("GradientBoosting", "2 classes", effort=0).fit(X, y, X_val=X, y_val=y).predict(X)
 
 
 def _steppers(storage: str) -> None:
