@@ -33,6 +33,7 @@ NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 ROUND_TIMES = (86_400 * 10**9, 3_600 * 10**9, 60 * 10**9, 10**9, 10**6, 10**3, 1)
 FIRST_ZONED, LAST_ZONED = -6.2e10, 2.5e11  # Seconds. Time zones fail near the years 1 and 9999.
 MOST_STRANGERS, ROWS_SAMPLED = 64, 2_048  # Of those in the "other" group whose spelling is compared with known levels.
+MIDPOINTS_AT_ONCE = 8_192  # Their many intermediate arrays stay in cache.
 AS_KEY, AS_FLOAT = struct.Struct("q"), struct.Struct("d")
 
 Unseen = dict["Column", list[Any]]  # Collects the levels that a prediction met and training did not.
@@ -152,6 +153,9 @@ class BooleanColumn(NumberColumn):
 
 def short_midpoints(low: np.ndarray, high: np.ndarray) -> np.ndarray:
     """Midpoints, rounded by no more than float32 noise so that 1.9 and 3.0 give 2.45 in any dtype."""
+    if len(low) > MIDPOINTS_AT_ONCE:
+        parts = (slice(start, start + MIDPOINTS_AT_ONCE) for start in range(0, len(low), MIDPOINTS_AT_ONCE))
+        return np.concatenate([short_midpoints(low[part], high[part]) for part in parts])
     with np.errstate(all="ignore"):
         middle = low / 2 + high / 2
         slack = np.minimum((high / 2 - low / 2) / 8, np.maximum(-low, high) * 2.0**-23)

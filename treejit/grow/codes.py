@@ -23,8 +23,9 @@ def code_places(starts: np.ndarray, n_keys: int, max_bins: int, values_at: Value
         return np.empty(0, np.int64)
     spikes = _spikes(starts, n_keys, max_bins)[:most]
     gaps = _gaps(starts, n_keys, most, values_at)[:most]
-    ends = np.array([0, len(starts) - 1])[np.array([starts[0], n_keys - starts[-1]]) >= SPIKE]
-    return np.unique(np.concatenate([spikes - 1, spikes, gaps, ends]))
+    ends = [place for place, n_rows in ((0, starts[0]), (len(starts) - 1, n_keys - starts[-1])) if n_rows >= SPIKE]
+    places = {*(spikes - 1).tolist(), *spikes.tolist(), *gaps.tolist(), *ends}  # Too few to repay NumPy.
+    return np.array(sorted(places), np.int64)
 
 
 def places_read(starts: np.ndarray, n_keys: int, max_bins: int) -> np.ndarray:
@@ -55,14 +56,18 @@ def _spikes(starts: np.ndarray, n_keys: int, max_bins: int) -> np.ndarray:
 def _gaps(starts: np.ndarray, n_keys: int, n_outer: int, values_at: ValuesAt) -> np.ndarray:
     """The outer gaps that are wider than the middle 80% of the rows, the widest first."""
     places = _outer(starts, n_outer)
+    values = values_at(np.concatenate([_deciles(starts, n_keys), places, places + 1]))
+    low, high = values[:2].tolist()
     with np.errstate(over="ignore", invalid="ignore"):  # Values may be infinite.
-        low, high = values_at(_deciles(starts, n_keys))
-        widths = values_at(places + 1) - values_at(places)
-        return places[np.argsort(-widths, kind="stable")[: np.count_nonzero(widths > high - low)]]
+        widths = values[2 + len(places) :] - values[2 : 2 + len(places)]
+    n_wide = np.count_nonzero(widths > high - low)
+    return places[np.argsort(-widths, kind="stable")[:n_wide]] if n_wide else places[:0]
 
 
 def _outer(starts: np.ndarray, count: int) -> np.ndarray:
-    return np.append(np.arange(count), np.arange(len(starts) - count, len(starts)))
+    places = np.arange(2 * count)
+    places[count:] += len(starts) - 2 * count
+    return places
 
 
 def _deciles(starts: np.ndarray, n_keys: int) -> np.ndarray:

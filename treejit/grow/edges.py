@@ -8,7 +8,7 @@ from treejit.grow.assembly import by_kind
 from treejit.grow.codes import ValuesAt, code_places
 from treejit.grow.growth import Layout
 from treejit.primitives.binning import MAX_BINS, Bins, fill_words, finish_bins, level_bins, tile_for
-from treejit.primitives.keys import BLOCK, MISSING, Columns, column_keys, find_runs, keys_at
+from treejit.primitives.keys import BLOCK, KEY, MISSING, Columns, column_keys, find_runs, keys_at
 from treejit.runtime.threads import VALUES_PER_THREAD, run_tasks
 
 
@@ -32,7 +32,8 @@ def quantile_bins(layout: Layout, max_bins: int, n_threads: int) -> Bins:
         as_floats = layout.features.schema.columns[layout.order[column]].as_floats
 
         def values_at(places: np.ndarray) -> np.ndarray:
-            return as_floats(keys_at(in_order, 0, first + np.where(places > 0, ranks[places - 1], 0)))
+            rows = first + ranks[places - 1] * (places > 0)
+            return values[rows].astype(np.float64) if storage < KEY else as_floats(keys_at(in_order, 0, rows))
 
         after = first + starts[edge_places(ranks, n_known, max_bins, values_at)]
         keys = keys_at(in_order, 0, np.concatenate([after - 1, after]))
@@ -73,7 +74,8 @@ def edge_places(starts: np.ndarray, n_keys: int, max_bins: int, values_at: Value
     if len(starts) < max_bins:
         return np.arange(len(starts))
     own = code_places(starts, n_keys, max_bins, values_at)
-    return np.union1d(own, _quantile_edges(starts, n_keys, max_bins - len(own)))
+    quantiles = _quantile_edges(starts, n_keys, max_bins - len(own))
+    return np.union1d(own, quantiles) if len(own) else quantiles
 
 
 def _quantile_edges(starts: np.ndarray, n_keys: int, max_bins: int) -> np.ndarray:
