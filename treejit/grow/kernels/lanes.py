@@ -14,8 +14,8 @@ import numpy as np
 from treejit.grow.kernels.criteria.cells import CellCriterion
 from treejit.primitives.binning import MAX_BINS, Bins
 from treejit.primitives.entries import LOOK_AHEAD, payload_of, slot_of
-from treejit.runtime import Buffer, Floats, Ints, Struct, inline, kernel
-from treejit.runtime.intrinsics import add_vector, as_bytes, lesser, prefetch
+from treejit.runtime import Buffer, Bytes, Floats, Ints, Struct, inline, kernel
+from treejit.runtime.intrinsics import add_vector, as_bytes, greater, lesser, prefetch
 from treejit.runtime.memory import on_cache_line
 from treejit.runtime.vectors import (
     LANES,
@@ -58,6 +58,10 @@ class Lanes(Struct):
     n_channels: int
     weight: float
     scales: Floats  # By channel. In the load's place is that of the criterion's last residual.
+
+    # The bins that `fill` has read in that node, so that dividing it need not fetch them again.
+    kept_bins: Buffer[Ints]  # By member: a word with a byte for each position.
+    kept_columns: Buffer[Ints]  # By position. It has only those that were filled.
 
     # The column in hand.
     n_cuts: int
@@ -116,6 +120,10 @@ class Lanes(Struct):
     @inline
     def fill(self, bins: Bins, columns: Ints, members: Ints) -> None:
         """Give each of up to N_HISTOGRAMS columns its histogram."""
+        self.kept_bins.resize(len(members))
+        kept_columns = self.kept_columns.resize(greater(len(self.kept_columns), len(columns)))
+        for position in range(len(columns)):
+            kept_columns[position] = columns[position]
         for start in range(0, len(members), RUN):
             for position in range(0, len(columns), TOGETHER):
                 stop = lesser(position + TOGETHER, len(columns))
@@ -144,17 +152,20 @@ class Lanes(Struct):
         )
         for other in range(1, len(columns)):
             fetch_bins(bins, places[0], bins.place_of(columns[other]), members[start:])
+        kept = as_bytes(self.kept_bins.span())[N_HISTOGRAMS * start + position :]
+        rest = members[start:]
         for channel in range(0, self.n_channels, 2):
             cells = self.cells_of(position, channel)
             pairs = self.pairs.span()[channel * self.n_slots :]
+            ahead = RUN if position + channel else LOOK_AHEAD  # A run's later passes fetch the next run.
             if last == 0:
-                add_pairs(cells, pairs, bins, places[:1], masks, members[start:])
+                add_pairs(cells, pairs, bins, places[:1], masks, rest, ahead, kept)
             elif last == 1:
-                add_pairs(cells, pairs, bins, places[:2], masks, members[start:])
+                add_pairs(cells, pairs, bins, places[:2], masks, rest, ahead, kept)
             elif last == 2:
-                add_pairs(cells, pairs, bins, places[:3], masks, members[start:])
+                add_pairs(cells, pairs, bins, places[:3], masks, rest, ahead, kept)
             else:
-                add_pairs(cells, pairs, bins, places, masks, members[start:])
+                add_pairs(cells, pairs, bins, places, masks, rest, ahead, kept)
 
     @inline
     def sum_bins(self, position: int, n_bins: int, any_bin: int) -> bool:
@@ -266,19 +277,24 @@ def fetch_bins(bins: Bins, first_place: int, place: int, members: Ints) -> None:
 
 
 @inline
-def add_pairs(cells: Floats, pairs: Floats, bins: Bins, places: Any, masks: Any, members: Ints) -> None:
-    """Add a run of rows' `pairs` to a histogram for each column. `places` and `masks` are tuples, by column."""
+def add_pairs(
+    cells: Floats, pairs: Floats, bins: Bins, places: Any, masks: Any, members: Ints, ahead: int, kept: Bytes
+) -> None:
+    """Add a run of rows' `pairs` to a histogram for each column. `places` and `masks` are tuples, by column.
+    The bins of the row `ahead` are fetched early, and those that were read are written to `kept`."""
     codes = as_bytes(bins.words)
     stride = 8 * bins.tile
     last = len(members) - 1
     for i in range(lesser(len(members), RUN)):
-        prefetch(codes, payload_of(members[lesser(i + LOOK_AHEAD, last)]) * stride + places[0])
+        prefetch(codes, payload_of(members[lesser(i + ahead, last)]) * stride + places[0])
         row_bins = codes[payload_of(members[i]) * stride :]
         slot = slot_of(members[i])
         pair = (pairs[2 * slot], pairs[2 * slot + 1])
         for position in range(len(places)):
             copy = (i * COPY_SIZE) & masks[position]
-            add_vector(cells, position * HISTOGRAM_SIZE + copy + 2 * row_bins[places[position]], pair)
+            row_bin = row_bins[places[position]]
+            kept[N_HISTOGRAMS * i + position] = row_bin
+            add_vector(cells, position * HISTOGRAM_SIZE + copy + 2 * row_bin, pair)
 
 
 @inline

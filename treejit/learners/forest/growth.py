@@ -1,10 +1,8 @@
 """Grows a forest: each thread takes whole trees, a batch at a time."""
 
 import math
-import operator
 import threading
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -38,8 +36,6 @@ from treejit.tree.joining import Joiner
 
 RESAMPLED_PENALTY = 0.8  # Of the 1 that theory gives. More costs real columns with few rows to a level.
 HEAVY_DRAWS = 2  # A row that a tree draws more often than this, on average, would seldom be out of bag.
-ROWS_SORTED_ASIDE = 50_000  # Sorting so many by content repays a thread of its own, beside those that bin them.
-NARROW = 32  # Columns. With more, binning them takes much the longer, and needs every thread.
 NODE_BYTES = 100  # About, without its values.
 BYTES_PER_BATCH = 2**22  # Of nodes. Small trees are assembled together, so that they share Python's overhead.
 
@@ -95,17 +91,9 @@ class ForestLearner(Learner):
             weighed = replace(target, weights=np.ones(features.n_rows))
         super().__init__(features, target, features.tie_order(n_threads), criterion_maker(criterion, weighed))
         self.sampling = sampling
+        self.bins = quantile_bins(self, max_bins, n_threads)
         self.urn = Urn()
-
-        def fill_bins(n_threads: int) -> None:
-            self.bins = quantile_bins(self, max_bins, n_threads)
-
-        if not sampling.bootstrap:
-            fill_bins(n_threads)
-        elif n_threads > 1 and features.n_rows >= ROWS_SORTED_ASIDE and len(self.order) <= NARROW:
-            run_tasks(operator.call, [self._fill_urn, partial(fill_bins, n_threads - 1)], 2)
-        else:
-            fill_bins(n_threads)
+        if sampling.bootstrap:
             self._fill_urn()
 
     def _fill_urn(self) -> None:

@@ -14,7 +14,7 @@ from treejit.grow.kernels.lanes import HEAVIEST, MOST_CHANNELS, Lanes
 from treejit.grow.kernels.records import NONE, Frame, Node
 from treejit.learners.forest.kernels.strata import Strata
 from treejit.learners.forest.kernels.tiny import TINY_ROWS, TinyNode
-from treejit.primitives.binning import MAX_BINS, MOST_LEVELS, Bins
+from treejit.primitives.binning import MAX_BINS, MOST_LEVELS, Bins, bin_of
 from treejit.primitives.cells import accumulate, clear
 from treejit.primitives.entries import MISSING_RANK, pack, payload_of, slot_of
 from treejit.primitives.keys import MISSING
@@ -97,6 +97,7 @@ class ForestGrower(DrawingGrower):
 
     @inline
     def open_batches(self, frame: Frame) -> int:
+        self.lanes.kept_columns.resize(0)
         self.are_lanes_exact = self.criterion.is_quadratic() and self.criterion.min_weight == 0
         # On Dask, a frame holds no rows.
         self.in_lanes = frame.size > 2 and self.lanes.open(self.criterion, self.listed, self.n_slots)
@@ -140,9 +141,22 @@ class ForestGrower(DrawingGrower):
         if self.job.n_levels[self.column] > MOST_LEVELS:
             self.job.columns.gather(self.column, members, codes)
             return
-        row_bins, stride = self.bins.column_bytes(self.column)  # The search has just brought them into the cache.
+        words, position = self.best_bins(members)
         for i in range(len(members)):
-            codes[i] = row_bins[payload_of(members[i]) * stride] - 1
+            codes[i] = bin_of(words[i], position) - 1
+
+    @kernel
+    def best_bins(self, members: Ints) -> tuple[Ints, int]:
+        """A word for each member, and which of its bytes has the member's bin in the best column."""
+        words = self.lanes.kept_bins.resize(len(members))
+        kept_columns = self.lanes.kept_columns.span()
+        for position in range(len(kept_columns)):
+            if kept_columns[position] == self.column:
+                return words, position
+        row_bins, stride = self.bins.column_bytes(self.column)
+        for i in range(len(members)):
+            words[i] = row_bins[payload_of(members[i]) * stride]
+        return words, 0
 
     @inline
     def mark_split(self, frame: Frame, node: Node) -> None:
@@ -327,15 +341,14 @@ class ForestGrower(DrawingGrower):
     @inline
     def mark_edge(self, frame: Frame, node: Node) -> None:
         """Set `sides` for the best cut, and give the node its edge."""
-        codes, stride = self.bins.column_bytes(self.column)
-        members = self.row_list(frame, 0)
+        words, position = self.best_bins(self.row_list(frame, 0))
         sides = self.sides.resize(frame.size)
         shift = int(self.missing != MISSING_LEFT)  # Taking 1 off makes the missing bin the last.
         first_right = self.cut + 1 - shift
         n_left = 0
         gap = MAX_BINS  # The number of empty bins after the cut.
-        for i in range(len(members)):  # No branch, since the sides cannot be predicted.
-            row_bin = (codes[payload_of(members[i]) * stride] - shift) & LAST_BIN
+        for i in range(len(words)):  # No branch, since the sides cannot be predicted.
+            row_bin = (bin_of(words[i], position) - shift) & LAST_BIN
             distance = row_bin - first_right
             goes_left = distance < 0
             sides[i] = RIGHT - goes_left * (RIGHT - LEFT)
