@@ -33,7 +33,7 @@ def make_stepper(plan: Plan) -> Stepper:
 
 
 def _row_cost(plan: Plan) -> int:
-    members = plan.members.span()
+    members: Any = plan.members.span()
     n_stepped = np.count_nonzero(members["swept_depth"] < members["depth"])
     n_reading_keys = np.count_nonzero(members["needs_keys"])
     return int(len(plan.sources) + len(members) + STEPPED_COST * (n_stepped + n_reading_keys))

@@ -4,6 +4,7 @@ It is all done on whole arrays, since a kernel for it would take longer to compi
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -89,7 +90,7 @@ def make_plan(ensemble: Ensemble, schema: Schema) -> Plan:
     plan.block = _block(plan, ensemble)
     plan.stride = plan.block + 64  # An odd number of cache lines puts the columns in different sets of the cache.
 
-    members = plan.members.resize(len(ensemble))
+    members: Any = plan.members.resize(len(ensemble))
     members["root"] = nodes.roots
     members["needs_keys"] = splits.in_each_tree(sets == UNCODED)
     has_only_cuts = ~splits.in_each_tree(sets >= CUT_SETS)
@@ -232,7 +233,7 @@ def _sweep_costs(plan: Plan, splits: Splits, columns: np.ndarray, sets: np.ndarr
 
 
 def _add_tops(plan: Plan, nodes: Tree, splits: Splits, questions: np.ndarray, costs: np.ndarray) -> None:
-    members = plan.members.span()
+    members: Any = plan.members.span()
     firsts = splits.firsts[:-1]
     tops = choose_tops(nodes, firsts, questions, costs, np.where(members["hops"], HOP_COST, STEP_COST))
     n_tests, tested, tests, ends = list_tests(tops, firsts, splits.places)

@@ -50,7 +50,8 @@ def choose_tops(
     `firsts` has each tree's first split, and `step_costs` the time of one step down it. `questions` and `costs` are by
     split: what it asks, as a number, and the time to sweep it."""
     n_trees = len(firsts)
-    tops = Tops(*np.zeros((3, n_trees), np.int64), np.ones(n_trees, bool))
+    zeros = np.zeros(n_trees, np.int64)
+    tops = Tops(zeros.copy(), zeros.copy(), zeros.copy(), np.ones(n_trees, bool))
     splits_before = offsets(nodes.n_children > 0)  # By node.
     cost_before = np.append(0.0, costs).cumsum()
     changes_before = offsets(np.append(True, questions[1:] != questions[:-1]))

@@ -19,10 +19,9 @@ from treejit.data.tables import PACKED_FROM_CELLS
 from treejit.grow.cart import ROWS_UNBINNED
 from treejit.grow.kernels.binned import VALUES_WORTH_HELP
 from treejit.learners.boosting.losses import REGRESSION_LOSSES
-from treejit.predict.ensemble import STEPPERS
+from treejit.predict.ensemble import NO_LISTENER, NONE_SKIPPED, STEPPERS
 from treejit.predict.kernels.sums import add_trees
 from treejit.predict.planning import make_plan
-from treejit.runtime import entry_address
 
 N_COLUMNS = 5
 FEW_ROWS = 600
@@ -195,7 +194,7 @@ def _steppers(storage: str) -> None:
     plan = make_plan(model.ensemble_, model.schema_)
     columns = model.schema_.encode(X, model.ensemble_.features_read, 1, "")
     for stepper in STEPPERS.values():
-        entry_address(add_trees, stepper(plan=plan), columns)
+        add_trees(stepper(plan=plan), columns, 0, 0, NONE_SKIPPED, *NO_LISTENER, np.empty(0))
 
 
 def _on_dask(target: str, criterion: str) -> None:

@@ -62,7 +62,7 @@ class ForestGrower(DrawingGrower):
         criterion = self.criterion
         has_whole_weights = criterion.counts_rows or not criterion.weighted
         suits_lanes = criterion.n_values < MOST_CHANNELS and weight <= HEAVIEST and has_whole_weights
-        is_constrained = criterion.min_weight > 0 or self.job.directions.any()
+        is_constrained = criterion.min_weight > 0 or bool(self.job.directions.any())
         return is_constrained or not (suits_lanes and criterion.is_quadratic())
 
     @inline
