@@ -131,7 +131,7 @@ class BinnedEstimator(Planner):
         """For new rows, of which `features` are read even if they were dropped."""
         dropped = set(range(self.n_features_in_)).difference(self._kept(), features)
         optional = frozenset(self.schema_.names[feature] for feature in dropped)
-        return (kind or self._schema_kind())(self.schema_.columns, self.schema_.named, optional)
+        return (kind or self._schema_kind())(self.schema_.columns, self.schema_.named, optional=optional)
 
     def _observed(
         self, X: Any, y: Any, sample_weight: Any, features: Sequence[int], class_weight: Any
