@@ -23,7 +23,7 @@ from treejit.predict.kernels.plan import (
     UNCODED,
     Plan,
 )
-from treejit.predict.kernels.stepping import LEVELS_HEAD, MISSING_HEAD
+from treejit.predict.kernels.stepping import HEAD_BITS, LEVELS_HEAD, MISSING_HEAD
 from treejit.predict.single import walker_fields
 from treejit.predict.tops import UNSWEPT, choose_tops, list_tests, share_masks
 from treejit.primitives.binning import MOST_LEVELS
@@ -99,16 +99,11 @@ def make_plan(ensemble: Ensemble, schema: Schema) -> Plan:
     questions = (sets << SET_SHIFT) | columns
     children = np.arange(nodes.node_count) - nodes.roots.repeat(nodes.tree_sizes)  # A leaf is its own.
     children[splits.nodes] = 1 + 2 * (np.arange(len(sets)) - splits.firsts[:-1].repeat(nodes.tree_sizes // 2))
-    steps = np.full(nodes.node_count, CUT_SETS << SET_SHIFT)  # It leads every code of column 0 left.
-    steps[splits.nodes] = questions
-    steps |= children << CHILD_SHIFT
-    plan.steps = steps
-    plan.step_halves = steps.view(np.int32)
     if plan.way in (plans.BY_HEADS, plans.BY_KEYS):
         plan.walker = walk.Walker(**walker_fields(nodes, schema, nodes.features_used))
-    if plan.way == plans.BY_HEADS:
-        plan.hops = _heads(plan, children)
-    elif members["hops"].any():
+    plan.steps = _head_steps(plan, children) if plan.way == plans.BY_HEADS else _steps(splits, children, questions)
+    plan.step_halves = plan.steps.view(np.int32)
+    if members["hops"].any():
         plan.hops = _hops(splits, children, columns * plan.stride, sets)
     _add_tops(plan, nodes, splits, questions, _sweep_costs(plan, splits, columns, sets))
     return plan
@@ -202,6 +197,13 @@ def _sole_classes(values: np.ndarray) -> np.ndarray:
     return sole_class
 
 
+def _steps(splits: Splits, children: np.ndarray, questions: np.ndarray) -> np.ndarray:
+    steps = np.full(len(children), CUT_SETS << SET_SHIFT)  # It leads every code of column 0 left.
+    steps[splits.nodes] = questions
+    steps |= children << CHILD_SHIFT
+    return steps
+
+
 def _hops(splits: Splits, children: np.ndarray, code_starts: np.ndarray, sets: np.ndarray) -> np.ndarray:
     hops = np.zeros((len(children), 2), np.int32)
     hops[:, 0][splits.nodes] = LAST_CODE - ((sets // CUT_WORDS) & LAST_CODE)
@@ -210,14 +212,14 @@ def _hops(splits: Splits, children: np.ndarray, code_starts: np.ndarray, sets: n
     return hops
 
 
-def _heads(plan: Plan, children: np.ndarray) -> np.ndarray:
+def _head_steps(plan: Plan, children: np.ndarray) -> np.ndarray:
     cuts, steps = plan.walker.steps.T
     sources = walk.column_in(steps)
-    hops = np.empty((len(children), 2), np.int32)
+    halves = np.empty((len(children), 2), np.int32)
     is_on_levels = (steps & walk.BY_LEVEL > 0) & (plan.has_levels[sources] > 0)
-    hops[:, 0] = np.where(is_on_levels, LEVELS_HEAD, np.maximum(cuts >> 32, MISSING_HEAD + (cuts != MISSING)))
-    hops[:, 1] = (((children << plan.column_bits) | sources) << 1) | plan.walker.missing
-    return hops
+    halves[:, 0] = np.where(is_on_levels, LEVELS_HEAD, np.maximum(cuts >> HEAD_BITS, MISSING_HEAD + (cuts != MISSING)))
+    halves[:, 1] = (((children << plan.column_bits) | sources) << 1) | plan.walker.missing
+    return halves.view(np.int64).ravel()
 
 
 def _sweep_costs(plan: Plan, splits: Splits, columns: np.ndarray, sets: np.ndarray) -> np.ndarray:

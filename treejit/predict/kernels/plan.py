@@ -101,12 +101,13 @@ class Plan(Struct):
     bins: Bins
 
     members: Buffer[Records[Member]]
-    steps: Ints  # By node.
+    # By node. BY_HEADS, a step's low half is its cut's head, and its high half is
+    # (first child << column_bits | the table's column) << 1 | missing goes right.
+    steps: Ints
     step_halves: Ints32  # The same memory.
     sets: Ints
     # Two shorter words for each node, for cuts where nothing is missing. The first is first child << CODE_BITS |
     # LAST_CODE - last code on the left, so that adding a code carries into the child. The second is column * stride.
-    # BY_HEADS, they are the cut's head and (first child << column_bits | the table's column) << 1 | missing goes right.
     hops: Ints32
     column_bits: int
     has_levels: Bytes  # By the table's column.

@@ -13,7 +13,8 @@ from treejit.runtime.intrinsics import greater, lesser, shift_right, trailing_ze
 STEP_BLOCK = 256  # Rows that are stepped together.
 STEPS_PER_PASS = 4  # Between two looks for rows that have reached a leaf.
 
-MISSING_HEAD = MISSING >> 32
+HEAD_BITS = 32
+MISSING_HEAD = MISSING >> HEAD_BITS
 LEVELS_HEAD = 0  # Of every level and every split on levels, so that those always read the key.
 HEAD_PADDING = 16  # One cache line, which puts the columns in different sets of the cache.
 
@@ -197,7 +198,13 @@ def step_by_key(plan: Plan, root: int, node: int, columns: Columns, row: int) ->
 
 @inline
 def head_of(key: int) -> int:
-    return greater(key >> 32, MISSING_HEAD + (key != MISSING))
+    return greater(key >> HEAD_BITS, MISSING_HEAD + (key != MISSING))
+
+
+@inline
+def head_in(step: int) -> int:
+    """The low half, with its sign."""
+    return (step << HEAD_BITS) >> HEAD_BITS
 
 
 class HeadStepper(Stepper):
@@ -206,7 +213,8 @@ class HeadStepper(Stepper):
 
     heads: Buffer[Ints32]  # Of the block in hand: `heads[column * head_stride + row]`.
     head_stride: int
-    fetched: Buffer[Ints32]  # For the stepped rows: their nodes' two words, and their heads. STEP_BLOCK of each.
+    own_steps: Buffer[Ints]  # By stepped row: its node's step,
+    found: Buffer[Ints32]  # and its head in that node's column.
 
     @inline
     def read_heads(self, columns: Columns, first: int, keys: Ints) -> None:
@@ -221,34 +229,31 @@ class HeadStepper(Stepper):
 
     @inline
     def child_words(self, member: Member) -> tuple[Ints32, int]:
-        return self.plan.hops[2 * member.root + 1 :], self.plan.column_bits + 1
+        return self.plan.step_halves[2 * member.root + 1 :], self.plan.column_bits + 1
 
     @inline
     def step(self, member: Member, columns: Columns, first: int, rows: Ints32, at: Ints32) -> None:
-        """In one loop, each load would wait for the one before. Apart, they overlap, and the rest is vectorised."""
+        """One loop only loads, so that the other is vectorised."""
         plan = self.plan
-        hops = plan.hops[2 * member.root :]
+        steps = plan.steps[member.root :]
         heads = self.heads.span()[first:]
         stride = self.head_stride
         column_mask = (1 << plan.column_bits) - 1
-        child_shift = plan.column_bits + 1
-        fetched = self.fetched.resize(3 * STEP_BLOCK)
-        cuts = fetched[:STEP_BLOCK]
-        links = fetched[STEP_BLOCK:]
-        found = fetched[2 * STEP_BLOCK :]
+        child_shift = HEAD_BITS + 1 + plan.column_bits
+        own_steps = self.own_steps.resize(STEP_BLOCK)
+        found = self.found.resize(STEP_BLOCK)
         for j in range(len(rows)):
-            cuts[j] = hops[2 * at[j]]
-            links[j] = hops[2 * at[j] + 1]
-        for j in range(len(rows)):
-            found[j] = heads[((links[j] >> 1) & column_mask) * stride + rows[j]]
+            step = steps[at[j]]
+            own_steps[j] = step
+            found[j] = heads[((step >> (HEAD_BITS + 1)) & column_mask) * stride + rows[j]]
         has_ties = False
         for j in range(len(rows)):
-            is_right = (found[j] > cuts[j]) | ((found[j] == MISSING_HEAD) & links[j])
-            child = (links[j] >> child_shift) + is_right
-            is_tied = found[j] == cuts[j]
-            at[j] = at[j] if is_tied else child
+            step = own_steps[j]
+            is_right = (found[j] > head_in(step)) | ((found[j] == MISSING_HEAD) & (step >> HEAD_BITS))
+            is_tied = found[j] == head_in(step)
+            at[j] = at[j] if is_tied else (step >> child_shift) + is_right
             has_ties |= is_tied
         if has_ties:
             for j in range(len(rows)):
-                if found[j] == cuts[j]:
+                if found[j] == head_in(own_steps[j]):
                     at[j] = step_by_key(plan, member.root, at[j], columns, self.first_row + first + rows[j])
