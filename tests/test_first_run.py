@@ -1,18 +1,22 @@
 """What a user meets with an empty cache: notices, the warm command, and warming beside a notebook."""
 
 import importlib
+import multiprocessing
 import os
 import re
 import subprocess
 import sys
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
+import dask
 import psutil
 import pytest
 from jupyter_client.manager import start_new_kernel
 
 import treejit
+from treejit import warming
 from treejit.runtime import cache, waiting
 
 ROOT = Path(__file__).parents[1]
@@ -126,3 +130,38 @@ def test_a_notebook_warms_in_the_background_until_it_ends(tmp_path, setting, n_p
 def test_a_script_starts_no_process(monkeypatch):
     monkeypatch.delenv(waiting.BACKGROUND_VARIABLE)
     assert waiting.start_background_warming.__wrapped__() is None
+
+
+@pytest.fixture
+def notebook(monkeypatch):
+    """Pretends to be one. Returns a function that gives the options of the process that would start, or None."""
+    shell = SimpleNamespace(kernel=object())
+    monkeypatch.setitem(sys.modules, "IPython", SimpleNamespace(get_ipython=lambda: shell))
+    monkeypatch.delenv(waiting.BACKGROUND_VARIABLE)
+    monkeypatch.setattr(subprocess, "Popen", lambda command, **options: options)
+    return waiting.start_background_warming.__wrapped__
+
+
+def test_a_notebook_may_have_put_a_path_object_in_sys_path(notebook, monkeypatch):
+    monkeypatch.setattr(sys, "path", ["first", Path("ignored"), "second"])
+    assert notebook()["env"]["PYTHONPATH"].split(os.pathsep) == ["first", "second"]
+
+
+def test_the_workers_of_a_notebook_start_no_process(notebook, monkeypatch):
+    monkeypatch.setattr(multiprocessing, "parent_process", multiprocessing.current_process)
+    assert notebook() is None
+
+
+@pytest.mark.parametrize(("release", "is_warmed"), [("2024.12.1", False), ("2025.5.0", True), ("2026.1.2+3.gab", True)])
+def test_warm_leaves_out_a_dask_that_is_too_old(monkeypatch, release, is_warmed):
+    monkeypatch.setattr("treejit.warming.exercises.version", lambda name: release)
+    assert any("dask" in exercise.name for exercise in warming.all_exercises()) == is_warmed
+
+
+def test_warm_needs_no_cluster_though_dask_is_set_to_use_one(monkeypatch, capsys):
+    on_dask = next(exercise for exercise in warming.all_exercises() if "dask" in exercise.name)
+    monkeypatch.setattr(warming, "all_exercises", lambda: [on_dask])
+    monkeypatch.setattr(waiting.notices, "enabled", True)  # So that it is put back.
+    with dask.config.set(scheduler="distributed"):
+        warming.warm(1)
+    assert "the kernels are ready" in capsys.readouterr().out

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import multiprocessing
 import os
 import subprocess
 import sys
@@ -62,13 +63,14 @@ def start_background_warming() -> "subprocess.Popen[bytes] | None":
     """The process stops when its input closes, and so at the latest when this one ends."""
     if not _in_notebook() or os.environ.get(BACKGROUND_VARIABLE) == "0":
         return None
+    folders = [folder for folder in sys.path if isinstance(folder, str)]  # Imports ignore the others too.
     try:
         return subprocess.Popen(
             [sys.executable, "-m", "treejit", "warm", "--background"],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
-            env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},  # So that it finds the same treejit.
+            env=os.environ | {"PYTHONPATH": os.pathsep.join(folders)},  # So that it finds the same treejit.
             process_group=0,  # So that interrupting a cell leaves it running.
             creationflags=getattr(subprocess, "IDLE_PRIORITY_CLASS", 0),  # For Windows. Elsewhere it lowers its own.
         )
@@ -78,4 +80,6 @@ def start_background_warming() -> "subprocess.Popen[bytes] | None":
 
 def _in_notebook() -> bool:
     """IPython's shell has a kernel in Jupyter, Colab and VS Code, but not in a terminal."""
+    if multiprocessing.parent_process() is not None:  # Each worker of a forked pool has a copy of the shell.
+        return False
     return "IPython" in sys.modules and hasattr(sys.modules["IPython"].get_ipython(), "kernel")

@@ -11,7 +11,7 @@ from joblib import Parallel, delayed
 from treejit.runtime import cache
 from treejit.runtime.threads import thread_count
 from treejit.runtime.waiting import notices
-from treejit.warming.exercises import Exercise, exercises
+from treejit.warming.exercises import Exercise, all_exercises
 
 LOWEST_PRIORITY = 19
 
@@ -20,8 +20,8 @@ def warm(n_jobs: int) -> None:
     started = time.monotonic()
     if not cache.is_writable(warm):
         sys.exit("treejit: no cache folder can be written. Set NUMBA_CACHE_DIR to one that can.")
-    listed = exercises()
-    processes = Parallel(thread_count(n_jobs), batch_size=1, return_as="generator_unordered")
+    listed = all_exercises()
+    processes = Parallel(thread_count(n_jobs), batch_size=1, return_as="generator")
     for n_done, name in enumerate(processes(delayed(_run)(exercise) for exercise in listed), 1):
         print(f"[{n_done}/{len(listed)}] {name}", flush=True)
     print(f"treejit: the kernels are ready, after {time.monotonic() - started:.0f} s.")

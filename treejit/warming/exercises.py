@@ -7,6 +7,7 @@ classes: the estimator, the criterion or loss, the kind of target, and the size 
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from importlib.metadata import PackageNotFoundError, version
 from importlib.util import find_spec
 from typing import Any
 
@@ -28,6 +29,7 @@ FEW_ROWS = 600
 MANY_ROWS = max(2 * ROWS_UNBINNED, 2 * VALUES_WORTH_HELP // N_COLUMNS)  # Enough for histograms that threads share.
 N_THREADS = 2  # Even on one core, since the cache may be used on more.
 N_TREES = 3
+OLDEST_DASK = (2025, 5)  # That of the dask extra.
 LEAF_SHARE = 0.01  # With a least weight for its leaves, a forest also scans its cuts one by one.
 
 # A target and a criterion for each class of criterion.
@@ -42,7 +44,7 @@ class Exercise:
     run: Callable[[], None]
 
 
-def exercises() -> list[Exercise]:
+def all_exercises() -> list[Exercise]:
     listed = [_exercise(_single_tree, "CART", *pair) for pair in COMMON_CRITERIA]
     listed += [_exercise(_forest, "RandomForest", *pair) for pair in COMMON_CRITERIA]
     listed += [_exercise(_boosting, target, "log_loss") for target in ("2 classes", "3 classes")]
@@ -60,9 +62,18 @@ def exercises() -> list[Exercise]:
         _exercise(_sparse, family, *pair) for family in ("CART", "RandomForest", "ExtraTrees") for pair in CELL_CRITERIA
     ]
     listed += [_exercise(_sparse_boosting), _exercise(_steppers, "dense"), _exercise(_steppers, "sparse")]
-    if find_spec("dask") and find_spec("pyarrow"):
+    if _has_dask():
         listed += [_exercise(_on_dask, *pair) for pair in CELL_CRITERIA]
     return listed
+
+
+def _has_dask() -> bool:
+    """An older one may have been installed for something else."""
+    try:
+        year, month = version("dask").split(".")[:2]
+    except PackageNotFoundError:
+        return False
+    return (int(year), int(month)) >= OLDEST_DASK and find_spec("pyarrow") is not None
 
 
 def _exercise(job: Callable[..., None], *options: str) -> Exercise:
@@ -203,6 +214,7 @@ def _on_dask(target: str, criterion: str) -> None:
     X, y = _table(target)
     table = dask.dataframe.from_pandas(X.assign(target=y), npartitions=2)
     X, y = table.drop(columns="target"), table["target"]
-    _estimator("CART", target, criterion=criterion).fit(X, y).predict(X).compute()
-    _estimator("RandomForest", target, criterion=criterion, n_estimators=N_TREES).fit(X, y)
-    _estimator("GradientBoosting", target, n_estimators=N_TREES, subsample=0.5).fit(X, y)
+    with dask.config.set(scheduler="threads"):  # The user's configuration may name a cluster.
+        _estimator("CART", target, criterion=criterion).fit(X, y).predict(X).compute()
+        _estimator("RandomForest", target, criterion=criterion, n_estimators=N_TREES).fit(X, y)
+        _estimator("GradientBoosting", target, n_estimators=N_TREES, subsample=0.5).fit(X, y)
