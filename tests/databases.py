@@ -3,6 +3,7 @@
 import os
 import sqlite3
 import tempfile
+import weakref
 from contextlib import closing
 from functools import cache
 
@@ -128,7 +129,8 @@ class SQLite(Database):
     has_nan = False
 
     def connect(self):
-        self.connection = sqlite3.connect(":memory:")
+        self.connection = sqlite3.connect(":memory:", check_same_thread=False)
+        weakref.finalize(self, self.connection.close)  # From Python 3.13, one that is left open warns.
 
     def cell(self, value, row):
         if isinstance(value, pd.Timestamp):  # The spellings that SQLite's date functions read.

@@ -99,9 +99,11 @@ def test_it_agrees_with_scikit_learn_over_many_blocks_and_threads():
     for kind in (treejit.GradientBoostingClassifier, treejit.RandomForestClassifier):
         model = kind(n_estimators=3, n_jobs=1).fit(X[:500], y[:500])
         theirs = partial_dependence(model, X, [0], method="brute", grid_resolution=15)
+        (grid,) = theirs["grid_values"]
+        on_their_grid = model.partial_dependence(X, 0, event=True, custom_values={0: grid})
+        np.testing.assert_allclose(on_their_grid.T, theirs["average"], atol=1e-12)
         ours = model.partial_dependence(X, 0, event=True, grid_resolution=15)
-        np.testing.assert_allclose(ours.index, theirs["grid_values"][0])
-        np.testing.assert_allclose(ours.T, theirs["average"], atol=1e-12)
+        np.testing.assert_allclose(ours.index, grid, atol=0.005)  # Its releases interpolate percentiles differently.
         assert ours.equals(model.set_params(n_jobs=3).partial_dependence(X, 0, event=True, grid_resolution=15))
         curves = model.partial_dependence(X, 0, kind="individual", event=True, grid_resolution=15)
         at_the_end = np.c_[np.full(len(X), ours.index[-1]), X[:, 1:]]

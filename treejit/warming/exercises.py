@@ -17,12 +17,14 @@ import scipy.sparse
 
 import treejit
 from treejit.data.tables import PACKED_FROM_CELLS
+from treejit.distributed.buds import BYTES_GATHERED
 from treejit.grow.cart import ROWS_UNBINNED
 from treejit.grow.kernels.binned import VALUES_WORTH_HELP
 from treejit.learners.boosting.losses import REGRESSION_LOSSES
 from treejit.predict.ensemble import NO_LISTENER, NONE_SKIPPED, STEPPERS
 from treejit.predict.kernels.sums import add_trees
 from treejit.predict.planning import make_plan
+from treejit.primitives.binning import MOST_LEVELS
 
 N_COLUMNS = 5
 FEW_ROWS = 600
@@ -61,7 +63,7 @@ def all_exercises() -> list[Exercise]:
     listed += [
         _exercise(_sparse, family, *pair) for family in ("CART", "RandomForest", "ExtraTrees") for pair in CELL_CRITERIA
     ]
-    listed += [_exercise(_sparse_boosting), _exercise(_steppers, "dense"), _exercise(_steppers, "sparse")]
+    listed += [_exercise(_sparse_others), _exercise(_steppers, "dense"), _exercise(_steppers, "sparse")]
     if _has_dask():
         listed += [_exercise(_on_dask, *pair) for pair in CELL_CRITERIA]
     return listed
@@ -85,7 +87,7 @@ def _table(target: str, n_rows: int = FEW_ROWS) -> tuple[pd.DataFrame, Any]:
     random = np.random.default_rng(0)
     X = pd.DataFrame(random.normal(size=(n_rows, N_COLUMNS - 2)), columns=["first", "second", "gappy"])
     X["few"] = pd.Categorical(random.choice(list("abcd"), n_rows))
-    X["many"] = pd.Categorical(random.integers(0, n_rows // 20, n_rows).astype(str))
+    X["many"] = pd.Categorical(random.integers(0, min(n_rows // 20, 2 * MOST_LEVELS), n_rows))
     signal = X["first"] + X["second"] + 2 * (X["few"] == "a") + random.normal(size=n_rows) / 2
     X.loc[::7, "gappy"] = np.nan
     targets = {
@@ -123,6 +125,7 @@ def _single_tree(family: str, target: str, criterion: str | None = None) -> None
         model.rules(X, y)
         model.splits(X, y)
         model.to_html(X, y)
+        model.with_split(X, y, feature="first")
     if family == "CART":  # With no split on levels, prediction has another walker.
         numbers = X[["first", "second"]]
         _ask(model.fit(numbers, y), numbers)
@@ -145,6 +148,7 @@ def _forest(family: str, target: str, criterion: str) -> None:
     model = _estimator(family, target, criterion=criterion, n_estimators=N_TREES, bootstrap=True, oob_score=True)
     _ask(model.fit(X, y), X)
     model.apply(X)
+    list(model.estimators_samples_)
     model.set_params(min_weight_fraction_leaf=LEAF_SHARE).fit(X, y)
     if target == "numbers":
         model.predict_quantiles(X, [0.5])
@@ -193,9 +197,11 @@ def _sparse(family: str, target: str, criterion: str) -> None:
         model.fit(X, y).predict(X)
 
 
-def _sparse_boosting() -> None:
+def _sparse_others() -> None:
     X, y = _sparse_table("2 classes", ROWS_UNBINNED)
     _estimator("GradientBoosting", "2 classes", effort=0).fit(X, y, X_val=X, y_val=y).predict(X)
+    treejit.WOEBinner().fit_transform(X, y)
+    treejit.C45Classifier(max_depth=2).fit(X, y).predict(X)
 
 
 def _steppers(storage: str) -> None:
@@ -211,10 +217,10 @@ def _steppers(storage: str) -> None:
 def _on_dask(target: str, criterion: str) -> None:
     import dask.dataframe
 
-    X, y = _table(target)
+    X, y = _table(target, BYTES_GATHERED // (8 * N_COLUMNS))  # One task would take a smaller table whole.
     table = dask.dataframe.from_pandas(X.assign(target=y), npartitions=2)
     X, y = table.drop(columns="target"), table["target"]
     with dask.config.set(scheduler="threads"):  # The user's configuration may name a cluster.
-        _estimator("CART", target, criterion=criterion).fit(X, y).predict(X).compute()
-        _estimator("RandomForest", target, criterion=criterion, n_estimators=N_TREES).fit(X, y)
+        _estimator("CART", target, criterion=criterion, max_depth=2).fit(X, y).predict(X).compute()
+        _estimator("RandomForest", target, criterion=criterion, max_depth=2, n_estimators=1).fit(X, y)
         _estimator("GradientBoosting", target, n_estimators=N_TREES, subsample=0.5).fit(X, y)
