@@ -108,3 +108,17 @@ def test_kernels_compile_with_the_jit_disabled_and_check_bounds_on_request(tmp_p
     done = subprocess.run([sys.executable, tmp_path / "program.py"], env=variables, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert done.stdout.splitlines() == ["index outside a span", "index outside a span", "slice outside a span"]
+
+
+def test_a_kernel_must_return_a_value_on_every_path():
+    @kernel
+    def half(x):
+        if x % 2 == 0:
+            return x // 2
+
+    @entry
+    def use(x: int) -> None:
+        half(x)
+
+    with pytest.raises(TypingError, match="every path"):
+        use(1)

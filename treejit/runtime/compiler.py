@@ -71,7 +71,6 @@ def entry(function: F) -> F:
     hints = [hint for name, hint in get_type_hints(function).items() if name != "return"]
     structs = [position for position, hint in enumerate(hints) if _is_struct(hint)]
     spans = [(i, item_dtype(hint)) for i, hint in enumerate(hints) if i not in structs and hint not in SCALARS]
-    records = [position for position, dtype in spans if dtype.names]
     fingerprint = sources.fingerprint(function.__module__)
     compiled: dict[Any, Any] = {}
 
@@ -97,10 +96,8 @@ def entry(function: F) -> F:
         for position, dtype in spans:
             array = args[position]
             check_span(array, dtype)
-            if array.ndim != 1:  # Numba would write its shape past the room that it has for one dimension.
+            if array.ndim != 1:
                 plain[position] = array.reshape(-1)
-        for position in records:
-            plain[position] = plain[position].view("uint8")
         variants: tuple[Any, ...] = ()
         for position in structs:
             plain[position] = args[position].address

@@ -26,6 +26,7 @@ WORD = ir.IntType(64)
 POINTER = ir.IntType(8).as_pointer()
 SPAN = ir.LiteralStructType([POINTER, WORD])
 BUFFER = ir.LiteralStructType([POINTER, WORD, WORD])
+ARRAY_HEADER = ir.LiteralStructType([POINTER, ir.IntType(32), WORD.as_pointer()])  # NumPy's: data, ndim and shape.
 OPEN_END = WORD(2**63 - 1)  # The stop that Numba gives to span[a:].
 
 
@@ -207,16 +208,12 @@ def span_length(context: Any, builder: Any, signature: Any, args: Any) -> Any:
 
 @unbox(SpanType)
 def unbox_span(span: SpanType, obj: Any, c: Any) -> Any:
-    element = span.item
-    elements_per_item = 1
-    if isinstance(span.item, StructType):  # An entry point is handed records as bytes.
-        element = types.uint8
-        elements_per_item = span.item_bytes
-    array_type = types.Array(element, 1, "C", readonly=True)
-    native = c.unbox(array_type, obj)
-    array = c.context.make_array(array_type)(c.context, c.builder, native.value)
-    length = c.builder.udiv(array.nitems, WORD(elements_per_item))
-    return NativeValue(make_span(c.builder, c.builder.bitcast(array.data, POINTER), length), native.is_error)
+    """Reads an array's header, which `entry` has checked: contiguous, of one dimension, and of the right type."""
+    builder = c.builder
+    after_head = builder.gep(builder.bitcast(obj, POINTER), [WORD(object.__basicsize__)])
+    header = builder.load(builder.bitcast(after_head, ARRAY_HEADER.as_pointer()))
+    data, _, shape = cgutils.unpack_tuple(builder, header, 3)
+    return NativeValue(make_span(builder, data, builder.load(shape)))
 
 
 # Buffers: buffer.span(), buffer.resize(n), buffer.extend(n), len(buffer)

@@ -10,10 +10,11 @@ from collections.abc import Callable
 from typing import Any, ClassVar
 
 import llvmlite.binding as llvm
-from numba.core import cgutils, typed_passes, types, untyped_passes
+from numba.core import cgutils, lowering, typed_passes, types, untyped_passes
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import CompilerBase, Flags
-from numba.core.compiler_machinery import PassManager
+from numba.core.compiler_machinery import PassManager, register_pass
+from numba.core.errors import TypingError
 from numba.core.registry import cpu_target
 
 from treejit.runtime.lowering import check_slices
@@ -21,18 +22,38 @@ from treejit.runtime.lowering import check_slices
 # No fastmath: it breaks NaN tests and lets sums differ between processors.
 OPTIONS = {"nopython": True, "nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
+MOST_VARIABLES_INLINED = 100  # Of a kernel that is not marked `inline`, counting those of its subexpressions.
+
+
+class Lowerer(lowering.Lower):
+    def lower_block(self, block: Any) -> None:
+        """Without Numba's search for `try`, and its wrapping of each statement's errors."""
+        for statement in block.body:
+            self.loc = statement.loc
+            self.lower_inst(statement)
+
+    def alloca_lltype(self, name: str, machine_type: Any, datamodel: Any = None) -> Any:
+        """Without a description for debuggers."""
+        return cgutils.alloca_once(self.builder, machine_type, name=name)
+
+
+@register_pass(mutates_CFG=True, analysis_only=False)
+class Lowering(typed_passes.NativeLowering):
+    _name = "treejit_lowering"
+    lowering_class = Lowerer
+
+    def run_pass(self, state: Any) -> bool:
+        state.func_ir = typed_passes.PreLowerStripPhis()._strip_phi_nodes(state.func_ir)
+        return super().run_pass(state)
+
+
 READING = (
     untyped_passes.TranslateByteCode,
     untyped_passes.FixupArgs,
     untyped_passes.GenericRewrites,  # Finds the constant indexes into tuples, and the constant errors.
     untyped_passes.ReconstructSSA,
 )
-GENERATING = (
-    typed_passes.NopythonTypeInference,
-    typed_passes.PreLowerStripPhis,
-    typed_passes.NativeLowering,
-    typed_passes.NoPythonBackend,
-)
+GENERATING = (typed_passes.NopythonTypeInference, Lowering, typed_passes.NoPythonBackend)
 
 
 class Pipeline(CompilerBase):
@@ -62,8 +83,8 @@ def _manager(passes: tuple[Any, ...]) -> Any:
 class Part(JITCodeLibrary):
     """A kernel's code, as it was generated. It is only ever linked into entry points."""
 
-    def add_llvm_module(self, module: Any) -> None:
-        self._final_module.link_in(module)
+    def add_ir_module(self, module: Any) -> None:
+        self._final_module.link_in(llvm.parse_assembly(cgutils.normalize_ir_text(str(module))))
 
     def add_linking_library(self, library: Any) -> None:
         self._linking_libraries.append(library)
@@ -82,6 +103,7 @@ class Whole(Part):
                 function.add_function_attribute("noinline")  # Else its Python wrapper would hold a copy.
             else:
                 function.linkage = "internal"  # So that no machine code is made for one that is always inlined.
+        module.verify()
         options = llvm.create_pipeline_tuning_options(speed_level=3)
         options.loop_vectorization = True
         options.slp_vectorization = False  # As in Numba.
@@ -107,7 +129,10 @@ def compile_part(function: Callable[..., Any], signature: tuple[Any, ...], inlin
     flags.no_compile = True
     flags.no_cpython_wrapper = True
     library = Part(cpu_target.target_context.codegen(), function.__name__)
-    return _run(function, signature, flags, library)
+    part = _run(function, signature, flags, library)
+    if isinstance(part.signature.return_type, types.Optional):  # Its None would look like an error to `call_part`.
+        raise TypingError(f"{function.__qualname__} must return a value on every path, or on none.")
+    return part
 
 
 def call_part(context: Any, builder: Any, part: Any, args: Any) -> Any:
@@ -117,7 +142,9 @@ def call_part(context: Any, builder: Any, part: Any, args: Any) -> Any:
     result = cgutils.alloca_once(builder, context.call_conv.get_return_type(part.signature.return_type).pointee)
     error = builder.function.args[1]  # Where the caller's own error would go.
     packed = context.get_arg_packer(part.signature.args).as_arguments(builder, args)
-    status = builder.call(callee, [result, error, *packed])
+    # LLVM would inline any function that is called once, and its time grows faster than a function's size.
+    stays_apart = not part.fndesc.inline and len(part.fndesc.typemap) > MOST_VARIABLES_INLINED
+    status = builder.call(callee, [result, error, *packed], attrs=["noinline"] * stays_apart)
     with cgutils.if_unlikely(builder, cgutils.is_not_null(builder, status)):
         builder.ret(status)
     return context.get_returned_value(builder, part.signature.return_type, builder.load(result))
@@ -127,6 +154,11 @@ def compile_entry(function: Callable[..., Any], signature: tuple[Any, ...]) -> A
     library = Whole(cpu_target.target_context.codegen(), function.__name__)
     library.enable_object_caching()
     return _run(function, signature, _flags(), library)
+
+
+# CPython keeps frames in blocks of 16 KB, and maps and unmaps a block for each call that crosses the last one's end.
+# That would cost the compiler's deep calls a tenth of their time. A frame of over 512 KB brings a block of 1 MB.
+compile_entry.__code__ = compile_entry.__code__.replace(co_stacksize=2**16)
 
 
 def _flags(**options: bool) -> Any:
