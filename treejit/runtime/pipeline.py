@@ -93,15 +93,18 @@ class Part(JITCodeLibrary):
 class Whole(Part):
     """An entry point, with all that it calls."""
 
+    def add_ir_module(self, module: Any) -> None:
+        for function in _defined_in(module):
+            function.attributes.add("noinline")  # Else the entry's Python wrapper would hold a copy of it.
+        super().add_ir_module(module)
+
     def finalize(self) -> None:
         module = self._final_module
         exported = {function.name for function in _defined_in(module)}
         for library in _called_from(self):
             module.link_in(library._final_module, preserve=True)
         for function in _defined_in(module):
-            if function.name in exported:
-                function.add_function_attribute("noinline")  # Else its Python wrapper would hold a copy.
-            else:
+            if function.name not in exported:
                 function.linkage = "internal"  # So that no machine code is made for one that is always inlined.
         module.verify()
         options = llvm.create_pipeline_tuning_options(speed_level=3)
