@@ -21,6 +21,8 @@ from treejit.primitives.packed import PackedColumns
 
 # These decide speed alone: both searches find the same split.
 ROWS_UNBINNED = 8_000  # A smaller table is sorted about as quickly, and then compiles no histogram code.
+WIDE_FROM_COLUMNS = 50
+ROWS_UNBINNED_IF_WIDE = 2_000  # Histograms rule out most of many columns, which sorting cannot.
 ROWS_PER_BIN = 100
 FEWEST_BINS = 32
 ROWS_TO_PAY_A_BIN = 2.0  # A node is binned if it has this many rows for each of a column's bins,
@@ -32,8 +34,9 @@ class CartLearner(Learner):
         super().__init__(features, target, features.tie_order(n_threads), criterion_maker(criterion, target))
         self.bins = None
         has_cells = isinstance(self.make_criterion(), CellCriterion)
+        rows_unbinned = ROWS_UNBINNED if len(self.order) < WIDE_FROM_COLUMNS else ROWS_UNBINNED_IF_WIDE
         # Several targets are centred anew at each node, so a child's histogram is not its parent's less its sibling's.
-        if has_cells and not target.several and features.n_rows > ROWS_UNBINNED:
+        if has_cells and not target.several and features.n_rows > rows_unbinned:
             max_bins = min(MAX_BINS, max(FEWEST_BINS, features.n_rows // ROWS_PER_BIN))
             self.bins = bin_columns(self.columns, self.n_levels, max_bins, n_threads)
 

@@ -192,7 +192,7 @@ def _sparse_table(target: str, n_rows: int) -> tuple[Any, Any]:
 
 def _sparse(family: str, target: str, criterion: str) -> None:
     model = _estimator(family, target, criterion=criterion, max_depth=2, min_weight_fraction_leaf=LEAF_SHARE)
-    for n_rows in (ROWS_UNBINNED, 2 * ROWS_UNBINNED):
+    for n_rows in (FEW_ROWS, 2 * ROWS_UNBINNED):
         X, y = _sparse_table(target, n_rows)
         model.fit(X, y).predict(X)
 

@@ -20,7 +20,7 @@ from treejit.learners.boosting.watching import Watcher
 from treejit.runtime import entry_address
 from treejit.runtime.threads import run_tasks
 
-VALUES_PER_BOOSTER = 20_000  # A smaller table does not repay another thread.
+VALUES_PER_BOOSTER = 60_000  # A smaller table does not repay another thread.
 VALUES_PER_CALL = 200_000_000  # Between updates of the progress bar.
 VALUES_UNINTERRUPTED = 20_000_000
 VALUES_PER_BIN = 50  # Scanning a bin in all of a tree's nodes takes about as long as summing this many values.
