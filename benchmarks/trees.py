@@ -111,7 +111,7 @@ def c45():
     ours.quality, theirs.quality = (
         f"{n} leaves" for n in (model.get_n_leaves(), re.search(r"Leaves\s*:\s*(\d+)", printed)[1])
     )
-    report("dense 100k", {"treejit": ours, "Weka J48 (build time)": theirs})
+    report("C4.5, dense 100k", {"treejit": ours, "Weka J48 (build time)": theirs})
 
 
 def startup():

@@ -342,6 +342,6 @@ def test_sqlite_reads_every_form_of_offset(text):
     time = pd.to_datetime(text.replace(",", ".").upper(), utc=True).as_unit("ns")
     X = pd.DataFrame({"at": [time - pd.Timedelta(1), time, time + pd.Timedelta(1), pd.NaT]})
     query = f"SELECT {treejit.CARTClassifier().fit(X, range(4)).to_sql('sqlite')} FROM (SELECT ? AS at)"
-    with closing(Database("sqlite").connection) as connection:
-        assert connection.execute(query, [text]).fetchall() == [(1,)]
+    with closing(Database("sqlite")) as database:
+        assert database.connection.execute(query, [text]).fetchall() == [(1,)]
         assert connection.execute(query, ["soon"]).fetchall() == [(3,)]

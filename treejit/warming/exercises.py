@@ -224,3 +224,5 @@ def _on_dask(target: str, criterion: str) -> None:
         _estimator("CART", target, criterion=criterion, max_depth=2).fit(X, y).predict(X).compute()
         _estimator("RandomForest", target, criterion=criterion, max_depth=2, n_estimators=1).fit(X, y)
         _estimator("GradientBoosting", target, n_estimators=N_TREES, subsample=0.5).fit(X, y)
+        few = table.sample(frac=0.001, random_state=0)
+        _estimator("RandomForest", target, criterion=criterion, n_estimators=1).fit(few[X.columns], few["target"])
