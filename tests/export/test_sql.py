@@ -344,4 +344,4 @@ def test_sqlite_reads_every_form_of_offset(text):
     query = f"SELECT {treejit.CARTClassifier().fit(X, range(4)).to_sql('sqlite')} FROM (SELECT ? AS at)"
     with closing(Database("sqlite")) as database:
         assert database.connection.execute(query, [text]).fetchall() == [(1,)]
-        assert connection.execute(query, ["soon"]).fetchall() == [(3,)]
+        assert database.connection.execute(query, ["soon"]).fetchall() == [(3,)]

@@ -250,8 +250,7 @@ class C50Classifier(Classifier, TreeModel[Committee]):
         rules, owner = self._rule_set(), type(self).__name__
         if rules is None:
             parts = [member.rules(X, y, sample_weight) for member in self.estimators_]
-            joined = pd.concat(dict(enumerate(map(pd.DataFrame, parts))), names=["trial"])
-        return marked(joined, any(part.columns.name for part in parts))
+            return marked(pd.concat(dict(enumerate(parts)), names=["trial"]), any(part.columns.name for part in parts))
         table, target = self._read_holdout(X, y, sample_weight)
         found = rule_set_table(rules, self.schema_, self.classes_, table, owner)
         if table is not None and target is not None:
