@@ -133,7 +133,7 @@ def compile_part(function: Callable[..., Any], signature: tuple[Any, ...], inlin
     flags.no_cpython_wrapper = True
     library = Part(cpu_target.target_context.codegen(), function.__name__)
     part = _run(function, signature, flags, library)
-    if isinstance(part.signature.return_type, types.Optional):  # Its None would look like an error to `call_part`.
+    if isinstance(part.signature.return_type, types.optional):  # Its None would look like an error to `call_part`.
         raise TypingError(f"{function.__qualname__} must return a value on every path, or on none.")
     return part
 
