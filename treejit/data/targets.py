@@ -169,6 +169,8 @@ def read_labels(y: Any, table: Table | None) -> Target:
                 f"Unknown label type: continuous. y has {n_fractional:,} fractional value(s), which cannot be classes. "
                 "Use a regressor, or make the labels text."
             )
+    if isinstance(values, Numbers) and (target := _two_in_a_row(values)):
+        return target
     levels = as_levels(values)
     if levels.codes.min(initial=0) < 0:
         _refuse_gaps("y", int((levels.codes < 0).sum()), 0)
@@ -195,6 +197,17 @@ def read_labels(y: Any, table: Table | None) -> Target:
     recode = np.zeros(len(levels.values), np.int32)
     recode[used[order]] = np.arange(len(labels))
     return Target(recode.take(levels.codes), classes=labels[order])
+
+
+def _two_in_a_row(values: Numbers) -> Target | None:
+    """The usual labels, such as 0 and 1, need no hashing."""
+    array = values.array
+    if array.dtype.kind == "f" or values.missing is not None or not len(array):
+        return None
+    classes = np.array([array.min(), array.max()])
+    if int(classes[1]) - int(classes[0]) != 1:
+        return None
+    return Target((array == classes[1]).astype(np.int32), classes=classes)
 
 
 def recode_labels(target: Target, classes: np.ndarray) -> Target:

@@ -32,15 +32,14 @@ def criterion_maker(name: str, target: Target, is_whole: bool = True) -> Criteri
     weighted = target.weights is not None
     fields: dict[str, Any] = {"kind": MEAN_KINDS[name], "n_values": n_classes or 1, "weighted": weighted}
     if n_classes:
-        y = target.values.astype(np.int32, copy=False)
-        fields["labels"] = y
+        fields["labels"] = target.values.astype(np.uint8)
     else:
         y = target.values.astype(np.float64, copy=False)
         fields["target"] = y
-    if name == "poisson":
-        if is_whole:
-            check_counts(y, "criterion")
-        fields["target_logs"] = xlogy(y, y)
+        if name == "poisson":
+            if is_whole:
+                check_counts(y, "criterion")
+            fields["target_logs"] = xlogy(y, y)
     width = mean.SHORT_WIDTH if n_classes and not weighted else mean.FULL_WIDTH
     return partial(mean.MeanCriterion, width=width, **fields, **_weights(target))
 

@@ -22,6 +22,7 @@ from treejit.runtime.intrinsics import (
     read_int32,
     read_int64,
     read_uint8,
+    wrapping_sum,
 )
 from treejit.runtime.memory import CACHE_LINE_BYTES
 
@@ -166,13 +167,14 @@ def widen_ranges(columns: Columns, start: int, stop: int, block: Ints, low: Ints
         keys = block[: lesser(len(block), stop - first)]
         for column in range(columns.n_columns):
             columns.load(column, first, keys)
-            least = low[column]
+            least = LARGEST
             most = high[column]
             for i in range(len(keys)):
-                known = LARGEST if keys[i] == MISSING else keys[i]
-                least = lesser(least, known)
+                # The compiler would vectorise no test for MISSING. Less 1, it wraps round to the greatest key.
+                least = lesser(least, wrapping_sum(keys[i], -1))
                 most = greater(most, keys[i])
-            low[column] = least
+            if least < low[column]:
+                low[column] = least + 1
             high[column] = most
 
 

@@ -151,6 +151,12 @@ def shift_right(typing: Any, value: Any, bits: Any) -> Any:
 
 
 @intrinsic
+def wrapping_sum(typing: Any, first: Any, second: Any) -> Any:
+    """The low 64 bits of the sum. For `+`, overflow is undefined."""
+    return types.int64(types.int64, types.int64), lambda context, builder, signature, args: builder.add(*args)
+
+
+@intrinsic
 def wrapping_product(typing: Any, first: Any, second: Any) -> Any:
     """The low 64 bits of the product. For `*`, overflow is undefined."""
     return types.int64(types.int64, types.int64), lambda context, builder, signature, args: builder.mul(*args)

@@ -10,17 +10,18 @@ from treejit.grow.kernels.cart import CartGrower, missing_branches
 from treejit.grow.kernels.grower import LEFT, RIGHT, write_ranks
 from treejit.grow.kernels.records import LEFT_BRANCH, NONE, RIGHT_BRANCH, Frame, Node
 from treejit.grow.kernels.zoom import CLOSED, OPEN, Zoom
-from treejit.primitives.binning import GROUP, MAX_BINS, MOST_LEVELS, Bins
+from treejit.primitives.binning import GROUP, MOST_LEVELS, Bins
 from treejit.primitives.cells import accumulate, clear
 from treejit.primitives.entries import LOOK_AHEAD, payload_of
 from treejit.primitives.keys import BLOCK, LARGEST, MISSING, float_key
 from treejit.runtime import Buffer, Bytes, Floats, Ints, entry, inline, kernel
 from treejit.runtime.intrinsics import greater, lesser, prefetch
+from treejit.runtime.spans import set_bytes
+from treejit.runtime.vectors import BYTE_LANES, load, store, where
 
 VALUES_WORTH_HELP = 1_000_000
 FADED = 1e-6  # A histogram found by subtraction is too rough for a node with this share of its origin's sums.
 DEPTH_THAT_REPAYS_SORTING = 4
-BORDER = 0  # In place of a side, for a bin whose rows have to be looked at.
 
 
 class BinnedCartGrower(CartGrower):
@@ -31,7 +32,6 @@ class BinnedCartGrower(CartGrower):
 
     bounds: Buffer[Floats]  # For every bin of every column.
     candidates: Buffer[Ints]  # Columns, by falling bound.
-    bin_sides: Buffer[Bytes]  # By bin: LEFT, RIGHT or BORDER.
     row_bins: Buffer[Bytes]  # Each slot's bin in one column, and then in a second.
     first_read: int  # Which those are, or NONE.
     second_read: int
@@ -201,19 +201,23 @@ class BinnedCartGrower(CartGrower):
 
     @kernel
     def bins_of(self, frame: Frame, column: int) -> Bytes:
-        """Each member's bin. Those in the best split's column are kept, since reading them mostly misses the cache."""
+        """Each member's bin, and zeros up to a whole number of vectors.
+
+        Those in the best split's column are kept, since reading them mostly misses the cache."""
         size = frame.size
-        both = self.row_bins.resize(2 * size)
+        padded = size + -size % BYTE_LANES
+        both = self.row_bins.resize(2 * padded)
         if column == self.first_read:
-            return both[:size]
+            return both[:padded]
         if column == self.second_read:
-            return both[size:]
+            return both[padded:]
         if self.first_read == self.column:
             self.second_read = column
-            row_bins = both[size:]
+            row_bins = both[padded:]
         else:
             self.first_read = column
-            row_bins = both[:size]
+            row_bins = both[:padded]
+        set_bytes(row_bins[size:], 0)
         members = self.members_to_read(frame)
         codes, stride = self.bins.column_bytes(column)
         if len(members):
@@ -237,10 +241,11 @@ class BinnedCartGrower(CartGrower):
         if n_rows == 0:
             return
         members = self.members_to_read(frame)
-        zoom.find_rows(self.bins_of(frame, column), n_rows)
+        row_bins = self.bins_of(frame, column)
+        zoom.find_rows(row_bins, n_rows)
         criterion.direction = self.job.directions[column]
         if zoom.subdivide(criterion, self.bins.column_edges(column), cells):
-            zoom.fill(criterion, self.job.columns, column, members)
+            zoom.fill(criterion, self.job.columns, column, members, row_bins)
             cells = zoom.cells.span()
             bounds = zoom.bounds.span()
             self.scan_cells(column, cells, zoom.edges.span(), bounds)
@@ -310,52 +315,58 @@ class BinnedCartGrower(CartGrower):
     @kernel
     def mark_bins(self, frame: Frame, node: Node) -> None:
         """Set `sides` by bin. Rows in the bins beside the cut are looked up, to find the keys that it separates."""
-        column = self.column
-        cut = self.cut
-        edges = self.bins.column_edges(column)
-        bin_sides = self.bin_sides.resize(MAX_BINS)
-        bin_sides[0] = LEFT if self.missing == LEFT_BRANCH else RIGHT
-        for b in range(1, len(edges)):
-            bin_sides[b] = LEFT if edges[b] <= cut else RIGHT
+        edges = self.bins.column_edges(self.column)
         before, after = self.bins_beside_cut(edges)
-        low = MISSING
-        high = LARGEST
-        if has_one_key(edges, before):
-            low = edges[before]
-        else:
-            bin_sides[before] = BORDER
-        if after and has_one_key(edges, after):
-            high = edges[after]
-        elif after:
-            bin_sides[after] = BORDER
+        row_bins = self.bins_of(frame, self.column)
+        sides = self.sides.resize(len(row_bins))
+        first_left = 0 if self.missing == LEFT_BRANCH else 1
+        for first in range(0, len(row_bins), BYTE_LANES):
+            bins = load(row_bins, first)
+            store(sides, first, where((bins >= first_left) & (before >= bins), LEFT, RIGHT))
+        self.n_left = 0
+        for b in range(first_left, before + 1):
+            self.n_left += int(self.rows_in_bin(b))
+        node.low = MISSING
+        node.high = LARGEST
+        self.look_into(frame, node, before, row_bins)
+        if after and node.high == LARGEST:
+            self.look_into(frame, node, after, row_bins)
+        if self.missing == RIGHT_BRANCH and self.n_left + self.rows_in_bin(0) == frame.size:
+            node.high = MISSING  # Only missing rows go right.
 
+    @kernel
+    def look_into(self, frame: Frame, node: Node, b: int, row_bins: Bytes) -> None:
+        """Bring the node's keys as close to the cut as this bin's are, and send its rows above the cut right."""
+        cut = self.cut
+        edges = self.bins.column_edges(self.column)
+        if has_one_key(edges, b):
+            node.low, node.high = closer_keys(node.low, node.high, edges[b], cut)
+            return
+        border = self.zoom.find_rows_in(row_bins, b, int(self.rows_in_bin(b)))
         members = self.members_to_read(frame)
-        sides = self.sides.resize(frame.size)
-        row_bins = self.bins_of(frame, column)
-        border = self.zoom.slots.resize(int(self.rows_in_bin(before) + self.rows_in_bin(after)) + 1)
-        n_border = 0
-        n_left = 0
-        for slot in range(frame.size):  # No branch: every slot is written to `border`, but few are counted.
-            side = bin_sides[row_bins[slot]]
-            sides[slot] = side
-            border[n_border] = slot
-            n_border += side == BORDER
-            n_left += side & LEFT
-
-        for first in range(0, n_border, BLOCK):
-            slots = border[first : lesser(first + BLOCK, n_border)]
-            keys = self.zoom.keys_at(self.job.columns, column, members, slots)
+        sides = self.sides.span()
+        low = node.low
+        high = node.high
+        n_moved = 0
+        for first in range(0, len(border), BLOCK):
+            slots = border[first : lesser(first + BLOCK, len(border))]
+            keys = self.zoom.keys_at(self.job.columns, self.column, members, slots)
             for i in range(len(slots)):
-                goes_left = keys[i] <= cut
-                sides[slots[i]] = LEFT if goes_left else RIGHT
-                n_left += goes_left
-                low = greater(low, keys[i] if goes_left else MISSING)
-                high = lesser(high, LARGEST if goes_left else keys[i])
-        if self.missing == RIGHT_BRANCH and n_left + self.rows_in_bin(0) == frame.size:
-            high = MISSING  # Only missing rows go right.
+                side = LEFT if keys[i] <= cut else RIGHT
+                n_moved += side != sides[slots[i]]
+                sides[slots[i]] = side
+                low, high = closer_keys(low, high, keys[i], cut)
         node.low = low
         node.high = high
-        self.n_left = n_left
+        self.n_left -= n_moved
+
+
+@inline
+def closer_keys(low: int, high: int, key: int, cut: int) -> tuple[int, int]:
+    """The keys on either side of the cut, once this one is among them."""
+    key_below = key if key <= cut else MISSING
+    key_above = LARGEST if key <= cut else key
+    return greater(low, key_below), lesser(high, key_above)
 
 
 @inline

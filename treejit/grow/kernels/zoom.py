@@ -14,7 +14,8 @@ from treejit.primitives.binning import MAX_BINS
 from treejit.primitives.cells import accumulate, clear
 from treejit.primitives.keys import BLOCK, Columns
 from treejit.runtime import Buffer, Bytes, Floats, Ints, Ints32, Struct, inline, kernel
-from treejit.runtime.intrinsics import bit_length, greater, lesser
+from treejit.runtime.intrinsics import bit_length, greater, lesser, trailing_zeros
+from treejit.runtime.vectors import BYTE_LANES, bits_of, load
 
 CLOSED = -math.inf  # The bound of a cell with no cut inside that matters.
 OPEN = -1e300  # The bound of a cell that has yet to be scanned.
@@ -28,7 +29,7 @@ class Zoom(Struct):
     live: Buffer[Bytes]  # By bin: 1 if its bound reaches the best gain.
     n_live: int
     slots: Buffer[Ints32]  # The rows of live bins.
-    homes: Buffer[Ints32]  # Their bins, and then their cells.
+    homes: Buffer[Ints32]  # Their cells.
     keys: Buffer[Ints]  # Those of a block of rows.
 
     shifts: Buffer[Ints]  # By bin: a key's cell is (key >> shift) + base.
@@ -53,17 +54,27 @@ class Zoom(Struct):
 
     @inline
     def find_rows(self, row_bins: Bytes, n_rows: int) -> None:
-        """Set `slots` and `homes`. `row_bins` has each slot's bin, and `n_rows` is what `find_bins` returned."""
+        """Set `slots`. `row_bins` has each slot's bin, and `n_rows` is what `find_bins` returned."""
         live = self.live.span()
         slots = self.slots.resize(n_rows + 1)
         n_found = 0
         for slot in range(len(row_bins)):
             slots[n_found] = slot
             n_found += live[row_bins[slot]]
+        self.slots.resize(n_rows)
+
+    @inline
+    def find_rows_in(self, row_bins: Bytes, b: int, n_rows: int) -> Ints32:
+        """The same for one bin, whose rows are few. `row_bins` must be a whole number of vectors long."""
         slots = self.slots.resize(n_rows)
-        homes = self.homes.resize(n_rows)
-        for i in range(n_rows):
-            homes[i] = row_bins[slots[i]]
+        n_found = 0
+        for first in range(0, len(row_bins), BYTE_LANES):
+            found = bits_of(load(row_bins, first) == b)
+            while found:
+                slots[n_found] = first + trailing_zeros(found)
+                n_found += 1
+                found &= found - 1
+        return slots
 
     @kernel
     def subdivide(self, criterion: CellCriterion, bin_edges: Ints, bin_cells: Floats) -> bool:
@@ -115,21 +126,22 @@ class Zoom(Struct):
         return keys
 
     @kernel
-    def fill(self, criterion: CellCriterion, columns: Columns, column: int, members: Ints) -> None:
+    def fill(self, criterion: CellCriterion, columns: Columns, column: int, members: Ints, row_bins: Bytes) -> None:
         """Add the rows of the live bins to their cells."""
         shifts = self.shifts.span()
         bases = self.bases.span()
         cells = self.cells.span()
         width = criterion.width
+        self.homes.resize(len(self.slots))
         for first in range(0, len(self.slots), BLOCK):
             slots = self.slots.span()[first : lesser(first + BLOCK, len(self.slots))]
             homes = self.homes.span()[first:]
             keys = self.keys_at(columns, column, members, slots)
             for i in range(len(slots)):
-                b = homes[i]
-                home = (keys[i] >> shifts[b]) + bases[b]
-                homes[i] = home
-                criterion.add_row(cells[home * width :], slots[i])
+                b = row_bins[slots[i]]
+                homes[i] = (keys[i] >> shifts[b]) + bases[b]
+            for i in range(len(slots)):
+                criterion.add_row(cells[homes[i] * width :], slots[i])
 
     @inline
     def keep_live(self, need: float) -> int:
@@ -139,6 +151,7 @@ class Zoom(Struct):
         bounds = self.bounds.span()
         n_kept = 0
         for i in range(len(slots)):
-            slots[n_kept] = slots[i]
-            n_kept += bounds[homes[i]] > need
+            if bounds[homes[i]] > need:
+                slots[n_kept] = slots[i]
+                n_kept += 1
         return n_kept

@@ -11,7 +11,7 @@ from treejit.grow.kernels.criteria.cells import CellCriterion, is_cut_after
 from treejit.grow.kernels.grower import LEFT
 from treejit.primitives.cells import add_to_bins, group_cells
 from treejit.primitives.entries import payload_of, read_ahead, slot_of
-from treejit.runtime import Buffer, Bytes, Floats, Ints, Ints32, inline, kernel
+from treejit.runtime import Buffer, Bytes, Floats, Ints, inline, kernel
 from treejit.runtime.intrinsics import add_vector, greater, lesser
 
 SQUARED_ERROR, POISSON, GINI, ENTROPY = range(4)
@@ -31,7 +31,7 @@ MOST_CENTRINGS = 4
 class MeanCriterion(CellCriterion):
     kind: int
     target: Floats
-    labels: Ints32  # In its place for two classes, which saves a copy and half the cache misses.
+    labels: Bytes  # In its place for two classes, which saves most of the cache misses.
     target_logs: Floats  # y·log(y), for Poisson.
 
     responses: Buffer[Floats]  # By slot: the target less `centre`.
