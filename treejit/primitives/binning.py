@@ -26,7 +26,7 @@ GROUP = 8
 TILE = 4
 SAMPLES_PER_BIN = 16
 LOOKUP_BITS = 12
-LOOKUP_SIZE = 2**LOOKUP_BITS + 2
+LOOKUP_SIZE = 2**LOOKUP_BITS + 4
 GROUP_BITS = 3  # A column's group is its number without these low bits.
 BIN_BITS = 8
 SCATTER = 2654435761  # A prime near 2**32 over the golden ratio, whose multiples fall evenly.
@@ -231,6 +231,7 @@ def build_lookup(edges: Ints, lookup: Lookup, first_bins: Bytes) -> None:
         lookup.gap = 0
     width = (lookup.squeeze(lookup.high) >> 1) - (lookup.squeeze(lookup.low) >> 1)
     lookup.shift = greater(bit_length(width) + 1 - LOOKUP_BITS, 0)
+    lookup.gap = greater(lookup.gap - (1 << lookup.shift), 0)  # So that zero shares no prefix with its neighbours.
     base = lookup.squeeze(lookup.low)
     first_bins = first_bins[: lookup.squeeze(lookup.high) - base + 2]
     for prefix in range(len(first_bins)):
@@ -337,6 +338,12 @@ def find_bins(bins: Bins, column: int, keys: Ints, found: Ints) -> None:
     if step <= 1:
         for i in range(len(keys)):
             b = first_bins[found[i]]
+            found[i] = b + (keys[i] > edges[b])
+        return
+    if step == 2:  # As with whole numbers, whose bins are one key wide.
+        for i in range(len(keys)):
+            b = first_bins[found[i]]
+            b += (keys[i] > edges[lesser(b + 1, MAX_BINS - 1)]) << 1
             found[i] = b + (keys[i] > edges[b])
         return
     for i in range(len(keys)):
