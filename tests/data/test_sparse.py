@@ -1,11 +1,13 @@
 """A sparse matrix gives the model and the answers of the same table held dense."""
 
 import tracemalloc
+from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
+from sklearn.base import clone
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
@@ -15,6 +17,7 @@ from tests.estimators import ESTIMATORS, answers, assert_same_model, make
 from treejit.data import tables
 from treejit.data.columns import NumberColumn
 from treejit.data.values import Numbers
+from treejit.primitives import sparse as listing
 from treejit.primitives.keys import CODE, Columns, column_keys, keys_at
 from treejit.primitives.packed import packed
 
@@ -55,6 +58,46 @@ def test_packed_columns_fit_the_dense_model(model, always_packed):
     model.fit(sparse.csr_array(X), y, weights)
     assert_same_model(model, dense, ignore=())
     np.testing.assert_array_equal(answers(model, sparse.csr_array(X)), answers(dense, X))
+
+
+def thin_problem(n_rows=2_100, n_columns=60):
+    """Sparse enough for its bins to be listed, and large enough for CART to bin it."""
+    rng = np.random.default_rng(1)
+    X = rng.normal(size=(n_rows, n_columns)) * (rng.random((n_rows, n_columns)) < 0.04)
+    X[:, 0] = rng.normal(size=n_rows)  # No row is blank.
+    X[:, 1] = rng.integers(0, 4, n_rows)  # Declared as levels.
+    X[:, 2] = rng.integers(0, 300, n_rows)  # Too many levels for a byte.
+    X[:, 3] = rng.normal(size=n_rows) * (rng.random(n_rows) < 0.4)  # More values than bins.
+    X[:, 4] = 0
+    signal = X[:, 3:20].sum(axis=1) + 0.3 * X[:, 0] + (X[:, 1] == 2) + (X[:, 2] < 100) + 0.3 * rng.normal(size=n_rows)
+    X[X[:, 5] == 0, 5] = np.nan  # Its blank is missing.
+    X[::19, 6] = np.nan
+    return X, signal
+
+
+@pytest.mark.parametrize(
+    ("model", "n_classes", "weighted"),
+    [
+        (treejit.CARTClassifier(max_depth=5), 2, False),
+        (treejit.CARTClassifier(max_depth=5), 3, True),
+        (treejit.CARTRegressor(), 0, True),
+        (treejit.RandomForestClassifier(n_estimators=3), 3, False),
+        (treejit.RandomForestRegressor(n_estimators=3, max_features=0.3), 0, True),
+        (treejit.GradientBoostingClassifier(n_estimators=5, subsample=0.7), 3, False),
+        (treejit.GradientBoostingRegressor(effort=0.1), 0, True),
+    ],
+)
+def test_listed_bins_fit_the_dense_model(model, n_classes, weighted, always_packed, monkeypatch):
+    X, y = thin_problem()
+    if n_classes:
+        y = pd.qcut(y, n_classes, labels=False)
+    weights = np.linspace(0.5, 2, len(y)) if weighted else None
+    dense = clone(model).set_params(categorical_features=[1, 2]).fit(X, y, weights)
+    finder = Mock(wraps=listing._find_bins)
+    monkeypatch.setattr(listing, "_find_bins", finder)
+    own = clone(dense).fit(sparse.csr_array(X), y, weights)
+    assert finder.called
+    np.testing.assert_allclose(answers(own, X), answers(dense, X), rtol=1e-9, atol=1e-12)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int64, np.uint8, bool])

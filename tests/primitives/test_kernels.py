@@ -69,7 +69,8 @@ def test_bins_are_those_of_searchsorted(max_bins):
     table = awkward_floats(55_000).reshape(-1, 11)
     table[:, 9] = np.arange(len(table)) % 5
     columns = Columns.of([(values, keys.FLOAT64) for values in table.T], len(table))
-    bins = binning.bin_columns(columns, np.zeros(11, np.int64), max_bins, 1)
+    bins = binning.sampled_bins(columns, np.zeros(11, np.int64), max_bins, 1)
+    binning.fill_words(bins, columns, 1, 1)
     for column, values in enumerate(table.T):
         assert 2 < bins.n_bins[column] <= max_bins
         expected = bins.edges[column].searchsorted(keys.floats_to_keys(values))

@@ -34,7 +34,7 @@ from treejit.distributed.tasks import (
     total,
 )
 from treejit.grow.growth import Layout
-from treejit.primitives.binning import MAX_BINS, SAMPLES_PER_BIN, Bins, bin_columns
+from treejit.primitives.binning import MAX_BINS, SAMPLES_PER_BIN, Bins, sampled_bins
 from treejit.primitives.keys import BLOCK, KEY, LARGEST, MISSING, Columns, widen_ranges
 from treejit.runtime.threads import thread_count
 from treejit.tree.flat import Tree, offsets
@@ -211,7 +211,7 @@ class SpreadTable:
 
     def binned(self, bins: Bins | None = None, tile: int = 1) -> Binned:
         """The blocks with their bins. By default the edges come from a sample."""
-        bins = bins or bin_columns(self.sample.columns, self.sample.n_levels, MAX_BINS, 1)
+        bins = bins or sampled_bins(self.sample.columns, self.sample.n_levels, MAX_BINS, 1)
         edges = Edges.of(bins, self.sample, tile)
         blocks = each(with_bins, self.blocks, edges=edges)
         if self._fits_in_memory:  # They replace the plain ones, whose arrays Dask would count twice, and spill.

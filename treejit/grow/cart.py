@@ -1,6 +1,7 @@
 """Sets up CART's growers."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from treejit.data.features import Features
@@ -15,9 +16,11 @@ from treejit.grow.kernels.grower import Grower
 from treejit.grow.kernels.lane_cuts import LaneCutGrower
 from treejit.grow.kernels.lanes import Lanes
 from treejit.grow.kernels.rowwise import RowwiseGrower
+from treejit.grow.kernels.sparse import SparseCartGrower
 from treejit.grow.kernels.zoom import Zoom
-from treejit.primitives.binning import MAX_BINS, bin_columns
+from treejit.primitives.binning import MAX_BINS, sampled_bins
 from treejit.primitives.packed import PackedColumns
+from treejit.primitives.sparse import bin_rows
 
 # These decide speed alone: both searches find the same split.
 ROWS_UNBINNED = 8_000  # A smaller table is sorted about as quickly, and then compiles no histogram code.
@@ -33,12 +36,15 @@ class CartLearner(Learner):
     def __init__(self, features: Features, target: Target, criterion: str, n_threads: int) -> None:
         super().__init__(features, target, features.tie_order(n_threads), criterion_maker(criterion, target))
         self.bins = None
+        self.lists = None
         has_cells = isinstance(self.make_criterion(), CellCriterion)
         rows_unbinned = ROWS_UNBINNED if len(self.order) < WIDE_FROM_COLUMNS else ROWS_UNBINNED_IF_WIDE
         # Several targets are centred anew at each node, so a child's histogram is not its parent's less its sibling's.
         if has_cells and not target.several and features.n_rows > rows_unbinned:
             max_bins = min(MAX_BINS, max(FEWEST_BINS, features.n_rows // ROWS_PER_BIN))
-            self.bins = bin_columns(self.columns, self.n_levels, max_bins, n_threads)
+            self.bins = sampled_bins(self.columns, self.n_levels, max_bins, n_threads)
+            if lists := bin_rows(self.bins, self.columns, 1, n_threads):
+                self.lists = lists.by_row(features.n_rows)
 
     def make_grower(self, **shared: Any) -> Grower:
         if not isinstance(shared["criterion"], CellCriterion):
@@ -47,7 +53,8 @@ class CartLearner(Learner):
             return CartGrower(first_list=1, **shared)
         n_bins = int(self.bins.offsets[-1])
         width = shared["criterion"].width
-        return BinnedCartGrower(
+        kind = partial(SparseCartGrower, lists=self.lists) if self.lists else BinnedCartGrower
+        return kind(
             first_list=1,
             bins=self.bins,
             zoom=Zoom(),

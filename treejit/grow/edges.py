@@ -7,13 +7,14 @@ import numpy as np
 from treejit.grow.assembly import by_kind
 from treejit.grow.codes import ValuesAt, code_places
 from treejit.grow.growth import Layout
-from treejit.primitives.binning import MAX_BINS, Bins, fill_words, finish_bins, level_bins, tile_for
+from treejit.primitives.binning import MAX_BINS, Bins, finish_bins, level_bins
 from treejit.primitives.keys import BLOCK, KEY, MISSING, Columns, column_keys, find_runs, keys_at
+from treejit.primitives.packed import PackedArray
 from treejit.runtime.threads import VALUES_PER_THREAD, run_tasks
 
 
 def quantile_bins(layout: Layout, max_bins: int, n_threads: int) -> Bins:
-    """Up to `max_bins` bins for each column's known values, with each edge halfway between two of them."""
+    """Bins without rows: up to `max_bins` for each column's known values, with each edge halfway between two."""
     ordered = np.flatnonzero(layout.n_levels == 0)
     n_rows = layout.features.n_rows
     per_thread = threading.local()
@@ -22,11 +23,13 @@ def quantile_bins(layout: Layout, max_bins: int, n_threads: int) -> Bins:
         if not hasattr(per_thread, "memory"):  # New memory for each column would cost as much as sorting it.
             per_thread.memory = np.empty((2, n_rows), np.int64)
         array, storage = layout.columns.stored[column]
+        if isinstance(array, PackedArray):  # Its blank is sorted once, if any row has it.
+            array = array.values[len(array.rows) == n_rows :]
         words, starts = per_thread.memory
-        values = words.view(array.dtype)[:n_rows]
+        values = words.view(array.dtype)[: len(array)]
         values[:] = array
         values.sort()
-        in_order = Columns.of([(values, storage)], n_rows)
+        in_order = Columns.of([(values, storage)], len(values))
         first, n_known, n_starts = find_runs(in_order, np.empty(BLOCK, np.int64), starts)
         ranks = starts[:n_starts]
         as_floats = layout.features.schema.columns[layout.order[column]].as_floats
@@ -35,7 +38,12 @@ def quantile_bins(layout: Layout, max_bins: int, n_threads: int) -> Bins:
             rows = first + ranks[places - 1] * (places > 0)
             return values[rows].astype(np.float64) if storage < KEY else as_floats(keys_at(in_order, 0, rows))
 
-        after = first + starts[edge_places(ranks, n_known, max_bins, values_at)]
+        all_ranks = ranks
+        if len(values) < n_rows and array[0] == 0:
+            n_left_out = n_rows - len(values)
+            all_ranks = ranks + n_left_out * (values[first + ranks] > 0)
+            n_known += n_left_out
+        after = first + starts[edge_places(all_ranks, n_known, max_bins, values_at)]
         keys = keys_at(in_order, 0, np.concatenate([after - 1, after]))
         return keys[: len(after)], keys[len(after) :]
 
@@ -44,9 +52,7 @@ def quantile_bins(layout: Layout, max_bins: int, n_threads: int) -> Bins:
         found = [_all_neighbours(layout.columns, column) for column in ordered.tolist()]
     else:
         found = run_tasks(neighbours, ordered.tolist(), n_threads if costly else 1)
-    bins = bins_between(layout, found)
-    fill_words(bins, layout.columns, tile_for(len(layout.order)), n_threads)
-    return bins
+    return bins_between(layout, found)
 
 
 def _all_neighbours(columns: Columns, column: int) -> tuple[np.ndarray, np.ndarray]:

@@ -118,12 +118,19 @@ def tile_for(n_columns: int) -> int:
     return TILE
 
 
+def new_words(bins: Bins, n_rows: int, tile: int) -> np.ndarray:
+    """Allocate `bins.words`. Returns them by tile, row and group."""
+    n_tiles = -(-len(bins.n_bins) // (GROUP * tile))
+    n_words = n_tiles * n_rows * tile
+    bins.n_rows = n_rows
+    bins.tile = tile
+    bins.words = on_cache_line(np.empty(n_words + 8, np.int64))
+    return bins.words[:n_words].reshape(n_tiles, n_rows, tile)
+
+
 def fill_words(bins: Bins, columns: Columns, tile: int, n_threads: int) -> None:
     """Bin every row, into a new `bins.words`."""
-    words = np.empty(-(-len(bins.n_bins) // (GROUP * tile)) * tile * columns.n_rows + 8, np.int64)
-    bins.n_rows = columns.n_rows
-    bins.tile = tile
-    bins.words = on_cache_line(words)
+    new_words(bins, columns.n_rows, tile)
     run_ranges(
         lambda start, stop: assign_bins(bins, columns, start, stop, np.empty(3 * BLOCK, np.int64)),
         columns.n_rows,
@@ -141,8 +148,8 @@ def level_bins(n_levels: Ints) -> Bins:
     return bins
 
 
-def bin_columns(columns: Columns, n_levels: Ints, max_bins: int, n_threads: int) -> Bins:
-    """Bins with edges from a sample."""
+def sampled_bins(columns: Columns, n_levels: Ints, max_bins: int, n_threads: int) -> Bins:
+    """Bins without rows, whose edges come from a sample."""
     bins = level_bins(n_levels)
     run_ranges(
         lambda start, stop: choose_edges(bins, columns, Sorter(), n_levels, max_bins, start, stop),
@@ -151,7 +158,6 @@ def bin_columns(columns: Columns, n_levels: Ints, max_bins: int, n_threads: int)
         n_threads,
     )
     finish_bins(bins)
-    fill_words(bins, columns, 1, n_threads)
     return bins
 
 

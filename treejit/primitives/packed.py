@@ -34,25 +34,25 @@ class PackedArray:
     def __init__(self, array: np.ndarray) -> None:
         self.length = len(array)
         self.dtype = array.dtype
-        first_rows = np.arange(0, len(array), WORD_ROWS)
-        has_value = np.zeros(WORD_ROWS * len(first_rows), bool)
+        n_words = -(-len(array) // WORD_ROWS)
+        has_value = np.zeros(WORD_ROWS * n_words, bool)
         is_known = array == array
         blank = 0 if 2 * np.count_nonzero(is_known) >= len(array) else np.nan
         has_value[: len(array)] = array != 0 if blank == 0 else is_known
-        rows = np.flatnonzero(has_value)
+        rows = has_value.nonzero()[0]
+        self.rows = rows.astype(np.int32)
         self.values = np.full(1 + len(rows), blank, array.dtype)
         self.values[1:] = array[rows]
         bits = np.packbits(has_value, bitorder="little").view("<u4")
-        self.directory = (1 + rows.searchsorted(first_rows)) << WORD_ROWS | bits
+        counts = np.bincount(rows // WORD_ROWS, minlength=n_words)
+        self.directory = (1 + counts.cumsum() - counts) << WORD_ROWS | bits
 
     def __len__(self) -> int:
         return self.length
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        bits = (self.directory & ROW_BITS).astype("<u4")
-        has_value = np.unpackbits(bits.view(np.uint8), count=self.length, bitorder="little")
         array = np.full(self.length, self.values[0], dtype or self.dtype)
-        array[np.flatnonzero(has_value.view(bool))] = self.values[1:]
+        array[self.rows] = self.values[1:]
         return array
 
     def __getitem__(self, rows: Any) -> "PackedArray":

@@ -75,15 +75,23 @@ class BinnedCartGrower(CartGrower):
         frame.magnitude = criterion.magnitude
         frame.mass = criterion.weight
         frame.has_histogram = frame.binned
+        return self.wants_help(frame)
+
+    @inline
+    def wants_help(self, frame: Frame) -> bool:
         return self.job.idle > 0 and frame.size * self.job.columns.n_columns >= VALUES_WORTH_HELP
 
     @inline
     def prepare(self, frame: Frame) -> None:
         if self.must_fill:
-            self.fill_groups(0, len(self.bins.n_bins) // GROUP)
+            self.fill_all(frame)
         if frame.owes_sibling:
             accumulate(self.histogram(1), self.histogram(0), -1.0)
             frame.owes_sibling = False
+
+    @inline
+    def fill_all(self, frame: Frame) -> None:
+        self.fill_groups(0, len(self.bins.n_bins) // GROUP)
 
     @kernel
     def fill_groups(self, start: int, stop: int) -> None:

@@ -1,5 +1,7 @@
 """One booster on a binned table: sets up its threads, runs them round by round, and collects its trees."""
 
+from functools import partial
+
 import numpy as np
 
 from treejit.grow.assembly import assemble
@@ -8,6 +10,7 @@ from treejit.learners.boosting.called import CalledRounds
 from treejit.learners.boosting.kernels.booster import Booster, boost, refit_leaves
 from treejit.learners.boosting.kernels.records import Problem
 from treejit.learners.boosting.kernels.shard import Shard
+from treejit.learners.boosting.kernels.sparse import SparseShard
 from treejit.learners.boosting.kernels.stopping import Curve, note_losses
 from treejit.learners.boosting.kernels.team import Team
 from treejit.learners.boosting.losses.base import Start
@@ -55,10 +58,11 @@ class Run:
         self.problem = problem = self._problem(n_threads)
         self.is_scored = self.watcher.scorer is not None and settings.patience > 0
         patience = 0 if self.is_scored else settings.patience
+        make_shard = partial(SparseShard, lists=table.row_lists) if table.row_lists else Shard
         self.boosters = [
             Booster(
                 problem=problem,
-                shard=Shard(problem=problem, worker=worker, partial=blank_histogram(problem)),
+                shard=make_shard(problem=problem, worker=worker, partial=blank_histogram(problem)),
                 finder=finder,
                 curve=Curve(patience=patience, tolerance=settings.tolerance, goes_by_training=not len(held)),
             )

@@ -20,8 +20,9 @@ from treejit.learners.boosting.kernels.records import UNSEEN_BIN
 from treejit.learners.boosting.losses.base import Loss, Start
 from treejit.learners.boosting.setup import row_loss
 from treejit.learners.boosting.starting import start_in_memory
-from treejit.primitives.binning import MOST_LEVELS, code_columns, empty_bins, fill_words, finish_bins
+from treejit.primitives.binning import MOST_LEVELS, code_columns, empty_bins, fill_words, finish_bins, tile_for
 from treejit.primitives.keys import BLOCK, KEY, LARGEST, MISSING, UNSEEN, Columns, Stored, column_keys
+from treejit.primitives.sparse import list_bins
 from treejit.runtime.threads import run_ranges
 
 MOST_ROWS = 2**28 - 1  # It leaves the hessian 7 bits beside the count of rows.
@@ -49,11 +50,20 @@ class BinnedTable(Layout):
         self.n_threads = n_threads
         self.offset = offset  # The feature that is added to the scores.
         self.bins = quantile_bins(self, most_bins(features.schema, max_bins), n_threads)
+        self._bin_rows()
         self.parts = [(self.columns, target)]
         self.groups: np.ndarray | None = None  # By training row: the code of a group that is held out together.
         self.predicted = features  # The training rows as prediction encodes them.
         self.validation: tuple[Table, Target, str, bool] | None = None
         self.validation_has_counts = False  # Whether its weights are numbers of observations.
+
+    def _bin_rows(self) -> None:
+        """Histograms read a sparse table's lists, and any other table's words."""
+        self.bins.n_rows = self.features.n_rows
+        self._lists = list_bins(self.bins, self.columns)
+        self.row_lists = self._lists.by_row(self.features.n_rows) if self._lists else None
+        if not self._lists:
+            fill_words(self.bins, self.columns, tile_for(len(self.order)), self.n_threads)
 
     def add_validation(self, table: Table, target: Target, owner: str, has_counts: bool) -> None:
         """Call this before anything else. A column that training left blank may hold anything in these rows."""
@@ -81,9 +91,9 @@ class BinnedTable(Layout):
             bins.edges[column, max_bins:] = LARGEST
             bins.n_bins[column] = max_bins + 1
         finish_bins(bins)
-        fill_words(bins, self.columns, self.bins.tile, self.n_threads)
         table = copy.copy(self)
         table.bins = bins
+        table._bin_rows()
         vars(table).pop("codes", None)
         return table
 
@@ -161,7 +171,11 @@ class BinnedTable(Layout):
         def copy_rows(start: int, stop: int) -> None:
             copy_by_column(self.bins, len(codes), start, stop, codes.ravel())
 
-        run_ranges(copy_rows, first, len(codes), self.n_threads)
+        if self._lists:
+            codes[:, :first] = self._lists.blanks[:, None]
+            codes[self._lists.columns(), self._lists.places] = self._lists.codes
+        else:
+            run_ranges(copy_rows, first, len(codes), self.n_threads)
         for columns, _ in self.parts[1:]:
             self._code(columns, codes.ravel()[first:])
             for column in self._ordered_categories.tolist():

@@ -28,7 +28,10 @@ from treejit.learners.forest.kernels.drawn_edges import (
 )
 from treejit.learners.forest.kernels.grower import ForestGrower
 from treejit.learners.forest.kernels.samples import RESTING_SHARE, Urn, start_tree
+from treejit.learners.forest.kernels.sparse import SparseForestGrower
 from treejit.learners.forest.samples import bag_of, balance
+from treejit.primitives.binning import tile_for
+from treejit.primitives.sparse import bin_rows
 from treejit.runtime.threads import VALUES_PER_TASK, run_tasks
 from treejit.tree.ensemble import Ensemble
 from treejit.tree.flat import Tree
@@ -92,6 +95,7 @@ class ForestLearner(Learner):
         super().__init__(features, target, features.tie_order(n_threads), criterion_maker(criterion, weighed))
         self.sampling = sampling
         self.bins = quantile_bins(self, max_bins, n_threads)
+        self.lists = bin_rows(self.bins, self.columns, tile_for(len(self.order)), n_threads)
         self.urn = Urn()
         if sampling.bootstrap:
             self._fill_urn()
@@ -121,7 +125,11 @@ class ForestLearner(Learner):
             if self.sampling.random_cuts:
                 kind = ExtraGrower if has_cells else RowwiseRandomEdgeGrower
             return kind.of(self.bins, self.sampling.max_features, **shared)
-        grower = ForestGrower.of(self.bins, self.sampling.max_features, self._tree_weight(), **shared)
+        policy = ForestGrower
+        if self.lists:
+            policy = SparseForestGrower
+            shared |= {"lists": self.lists, "slots": np.zeros(self.features.n_rows, np.int32)}
+        grower = policy.of(self.bins, self.sampling.max_features, self._tree_weight(), **shared)
         has_one_label = self.target.classes is not None and not self.target.several
         if has_one_label and criterion.counts_rows and not grower.job.directions.any():
             grower.strata.labels = self.target.values.astype(np.int32, copy=False)

@@ -169,10 +169,14 @@ class Shard(Struct):
     def fill(self, leaf: Leaf) -> None:
         """Add this thread's sampled rows in the leaf to its partial histogram."""
         rows = self.rows.span()[leaf.start : leaf.start + leaf.size]
-        for column in range(0, self.problem.n_columns, TILE_COLUMNS):
-            self.fill_tile(rows, column)
+        self.fill_bytes(rows)
         if len(self.problem.wide_codes):
             self.fill_wide(rows)
+
+    @inline
+    def fill_bytes(self, rows: Ints32) -> None:
+        for column in range(0, self.problem.n_columns, TILE_COLUMNS):
+            self.fill_tile(rows, column)
 
     @inline
     def fill_tile(self, rows: Ints32, first_column: int) -> None:

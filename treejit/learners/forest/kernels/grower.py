@@ -100,8 +100,16 @@ class ForestGrower(DrawingGrower):
         self.lanes.kept_columns.resize(0)
         self.are_lanes_exact = self.criterion.is_quadratic() and self.criterion.min_weight == 0
         # On Dask, a frame holds no rows.
-        self.in_lanes = frame.size > 2 and self.lanes.open(self.criterion, self.listed, self.n_slots)
+        self.in_lanes = frame.size > 2 and self.open_lanes(frame)
         return LANES if self.in_lanes else 1
+
+    @inline
+    def open_lanes(self, frame: Frame) -> bool:
+        return self.lanes.open(self.criterion, self.listed, self.n_slots)
+
+    @inline
+    def fill_lanes(self, columns: Ints, members: Ints) -> None:
+        self.lanes.fill(self.bins, columns, members)
 
     @inline
     def search_batch(self, frame: Frame, columns: Ints) -> None:
@@ -208,7 +216,7 @@ class ForestGrower(DrawingGrower):
         lanes = self.lanes
         bins = self.bins
         members = self.row_list(frame, 0)
-        lanes.fill(bins, columns, members)
+        self.fill_lanes(columns, members)
         for position in range(len(columns)):
             column = columns[position]
             if self.job.n_levels[column]:
