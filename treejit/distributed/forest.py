@@ -11,9 +11,9 @@ from treejit.data.features import Features
 from treejit.data.schema import Schema
 from treejit.data.targets import Target
 from treejit.distributed.blocks import Block, Edges, Ticket
-from treejit.distributed.buds import row_bytes
+from treejit.distributed.buds import most_gathered, row_bytes
 from treejit.distributed.cells import Counting
-from treejit.distributed.draws import Bootstrap, Draw
+from treejit.distributed.draws import Bootstrap, Chance, Draw
 from treejit.distributed.edges import quantile_bins
 from treejit.distributed.growth import Growth, Shoot
 from treejit.distributed.kernels.rows import scrambled
@@ -27,6 +27,7 @@ from treejit.grow.progress import Progress
 from treejit.learners.forest.growth import GrownForest, Sampling, pruned
 from treejit.learners.forest.importances import count_scored, empty_sums, held_out_gains
 from treejit.learners.forest.kernels.grower import ForestGrower
+from treejit.learners.forest.leaf_size import choose_leaf_size
 from treejit.primitives.binning import TILE
 from treejit.runtime.threads import run_tasks
 from treejit.tree.ensemble import Ensemble
@@ -89,6 +90,16 @@ def _out_of_bag_gains(
     trees = [shared(tree)] * len(blocks)
     [sums] = total(each(_sum_out_of_bag, blocks, trees, schema=table.schema, draw=draw)).added
     return held_out_gains(tree, [np.empty(0, np.int64)], learner, learner.bins, sums.copy())[0]
+
+
+def _leaf_size(block: Block, features: Features, n_threads: int, **settings: Any) -> int:
+    return choose_leaf_size(features, block.target, n_threads, **settings)
+
+
+def sampled_leaf_size(table: SpreadTable, **settings: Any) -> int:
+    """`choose_leaf_size` on as many rows as one worker can take."""
+    share = most_gathered(table) / (table.n_rows * row_bytes(table))
+    return table.on_one_worker(_leaf_size, Chance(share), **settings)
 
 
 def grow_forest(table: SpreadTable, criterion: str, sampling: Sampling, max_bins: int, limits: Limits) -> GrownForest:

@@ -16,6 +16,7 @@ from treejit.data.schema import Schema
 from treejit.data.targets import Target, class_weights, recode_labels
 from treejit.data.training import TrainingData
 from treejit.distributed.blocks import Block, Edges, joined, with_bins
+from treejit.distributed.draws import Draw
 from treejit.distributed.kinds import take_census
 from treejit.distributed.levels import pooled, recoded, unpooled
 from treejit.distributed.observations import Rewritten, rewrite
@@ -96,6 +97,10 @@ def _sample(block: Block, n_rows: int, with_census: bool) -> Sums:
 def _listed_by_leaf(block: Block, parcel: Parcel, schema: Schema) -> Sums:
     tree = parcel.content
     return Sums([np.bincount(block.leaves(tree, schema), block.n_listed, tree.node_count)])
+
+
+def _drawn_rows(block: Block, draw: Draw) -> Block:
+    return block.take(draw.rows(block)[0])
 
 
 def _fit_gathered(blocks: list[Block], job: Callable[..., Any], schema: Schema, unit: float) -> Any:
@@ -223,11 +228,12 @@ class SpreadTable:
         blocks = each(function, self.blocks, **common)
         self.blocks = persist(blocks) if self._fits_in_memory else blocks
 
-    def on_one_worker(self, function: Callable[..., Any], **common: Any) -> Any:
-        """`function(block, features, n_threads, **common)`, with all rows in the block."""
+    def on_one_worker(self, function: Callable[..., Any], sample: Draw | None = None, **common: Any) -> Any:
+        """`function(block, features, n_threads, **common)`, with all rows, or those of the sample, in the block."""
+        blocks = self.blocks if sample is None else each(_drawn_rows, self.blocks, draw=sample)
         n_threads = min((worker.n_threads for worker in self.workers), default=self.n_threads)
         job = partial(function, n_threads=n_threads, **common)
-        return compute(each(_fit_gathered, [self.blocks], job=job, schema=self.schema, unit=self.sample.target.unit))[0]
+        return compute(each(_fit_gathered, [blocks], job=job, schema=self.schema, unit=self.sample.target.unit))[0]
 
     def check_counts(self, parameter: str) -> None:
         if self.y_low < 0 or self.y_high == 0:

@@ -41,12 +41,12 @@ class RandomForestClassifier(EnsembleClassifier, Forest):
 
     def __init__(
         self,
-        *,
         n_estimators: int = 100,
+        *,
         criterion: Literal["gini", "entropy", "log_loss"] = "gini",
         max_depth: int | None = None,
         min_samples_split: float = 2,
-        min_samples_leaf: float = 1,
+        min_samples_leaf: float | None = None,
         min_weight_fraction_leaf: float = 0.0,
         max_leaf_nodes: int | None = None,
         min_impurity_decrease: float = 0.0,
@@ -98,12 +98,12 @@ class RandomForestRegressor(ForestRegressor, Forest):
 
     def __init__(
         self,
-        *,
         n_estimators: int = 100,
+        *,
         criterion: Literal["squared_error", "absolute_error", "poisson", "friedman_mse"] = "squared_error",
         max_depth: int | None = None,
         min_samples_split: float = 2,
-        min_samples_leaf: float = 1,
+        min_samples_leaf: float | None = None,
         min_weight_fraction_leaf: float = 0.0,
         max_leaf_nodes: int | None = None,
         min_impurity_decrease: float = 0.0,

@@ -51,6 +51,9 @@ class Forest(SeveralTargets, FittedEnsemble):
     ----------
     n_estimators : int
         The number of trees.
+    min_samples_leaf : int, float or None
+        The fewest rows in a leaf: a number, or a share of all rows. None is 1, except where events are rare and
+        nothing else limits the trees. There, the out-of-bag loss chooses it.
     bootstrap : bool
         Whether each tree's rows are drawn with replacement. Otherwise every tree gets all rows.
     max_samples : int, float or None
@@ -68,6 +71,8 @@ class Forest(SeveralTargets, FittedEnsemble):
 
     Attributes
     ----------
+    min_samples_leaf_ : int
+        The leaf size that was used.
     oob_score_ : float
         The score of the out-of-bag predictions. Only with `oob_score`.
     """
@@ -92,7 +97,7 @@ class Forest(SeveralTargets, FittedEnsemble):
     criterion: str
     max_depth: int | None
     min_samples_split: float
-    min_samples_leaf: float
+    min_samples_leaf: float | None
     max_leaf_nodes: int | None
     min_impurity_decrease: float
     max_features: float | str | None
@@ -106,6 +111,7 @@ class Forest(SeveralTargets, FittedEnsemble):
     ccp_alpha: float = 0.0
     warm_start: bool = False
 
+    min_samples_leaf_: int
     _importances_: np.ndarray
     _draws_: tuple[int, int]  # For a warm start: the first tree's seed, and the checksum of the rows.
     oob_score_: float
@@ -141,6 +147,9 @@ class Forest(SeveralTargets, FittedEnsemble):
             keeps_bags=bool(self.oob_score),
             n_threads=self._threads(),
         )
+        if self.min_samples_leaf is None:
+            size = vars(self).get("min_samples_leaf_", 1) if is_warm else plan.leaf_size(sampling)
+            plan = replace(plan, limits=replace(plan.limits, min_samples_leaf=size))
         if is_warm:
             seed, checksum = vars(self).get("_draws_", (sampling.seed, MIXED))
             sampling = replace(sampling, seed=seed)
@@ -156,6 +165,7 @@ class Forest(SeveralTargets, FittedEnsemble):
         self._set_fit(
             ensemble_=forest.ensemble,
             schema_=data.features.schema.keeping(forest.ensemble.nodes.features_used.tolist()),
+            min_samples_leaf_=plan.limits.min_samples_leaf,
             _importances_=forest.importances,
             _draws_=(sampling.seed, forest.checksum),
             _samples=forest.samples or False,  # None would leave those of an earlier fit.
@@ -214,6 +224,8 @@ class Forest(SeveralTargets, FittedEnsemble):
         require(importances.dtype == np.float64 and importances.shape == (self.n_features_in_,), "attributes")
         seed, checksum = vars(self).get("_draws_", (0, MIXED))
         require(type(seed) is int and 0 <= seed < 2**60 and type(checksum) is int, "attributes")
+        leaf_size = vars(self).get("min_samples_leaf_", 1)
+        require(type(leaf_size) is int and leaf_size >= 1, "attributes")
 
     def _check_class_memory(self, features: Features, n_classes: int, on_dask: bool) -> None:
         size = class_limits.TreeSize(self.max_depth, self.min_samples_leaf, self.max_leaf_nodes, self.max_samples)
@@ -272,7 +284,10 @@ class Forest(SeveralTargets, FittedEnsemble):
         return {name: value for name, value in super()._state().items() if name != "_samples"}
 
     def _parameters_of_members(self) -> dict[str, Any]:
-        return super()._parameters_of_members() | {"splitter": "random" if self._has_random_cuts else "best"}
+        own: dict[str, Any] = {"splitter": "random" if self._has_random_cuts else "best"}
+        if self.min_samples_leaf is None:
+            own["min_samples_leaf"] = vars(self).get("min_samples_leaf_", 1)
+        return super()._parameters_of_members() | own
 
     def _nodes(self) -> Tree:
         return self.ensemble_.nodes

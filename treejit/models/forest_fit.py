@@ -1,16 +1,18 @@
 """The steps of a forest's fit: growing its trees, in memory or on Dask, and adding them to those of an earlier fit."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from treejit.data.spelling import warn
 from treejit.data.training import TrainingData
-from treejit.distributed.forest import grow_forest
+from treejit.distributed.forest import grow_forest, sampled_leaf_size
 from treejit.distributed.table import SpreadTable
 from treejit.grow.growth import Limits
 from treejit.learners.forest.growth import ForestLearner, GrownForest, Sampling
 from treejit.learners.forest.importances import as_shares
+from treejit.learners.forest.leaf_size import choose_leaf_size
 from treejit.learners.forest.samples import Samples
 from treejit.models.parameters import check_leaf_weight
 from treejit.tree.ensemble import Ensemble
@@ -38,6 +40,23 @@ class ForestPlan:
     max_bins: int
     keeps_bags: bool
     n_threads: int
+
+    def leaf_size(self, sampling: Sampling) -> int:
+        """For a forest that was given none. Other limits already stop its trees, and medians ignore rare events."""
+        is_limited = self.limits != Limits(directions=self.limits.directions) or self.min_weight_fraction_leaf
+        if is_limited or sampling.balances or self.criterion == "absolute_error":
+            return 1
+        n_rows = self.data.features.n_rows
+        pilot = replace(sampling, max_samples=min(sampling.n_draws(n_rows) / n_rows, 1.0))  # Leaves rows out of bag.
+        settings: Any = {
+            "criterion": self.criterion,
+            "sampling": pilot,
+            "max_bins": self.max_bins,
+            "limits": self.limits,
+        }
+        if self.table:
+            return sampled_leaf_size(self.table, **settings)
+        return choose_leaf_size(self.data.features, self.data.target, self.n_threads, **settings)
 
     def fit(self, sampling: Sampling) -> ForestFit:
         forest, samples = self._grow(sampling)

@@ -12,9 +12,16 @@ from treejit.grow.edges import quantile_bins
 from treejit.grow.growth import Layout
 from treejit.learners.forest.growth import ForestLearner
 from treejit.learners.forest.importances import empty_sums, held_out_gains
+from treejit.primitives.binning import fill_words, tile_for
 
 X, Y = mixed_table(4000)
 NEW, NEW_Y = mixed_table(3000, seed=1)
+
+
+def binned(layout):
+    bins = quantile_bins(layout, 255, 1)
+    fill_words(bins, layout.columns, tile_for(len(layout.order)), 1)
+    return bins
 
 
 @pytest.mark.parametrize("columns", [["a", "b", "noise"], list(X)])
@@ -97,7 +104,7 @@ def test_scored_on_its_own_rows_a_split_earns_its_gain(kind):
     model = kind(n_estimators=1, bootstrap=False, max_depth=6).fit(X, y, weights)
     data = model._read(X, y, weights)
     layout = Layout(data.features, data.target, data.features.tie_order(1))
-    gains = held_out_gains(model.ensemble_.nodes, [np.arange(len(y))], layout, quantile_bins(layout, 255, 1))[0]
+    gains = held_out_gains(model.ensemble_.nodes, [np.arange(len(y))], layout, binned(layout))[0]
     np.testing.assert_allclose(gains / gains.sum(), model.estimators_[0].feature_importances_, atol=1e-9)
 
 
@@ -173,7 +180,7 @@ def test_scored_rows_follow_levels_as_prediction_does(n_levels):
     model = RandomForestRegressor(n_estimators=1, max_samples=1000, observations="rows").fit(rows, y)
     data, nodes = model._read(rows, y, None), model.ensemble_.nodes
     layout, sums = Layout(data.features, data.target, data.features.tie_order(1)), empty_sums(nodes)
-    held_out_gains(nodes, [np.arange(len(y))], layout, quantile_bins(layout, 255, 1), sums)
+    held_out_gains(nodes, [np.arange(len(y))], layout, binned(layout), sums)
     is_leaf = nodes.n_children == 0
     expected = np.bincount(model.apply(rows)[:, 0], minlength=nodes.node_count)
     np.testing.assert_array_equal(sums[::2][is_leaf], expected[is_leaf])
