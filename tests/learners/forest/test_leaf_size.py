@@ -30,6 +30,14 @@ def test_rare_counts_get_the_right_total(kind):
     assert np.mean((chosen - rates) ** 2) < np.mean((smallest - rates) ** 2) / 4
 
 
+@pytest.mark.parametrize(("sign", "shift"), [(1, 0), (-1, 1_000)])
+def test_a_long_tail_gets_the_right_total(sign, shift):
+    X = claims()[0]
+    costs = np.random.default_rng(0).lognormal(X[0] / 10, 1.5)
+    model = treejit.RandomForestRegressor(N_TREES).fit(X, shift + sign * costs)
+    assert sign * (model.predict(claims(20_000, seed=1)[0]).mean() - shift) == pytest.approx(costs.mean(), rel=0.04)
+
+
 @pytest.mark.parametrize("n_classes", [2, 3])
 def test_rare_classes_get_the_right_total(n_classes):
     X, counts, _ = claims()
@@ -52,7 +60,7 @@ def test_other_limits_turn_it_off(options):
 
 def test_usual_targets_keep_leaves_of_one_row():
     X, y, _ = claims(2_000)
-    assert treejit.RandomForestRegressor(1).fit(X, y + 1 + X[1] % 2).min_samples_leaf_ == 1
+    assert treejit.RandomForestRegressor(1).fit(X, y + X[1]).min_samples_leaf_ == 1
     assert treejit.RandomForestClassifier(1, class_weight="balanced").fit(X, y > 0).min_samples_leaf_ == 1
 
 

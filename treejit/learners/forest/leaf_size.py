@@ -18,7 +18,7 @@ from treejit.learners.forest.growth import ForestLearner, GrownForest, Sampling
 from treejit.predict.ensemble import EnsemblePredictor
 
 RARE_CLASSES = 0.15  # Of the weight, outside the commonest class.
-RARE_NUMBERS = 0.5  # Of the weight, on numbers other than 0. They differ in size, and the large ones are rarer still.
+RARE_NUMBERS = 0.3  # Of the weight, on one side of the mean. The large values there are rarer still.
 FEWEST_EVENTS = 20  # Fewer cannot tell two sizes apart.
 GROWTH = 4  # From one size to the next.
 LEAST_FALL = 0.001  # Of the loss. Larger leaves that gain less would blur weak signals for nothing.
@@ -38,9 +38,8 @@ def choose_leaf_size(
     limits: Limits,
 ) -> int:
     """It does not depend on the forest's number of trees."""
-    share = event_share(target)
-    n_events = share * features.n_rows
-    if n_events < FEWEST_EVENTS or share >= (RARE_NUMBERS if target.classes is None else RARE_CLASSES):
+    n_events = rare_share(target) * features.n_rows
+    if n_events < FEWEST_EVENTS:
         return 1
     n_trees = min(max(math.isqrt(int(PILOT_PRECISION / n_events)), FEWEST_TREES), MOST_TREES)
     pilot = replace(sampling, n_trees=n_trees, bootstrap=True)
@@ -60,6 +59,19 @@ def choose_leaf_size(
         size *= GROWTH
         loss = next_loss
     return size
+
+
+def rare_share(target: Target) -> float:
+    """The events' share of the weight, or 0 if they are not rare. Of numbers, the events are those in a long tail."""
+    if target.several:
+        return 0.0
+    if target.classes is not None:
+        share = event_share(target)
+        return share if share < RARE_CLASSES else 0.0
+    is_high = target.values > np.average(target.values, weights=target.weights)
+    high = float(np.average(is_high, weights=target.weights))
+    share = min(high, 1 - high)
+    return share if share < RARE_NUMBERS else 0.0
 
 
 def endless_loss(forest: GrownForest, features: Features, target: Target, n_threads: int) -> float:
