@@ -26,7 +26,7 @@ class TrainingData:
     reading: str = "rows"
     listed_by_leaf: Callable[[Any], np.ndarray] | None = None  # On Dask: sums `n_listed` by a tree's leaves.
     class_totals: np.ndarray | None = None  # Before class weights, where `target` is only an outline.
-    y_range: tuple[float, float] | None = None  # The least and the greatest target, likewise.
+    marginal: Callable[[], np.ndarray] | None = None  # On Dask: finds the target's quantiles.
 
     @property
     def event(self) -> int | None:

@@ -35,6 +35,7 @@ from treejit.distributed.tasks import (
     total,
 )
 from treejit.grow.growth import Layout
+from treejit.predict.marginal import MASSES, marginal_of
 from treejit.primitives.binning import MAX_BINS, SAMPLES_PER_BIN, Bins, sampled_bins
 from treejit.primitives.keys import BLOCK, KEY, LARGEST, MISSING, Columns, widen_ranges
 from treejit.runtime.threads import thread_count
@@ -97,6 +98,13 @@ def _sample(block: Block, n_rows: int, with_census: bool) -> Sums:
 def _listed_by_leaf(block: Block, parcel: Parcel, schema: Schema) -> Sums:
     tree = parcel.content
     return Sums([np.bincount(block.leaves(tree, schema), block.n_listed, tree.node_count)])
+
+
+def _marginal(block: Block) -> Sums:
+    """The block's quantiles, and the weight that each stands for."""
+    weights = block.target.weights
+    weight = block.n_rows if weights is None else weights.sum()
+    return Sums(listed=[marginal_of(block.target.values, weights), weight * MASSES])
 
 
 def _drawn_rows(block: Block, draw: Draw) -> Block:
@@ -199,7 +207,6 @@ class SpreadTable:
         self.sample = Layout(sample, target, sample.tie_order(1))
         self._training = TrainingData(replace(sample, n_rows=self.n_rows), target, reading=found.reading)
         self._training.class_totals = self._class_totals(found, rows_by_class)
-        self._training.y_range = (self.y_low, self.y_high)
         self.lists_rows = found.lists_rows
 
     def _class_totals(self, found: Rewritten, rows_by_class: np.ndarray) -> np.ndarray | None:
@@ -209,7 +216,11 @@ class SpreadTable:
     @property
     def outline(self) -> TrainingData:
         # Made anew, since a cycle of references would keep the blocks on the workers after the fit.
-        return replace(self._training, listed_by_leaf=self._listed_by_leaf if self.lists_rows else None)
+        listed_by_leaf = self._listed_by_leaf if self.lists_rows else None
+        return replace(self._training, listed_by_leaf=listed_by_leaf, marginal=self._marginal)
+
+    def _marginal(self) -> np.ndarray:
+        return marginal_of(*total(each(_marginal, self.blocks)).listed)
 
     def _listed_by_leaf(self, tree: Tree) -> np.ndarray:
         return total(each(_listed_by_leaf, self.blocks, [shared(tree)] * len(self.blocks), schema=self.schema)).added[0]

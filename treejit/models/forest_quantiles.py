@@ -14,6 +14,7 @@ from treejit.models.base import Regressor
 from treejit.models.fitted_ensemble import FittedEnsemble
 from treejit.models.hints import TableLike
 from treejit.models.parameters import check_number
+from treejit.predict.marginal import SCORES, marginal_of
 from treejit.predict.quantiles import LeafMixture
 from treejit.tree.ensemble import Ensemble
 
@@ -27,6 +28,7 @@ class ForestRegressor(Regressor, FittedEnsemble):
     monotonic_cst: Any
 
     _y_range_: tuple[float, float]  # The least and the greatest target in training, if there was one target.
+    _marginal_: np.ndarray  # Likewise, from version 4 of the file.
 
     @by_partition
     def predict_quantiles(self, X: TableLike, quantiles: float | Sequence[float] | np.ndarray) -> np.ndarray:
@@ -67,7 +69,8 @@ class ForestRegressor(Regressor, FittedEnsemble):
                 "them. Fit a forest without it, or GradientBoostingRegressor(loss='quantile') with it."
             )
         if self.ensemble_ not in _MIXTURES:
-            _MIXTURES[self.ensemble_] = LeafMixture(self.ensemble_, self.criterion, self._y_range_)
+            marginal = vars(self).get("_marginal_")
+            _MIXTURES[self.ensemble_] = LeafMixture(self.ensemble_, self.criterion, self._y_range_, marginal)
         from_leaves = partial(_MIXTURES[self.ensemble_].quantiles, shares=shares)
         found = self._leaf_finder().from_raw(from_leaves, X, self._threads())
         return found if np.ndim(quantiles) else found[:, 0]
@@ -80,14 +83,15 @@ class ForestRegressor(Regressor, FittedEnsemble):
         fit = super()._fit_of(data)
         if data.target.several:
             return fit
-        low, high = data.y_range or (data.target.values.min(), data.target.values.max())
-        if vars(self).get("warm_start"):
-            earlier = vars(self).get("_y_range_", (low, high))
-            low = min(low, earlier[0])
-            high = max(high, earlier[1])
-        return fit | {"_y_range_": (float(low), float(high))}
+        marginal = data.marginal() if data.marginal else marginal_of(data.target.values, data.target.weights)
+        if vars(self).get("warm_start") and "_y_range_" in vars(self):
+            marginal[0] = min(marginal[0], self._y_range_[0])
+            marginal[-1] = max(marginal[-1], self._y_range_[1])
+        return fit | {"_y_range_": (float(marginal[0]), float(marginal[-1])), "_marginal_": marginal}
 
     def _check_fit(self) -> None:
         super()._check_fit()
         low, high = vars(self).get("_y_range_", (0.0, 0.0))
         require(type(low) is float and type(high) is float and low <= high, "attributes")
+        marginal = vars(self).get("_marginal_", SCORES)
+        require(marginal.dtype == np.float64 and marginal.shape == SCORES.shape, "attributes")

@@ -4,8 +4,8 @@ A row's distribution is the mixture of those of its leaves, one in each tree. A 
 deep tree, holds that row's target. A larger leaf is taken as normal, with its own spread. Each leaf gives a few points,
 at normal scores that are shared out among the trees, and the quantiles are those of the points.
 
-A leaf is *skewed* if its spread exceeds its height above the least target, as with claims that are mostly 0. It is
-taken as that least target and, with some chance, an exponential *tail* above it.
+A *wide* leaf would then reach where no target lies, as below 0 with claims. It is taken as normal in the scores of the
+marginal instead.
 
 Deep trees would all name the same few neighbours of a row, or one alone if it has the same columns. So a small leaf has
 a stand-in from the rows around it, as if growth had stopped sooner.
@@ -16,11 +16,11 @@ import math
 import numpy as np
 from scipy.special import ndtri
 
+from treejit.predict.marginal import in_scores, is_wide, to_targets
 from treejit.tree.ensemble import Ensemble
 from treejit.tree.flat import Tree
 
 FEWEST_POINTS = 100  # For each row. With fewer trees, each gives several.
-SLIGHT = 1e-9  # A height below this share of the spread is rounding.
 FEWEST_ROWS = 12  # That a leaf's stand-in is drawn from. Fewer cover too little, and more blur the quantiles.
 
 
@@ -32,15 +32,6 @@ def spreads(nodes: Tree, criterion: str) -> np.ndarray:
     if criterion == "poisson":  # Half the deviance is about the variance over twice the mean.
         return np.sqrt(2 * nodes.value[:, 0] * impurity)
     return np.sqrt(impurity)
-
-
-def tails(heights: np.ndarray, spreads: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """By leaf: its tail's mean, and the log of the chance to be in it, that give the leaf its spread and its height
-    above the least target. Both are 0 unless it is skewed."""
-    is_skewed = (spreads > heights) & (heights > SLIGHT * spreads)
-    chances = np.ones(len(heights))
-    chances[is_skewed] = 2 / (1 + np.square(spreads[is_skewed] / heights[is_skewed]))
-    return is_skewed * heights / chances, np.log(chances)
 
 
 def stand_ins(nodes: Tree) -> np.ndarray:
@@ -62,28 +53,37 @@ def stand_ins(nodes: Tree) -> np.ndarray:
 
 
 class LeafMixture:
-    def __init__(self, ensemble: Ensemble, criterion: str, y_range: tuple[float, float]) -> None:
+    def __init__(
+        self, ensemble: Ensemble, criterion: str, y_range: tuple[float, float], marginal: np.ndarray | None
+    ) -> None:
+        nodes = ensemble.nodes
         self.roots = ensemble.starts[:-1]
-        leaves = stand_ins(ensemble.nodes)
-        self.values = ensemble.nodes.value[leaves, 0]
-        self.spreads = spreads(ensemble.nodes, criterion)[leaves]
         self.y_range = y_range
+        self.marginal = np.empty(0) if marginal is None else marginal
+        leaves = stand_ins(nodes)
+        self.centres = nodes.value[leaves, 0]
+        self.widths = spreads(nodes, criterion)[leaves]
+        self.is_in_scores = np.zeros(nodes.node_count, bool)
+        if marginal is not None and criterion != "absolute_error":  # A median of 0 would not place a leaf.
+            self.is_in_scores = (nodes.n_children == 0) & is_wide(marginal, self.centres, self.widths)
+        self.has_scores = bool(self.is_in_scores.any())
+        if self.has_scores:
+            wide = leaves[self.is_in_scores]
+            n_rows = max(int(np.median(nodes.n_samples[wide])), FEWEST_ROWS)
+            centres, widths = in_scores(self.marginal, nodes.value[wide, 0], nodes.impurity[wide], criterion, n_rows)
+            self.centres[self.is_in_scores] = centres
+            self.widths[self.is_in_scores] = widths
         self.n_points = len(ensemble) * math.ceil(FEWEST_POINTS / len(ensemble))
         shares = np.arange(1, self.n_points + 1) / (self.n_points + 1)
-        shares = shares.reshape(-1, len(ensemble))  # (points of a leaf, trees)
-        self.scores = ndtri(shares)
-        self.tail_scores = -np.log1p(-shares)
-        self.tail_means, self.log_chances = tails(self.values - y_range[0], self.spreads)
-        self.has_tails = bool(self.tail_means.any())
+        self.scores = ndtri(shares).reshape(-1, len(ensemble))  # (points of a leaf, trees)
 
     def quantiles(self, leaves: np.ndarray, shares: np.ndarray) -> np.ndarray:
         """(rows, shares), from each row's leaf in each tree."""
         nodes = (leaves.astype(np.int64) + self.roots)[:, None]
-        points = self.values.take(nodes) + self.spreads.take(nodes) * self.scores
-        if self.has_tails:
-            means = self.tail_means.take(nodes)
-            heights = means * np.maximum(self.log_chances.take(nodes) + self.tail_scores, 0)
-            points = np.where(means > 0, self.y_range[0] + heights, points)
+        points = self.centres.take(nodes) + self.widths.take(nodes) * self.scores
+        if self.has_scores:
+            is_score = np.broadcast_to(self.is_in_scores.take(nodes), points.shape)
+            points[is_score] = to_targets(self.marginal, points[is_score])
         points = points.reshape(len(leaves), self.n_points)
         points.sort(axis=1)
         # A new value falls below the k-th of n with a chance of k / (n + 1). `np.quantile` is several times as slow.
