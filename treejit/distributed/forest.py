@@ -98,6 +98,8 @@ def _leaf_size(block: Block, features: Features, n_threads: int, **settings: Any
 
 def sampled_leaf_size(table: SpreadTable, **settings: Any) -> int:
     """`choose_leaf_size` on as many rows as one worker can take."""
+    if settings["criterion"] == "poisson":
+        table.check_counts("criterion")
     share = most_gathered(table) / (table.n_rows * row_bytes(table))
     return table.on_one_worker(_leaf_size, Chance(share), **settings)
 

@@ -24,7 +24,8 @@ def quantile_bins(layout: Layout, max_bins: int, n_threads: int) -> Bins:
             per_thread.memory = np.empty((2, n_rows), np.int64)
         array, storage = layout.columns.stored[column]
         if isinstance(array, PackedArray):  # Its blank is sorted once, if any row has it.
-            array = array.values[len(array.rows) == n_rows :]
+            has_blank = len(array.rows) < n_rows
+            array = array.values if has_blank else array.values[1:]
         words, starts = per_thread.memory
         values = words.view(array.dtype)[: len(array)]
         values[:] = array

@@ -119,6 +119,7 @@ class Members(Sequence[Any]):
         self.ensemble, self.schema, self.classes = owner.ensemble_, owner.schema_, owner._member_classes()
         self.target_names = vars(owner).get("_target_names_")
         self.parameters = owner._parameters_of_members()
+        self.leaf_size = vars(owner).get("min_samples_leaf_", 1)
 
     def __len__(self) -> int:
         return len(self.ensemble)
@@ -128,7 +129,7 @@ class Members(Sequence[Any]):
             return [self[position] for position in range(len(self))[index]]
         tree = self.ensemble.tree(range(len(self))[index])
         model = (CARTRegressor if self.classes is None else CARTClassifier)(**self.parameters)
-        return model._as_member(tree, self.schema, self.classes, target_names=self.target_names)
+        return model._as_member(tree, self.schema, self.classes, self.leaf_size, target_names=self.target_names)
 
     def __repr__(self) -> str:
         return f"<{len(self)} trees>"

@@ -9,7 +9,7 @@ from sklearn.metrics import r2_score
 from treejit.data.spelling import warn
 from treejit.data.targets import Target
 from treejit.data.training import TrainingData
-from treejit.predict.ensemble import EnsemblePredictor
+from treejit.learners.forest.samples import out_of_bag_sums
 from treejit.predict.several import codes_by_target, stacked_probabilities
 from treejit.predict.single import most_likely, within_one
 from treejit.tree.ensemble import Ensemble
@@ -23,9 +23,7 @@ def out_of_bag(
     """The fitted attributes. A row that every tree drew, or that has no weight, gets NaN and is not scored."""
     features = data.features
     target = data.target
-    columns = features.columns(ensemble.nodes.features_used)
-    sums = EnsemblePredictor(ensemble, features.schema, None, "").sums(columns, n_threads, bags)
-    n_out = sum(np.unpackbits(~bag, count=features.n_rows, bitorder="little").astype(np.int32) for bag in bags)
+    sums, n_out = out_of_bag_sums(ensemble, bags, features, n_threads)
     values = sums / np.where(n_out, n_out, np.nan)[:, None]
     scored = np.flatnonzero(n_out)
     if len(scored) < features.n_rows:

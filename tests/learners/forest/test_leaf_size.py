@@ -7,6 +7,8 @@ from sklearn.base import clone
 
 import treejit
 from tests.estimators import answers
+from treejit.data.targets import Target
+from treejit.learners.forest.leaf_size import count_rare_events
 
 N_TREES = 30
 
@@ -67,7 +69,7 @@ def test_usual_targets_keep_leaves_of_one_row():
 def test_it_is_the_forest_of_that_size_however_it_is_fitted(tmp_path):
     X, y, _ = claims()
     model = treejit.RandomForestRegressor(8).fit(X, y)
-    assert model.min_samples_leaf_ == model.estimators_[0].min_samples_leaf > 1
+    assert model.min_samples_leaf_ == model[0].min_samples_leaf == model[0].min_samples_leaf_ > 1
     order = np.random.default_rng(0).permutation(len(X))
     clone(model).set_params(n_estimators=3, warm_start=True).fit(X, y).save(tmp_path / "forest.treejit")
     others = [
@@ -85,13 +87,28 @@ def test_a_dask_table_gets_the_size_of_memory():
     table = dd.from_pandas(X.add_prefix("x").assign(y=y), npartitions=3)
     spread = treejit.RandomForestRegressor(2).fit(table.drop(columns="y"), table["y"])
     assert spread.min_samples_leaf_ == treejit.RandomForestRegressor(2).fit(X, y).min_samples_leaf_ > 1
+    with pytest.raises(ValueError, match="y runs from -1"):
+        treejit.RandomForestRegressor(2, criterion="poisson").fit(table.drop(columns="y"), table["y"] - 1)
 
 
-def test_quantiles_of_costs_that_are_mostly_zero():
-    """With a chance of 0.2, a cost is exponential with a mean of 100."""
+def test_events_are_counted_as_rows_when_the_others_are_sampled_and_weighted():
     rng = np.random.default_rng(0)
-    X = rng.normal(size=(10_000, 3))
-    y = (rng.random(len(X)) < 0.2) * rng.exponential(100, len(X))
-    found = treejit.RandomForestRegressor(N_TREES).fit(X, y).predict_quantiles(X[:1_000] / 2, [0.5, 0.9, 0.95])
-    assert not found[:, 0].any()
-    np.testing.assert_allclose(found[:, 1:].mean(axis=0), 100 * np.log([2, 4]), rtol=0.15)
+    y = np.arange(2_000) < 400
+    weights = np.where(y, 1, 30.5)  # By weight, under 20 of the rows are events.
+    model = treejit.RandomForestClassifier(N_TREES).fit(rng.normal(size=(2_000, 8)), y, weights)
+    found = model.predict_proba(rng.normal(size=(20_000, 8)))[:, 1].mean()
+    assert found == pytest.approx(np.average(y, weights=weights), rel=0.1)
+
+
+@pytest.mark.parametrize(("n_events", "expected"), [(20, 20), (149, 149), (150, 0)])
+@pytest.mark.parametrize("unit", [0.1, 0.7, 1 / 3, 1e6])
+def test_the_weights_unit_does_not_decide_what_is_rare(n_events, expected, unit):
+    codes = (np.arange(1_000) < n_events).astype(np.int32)
+    assert count_rare_events(Target(codes, np.full(1_000, unit), np.arange(2))) == expected
+
+
+def test_one_unlucky_pilot_does_not_end_the_search():
+    for seed in (13, 15):
+        rng = np.random.default_rng(seed)
+        model = treejit.RandomForestRegressor(1).fit(rng.normal(size=(3_000, 8)), rng.poisson(0.05, 3_000))
+        assert model.min_samples_leaf_ >= 16

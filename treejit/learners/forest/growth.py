@@ -69,6 +69,13 @@ class Sampling:
         """Heavier rows rest in some trees, so that they too are out of bag."""
         return (1 + 1e-9) * HEAVY_DRAWS * total / min(self.n_draws(n_rows), n_rows)
 
+    def out_of_bag_chances(self, weights: np.ndarray) -> np.ndarray:
+        """By row: the chance that a tree does not draw it."""
+        rests = RESTING_SHARE * (weights > self.heavy_weight(len(weights), weights.sum()))
+        shares = weights / (1 - rests)
+        n_draws = self.n_draws(len(weights)) * shares / shares.sum()
+        return rests + (1 - rests) * np.exp(-n_draws)
+
     def for_importances(self) -> "Sampling":
         """Without a bootstrap no row is out of bag, so a few more trees are grown with one, only to be scored."""
         return replace(self, n_trees=FEWEST_SCORED, bootstrap=True)

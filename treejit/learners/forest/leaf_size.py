@@ -12,15 +12,16 @@ import numpy as np
 
 from treejit.data.features import Features
 from treejit.data.targets import Target
-from treejit.grow.extremes import event_share
 from treejit.grow.growth import Limits
 from treejit.learners.forest.growth import ForestLearner, GrownForest, Sampling
-from treejit.predict.ensemble import EnsemblePredictor
+from treejit.learners.forest.samples import out_of_bag_sums
 
 RARE_CLASSES = 0.15  # Of the weight, outside the commonest class.
 RARE_NUMBERS = 0.3  # Of the weight, on one side of the mean. The large values there are rarer still.
 FEWEST_EVENTS = 20  # Fewer cannot tell two sizes apart.
 GROWTH = 4  # From one size to the next.
+DRIFT_PRICE = 0.1  # The share that the loss gains if the mean error is as large as the targets' mean deviation.
+PATIENCE = 2  # Sizes in a row that are no better end the search. One alone often loses by chance.
 LEAST_FALL = 0.001  # Of the loss. Larger leaves that gain less would blur weak signals for nothing.
 # The precision of a pilot's loss goes by its events times the square of its trees.
 PILOT_PRECISION = 200_000
@@ -38,7 +39,7 @@ def choose_leaf_size(
     limits: Limits,
 ) -> int:
     """It does not depend on the forest's number of trees."""
-    n_events = rare_share(target) * features.n_rows
+    n_events = count_rare_events(target)
     if n_events < FEWEST_EVENTS:
         return 1
     n_trees = min(max(math.isqrt(int(PILOT_PRECISION / n_events)), FEWEST_TREES), MOST_TREES)
@@ -46,49 +47,59 @@ def choose_leaf_size(
     learner = ForestLearner(features, target, criterion, pilot, max_bins, n_threads)
     limits = replace(limits, level_penalty=pilot.level_penalty(features.n_rows, features.n_rows))
 
-    def loss_at(size: int) -> float:
-        forest = learner.grow_forest(replace(limits, min_samples_leaf=size), n_threads, keep_bags=True)
-        return endless_loss(forest, features, target, n_threads)
-
-    size = 1
-    loss = loss_at(size)
-    while 2 * GROWTH * size <= features.n_rows:
-        next_loss = loss_at(GROWTH * size)
-        if next_loss >= loss - LEAST_FALL * abs(loss):
-            break
-        size *= GROWTH
-        loss = next_loss
-    return size
-
-
-def rare_share(target: Target) -> float:
-    """The events' share of the weight, or 0 if they are not rare. Of numbers, the events are those in a long tail."""
-    if target.several:
-        return 0.0
-    if target.classes is not None:
-        share = event_share(target)
-        return share if share < RARE_CLASSES else 0.0
-    is_high = target.values > np.average(target.values, weights=target.weights)
-    high = float(np.average(is_high, weights=target.weights))
-    share = min(high, 1 - high)
-    return share if share < RARE_NUMBERS else 0.0
-
-
-def endless_loss(forest: GrownForest, features: Features, target: Target, n_threads: int) -> float:
-    """The out-of-bag squared error that the forest would have with endless trees, up to a factor that its bags fix.
-
-    A few trees' own squared error would favour large leaves, whose trees differ less. So the errors of the even trees
-    are multiplied by those of the odd ones, whose chance part is independent."""
-    ensemble = forest.ensemble
-    predictor = EnsemblePredictor(ensemble, features.schema, None, "")
-    columns = features.columns(ensemble.nodes.features_used)
     truth = target.values[:, None]
     if target.classes is not None:
         truth = truth == np.arange(len(target.classes))
-    errors = []
-    for half in range(2):
-        skipped = forest.bags.copy()
-        skipped[half::2] = 0xFF
-        n_out = np.unpackbits(~skipped, axis=1, count=features.n_rows, bitorder="little").sum(axis=0)
-        errors.append(predictor.sums(columns, n_threads, skipped) - n_out[:, None] * truth)
-    return float(np.average((errors[0] * errors[1]).sum(axis=1), weights=target.weights))
+    weights = np.ones(features.n_rows) if target.weights is None else target.weights
+    usual_n_out = pilot.out_of_bag_chances(weights)[:, None] * n_trees / 2
+
+    def loss_at(size: int) -> float:
+        forest = learner.grow_forest(replace(limits, min_samples_leaf=size), n_threads, keep_bags=True)
+        even, odd = (summed_errors(forest, half, features, truth, n_threads) / usual_n_out for half in range(2))
+        return endless_loss(even, odd, truth, weights)
+
+    best_size = 1
+    best_loss = loss_at(best_size)
+    size = GROWTH
+    while size <= min(best_size * GROWTH**PATIENCE, features.n_rows / 2):
+        loss = loss_at(size)
+        if loss < best_loss - LEAST_FALL * abs(best_loss):
+            best_size = size
+            best_loss = loss
+        size *= GROWTH
+    return best_size
+
+
+def count_rare_events(target: Target) -> int:
+    """Their rows, or 0 if they are not rare by weight. Of numbers, the events are those in a long tail."""
+    if target.several:
+        return 0
+    if target.classes is None:
+        codes = target.values > np.average(target.values, weights=target.weights)
+        bound = RARE_NUMBERS
+    else:
+        codes = target.values
+        bound = RARE_CLASSES
+    weights = np.bincount(codes, target.weights)
+    share = round(1 - weights.max() / weights.sum(), 9)  # Or the weights' unit would decide at the bound itself.
+    return int(np.count_nonzero(codes != weights.argmax())) if share < bound else 0
+
+
+def summed_errors(forest: GrownForest, half: int, features: Features, truth: np.ndarray, n_threads: int) -> np.ndarray:
+    """By row: of every other tree, if it did not draw the row."""
+    skipped = forest.bags.copy()
+    skipped[half::2] = 0xFF
+    sums, n_out = out_of_bag_sums(forest.ensemble, skipped, features, n_threads)
+    return sums - n_out[:, None] * truth
+
+
+def endless_loss(even: np.ndarray, odd: np.ndarray, truth: np.ndarray, weights: np.ndarray) -> float:
+    """The squared error that the forest would have with endless trees, from the errors of its even and odd ones.
+
+    A few trees' own squared error would favour large leaves, whose trees differ less. So the two errors are multiplied,
+    as their chance parts are independent. A wrong total, the *drift*, hardly shows in that, so it has a price."""
+    shares = weights / weights.sum()
+    squared_error = shares @ (even * odd).sum(axis=1)
+    deviation = (shares @ np.abs(truth - shares @ truth)).sum()
+    drift = np.abs(shares @ (even + odd) / 2).sum() / deviation
+    return float(squared_error + DRIFT_PRICE * drift * abs(squared_error))

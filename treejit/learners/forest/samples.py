@@ -5,8 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from treejit.data.features import Features
 from treejit.data.targets import Target
 from treejit.learners.forest.kernels.samples import DRAWS_AT_ONCE, Urn, count_draws
+from treejit.predict.ensemble import EnsemblePredictor
+from treejit.tree.ensemble import Ensemble
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,18 @@ class Samples:
 def bag_of(counts: np.ndarray) -> np.ndarray:
     """A bit for each row, which says whether it was drawn."""
     return np.packbits(counts > 0, bitorder="little")
+
+
+def out_of_bag_sums(
+    ensemble: Ensemble, bags: np.ndarray, features: Features, n_threads: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """By row: the summed values of the trees that did not draw it, and their number."""
+    columns = features.columns(ensemble.nodes.features_used)
+    sums = EnsemblePredictor(ensemble, features.schema, None, "").sums(columns, n_threads, bags)
+    n_out = np.zeros(features.n_rows, np.int32)
+    for bag in bags:
+        n_out += np.unpackbits(~bag, count=features.n_rows, bitorder="little")
+    return sums, n_out
 
 
 def balance(counts: np.ndarray, labels: np.ndarray) -> None:
