@@ -21,6 +21,8 @@ def warm(n_jobs: int) -> None:
     if not cache.is_writable(warm):
         sys.exit("treejit: no cache folder can be written. Set NUMBA_CACHE_DIR to one that can.")
     listed = all_exercises()
+    # The compiler's memory grows, so joblib replaces a worker between two exercises. No work is lost.
+    warnings.filterwarnings("ignore", "A worker stopped while some jobs")
     processes = Parallel(thread_count(n_jobs), batch_size=1, return_as="generator")
     for n_done, name in enumerate(processes(delayed(_run)(exercise) for exercise in listed), 1):
         print(f"[{n_done}/{len(listed)}] {name}", flush=True)

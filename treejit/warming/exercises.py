@@ -25,10 +25,13 @@ from treejit.predict.ensemble import NO_LISTENER, NONE_SKIPPED, STEPPERS
 from treejit.predict.kernels.sums import add_trees
 from treejit.predict.planning import make_plan
 from treejit.primitives.binning import MOST_LEVELS
+from treejit.primitives.sparse import MOST_LISTED
 
 N_COLUMNS = 5
 FEW_ROWS = 600
 MANY_ROWS = max(2 * ROWS_UNBINNED, 2 * VALUES_WORTH_HELP // N_COLUMNS)  # Enough for histograms that threads share.
+THIN = MOST_LISTED / 2  # As the share of a sparse table's cells that are filled. Its bins are then listed,
+THICK = MOST_LISTED * 1.2  # and then they are not.
 N_THREADS = 2  # Even on one core, since the cache may be used on more.
 N_TREES = 3
 OLDEST_DASK = (2025, 5)  # That of the dask extra.
@@ -185,21 +188,22 @@ def _scorecard() -> None:
     treejit.gain_ratio(X["first"], y)
 
 
-def _sparse_table(target: str, n_rows: int) -> tuple[Any, Any]:
-    X = scipy.sparse.random(n_rows, PACKED_FROM_CELLS // n_rows + 1, density=0.05, format="csr", random_state=0)
+def _sparse_table(target: str, n_rows: int, density: float = THIN) -> tuple[Any, Any]:
+    X = scipy.sparse.random(n_rows, PACKED_FROM_CELLS // n_rows + 1, density=density, format="csr", random_state=0)
     return X, _table(target, n_rows)[1]
 
 
 def _sparse(family: str, target: str, criterion: str) -> None:
     model = _estimator(family, target, criterion=criterion, max_depth=2, min_weight_fraction_leaf=LEAF_SHARE)
-    for n_rows in (FEW_ROWS, 2 * ROWS_UNBINNED):
-        X, y = _sparse_table(target, n_rows)
+    for n_rows, density in [(FEW_ROWS, THIN), (2 * ROWS_UNBINNED, THIN), (2 * ROWS_UNBINNED, THICK)]:
+        X, y = _sparse_table(target, n_rows, density)
         model.fit(X, y).predict(X)
 
 
 def _sparse_others() -> None:
-    X, y = _sparse_table("2 classes", ROWS_UNBINNED)
-    _estimator("GradientBoosting", "2 classes", effort=0).fit(X, y, X_val=X, y_val=y).predict(X)
+    for density in (THICK, THIN):
+        X, y = _sparse_table("2 classes", ROWS_UNBINNED, density)
+        _estimator("GradientBoosting", "2 classes", effort=0).fit(X, y, X_val=X, y_val=y).predict(X)
     treejit.WOEBinner().fit_transform(X, y)
     treejit.C45Classifier(max_depth=2).fit(X, y).predict(X)
 
