@@ -76,6 +76,20 @@ def test_vectors_of_pairs_and_of_widened_bytes():
 
 
 @entry
+def convert_words(words: Ints, floats: Floats) -> None:
+    for i in range(0, len(words), vector.LANES):
+        vector.store(floats, i, vector.to_floats(vector.load(words, i) | 1))
+
+
+def test_integers_of_any_size_are_rounded_as_numpy_does():
+    words = np.random.default_rng(0).integers(-(2**63), 2**63, 6400) >> np.arange(6400) % 64
+    words[:6] = -(2**63), 2**63 - 1, 2**53, 2**53 + 2, -(2**32), 2**32 - 1
+    floats = np.empty(len(words))
+    convert_words(words, floats)
+    np.testing.assert_array_equal(floats, (words | 1).astype(np.float64))
+
+
+@entry
 def shift_and_clear(words: Ints) -> None:
     copy_items(words[1:4], words)
     copy_items(words[:0], words[:0])

@@ -99,6 +99,7 @@ _define(operator.sub, "fsub", "sub")
 _define(operator.mul, "fmul", None)
 _define(operator.truediv, "fdiv", None)
 _define(operator.and_, None, "and_")
+_define(operator.or_, None, "or_")
 _define(operator.lshift, None, "shl")
 _define(operator.rshift, None, "lshr")
 _define(operator.ge, ">=", ">=")
@@ -187,7 +188,26 @@ def zero_ints(typing: Any) -> Any:
 
 @intrinsic
 def to_floats(typing: Any, vector: Any) -> Any:
-    return FLOATS(INTS), lambda context, builder, signature, args: builder.sitofp(args[0], FLOATS.machine_type)
+    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        triple, _, features = context.codegen().magic_tuple()
+        if triple.startswith("x86") and "+avx512dq" not in features:
+            return _floats_by_halves(builder, args[0])
+        return builder.sitofp(args[0], FLOATS.machine_type)
+
+    return FLOATS(INTS), codegen
+
+
+def _floats_by_halves(builder: Any, vector: Any) -> Any:
+    """Before AVX-512, x86 converts one lane at a time. This is several times as fast, and rounds alike.
+
+    Each 32-bit half is put in the low bits of a power of two's mantissa, and the powers are then taken off."""
+    low_power = 0x4330 << 48  # The bits of 2**52.
+    high_power = 0x4530 << 48 | 1 << 31  # Those of 2**84, and one that turns the signed half into an unsigned one.
+    low = builder.or_(builder.and_(vector, INTS.machine_type(2**32 - 1)), INTS.machine_type(low_power))
+    high = builder.xor(builder.lshr(vector, INTS.machine_type(32)), INTS.machine_type(high_power))
+    floats = FLOATS.machine_type
+    upper = builder.fsub(builder.bitcast(high, floats), floats(2.0**84 + 2.0**63 + 2.0**52))
+    return builder.fadd(upper, builder.bitcast(low, floats))
 
 
 @intrinsic

@@ -120,6 +120,10 @@ class Scanner(Struct):
         unsplit = self.saving(leaf) * TIE_RATIO
         is_bounded = sign != 0 or leaf.lower > -math.inf or leaf.upper < math.inf
         for i in range(0, len(running) // 2, LANES):
+            if (running[2 * (i + LANES) - 1] - less_mass) & row_mask < min_leaf:  # Even its last cut is too early.
+                continue
+            if (total_mass - running[2 * i + 1] + less_mass) & row_mask < min_leaf:
+                break
             first = load(running, 2 * i)
             second = load(running, 2 * i + LANES)
             gradient = even_lanes(first, second) - less_gradient
@@ -129,15 +133,17 @@ class Scanner(Struct):
             g_right = to_floats(total_gradient - gradient) * gradient_unit
             h_left = to_floats(left >> bits) * hessian_unit + l2
             h_right = to_floats(right >> bits) * hessian_unit + l2
-            allowed = ((left & row_mask) >= min_leaf) & ((right & row_mask) >= min_leaf)
             if is_bounded:
                 v_left = bounded_steps(g_left, h_left, leaf)
                 v_right = bounded_steps(g_right, h_right, leaf)
                 gain = 0.0 - v_left * (2 * g_left + h_left * v_left) - v_right * (2 * g_right + h_right * v_right)
-                allowed = allowed & ((v_right - v_left) * sign >= 0)
+                gain = where((v_right - v_left) * sign >= 0, gain, -math.inf)
             else:
                 gain = (g_left * g_left * h_right + g_right * g_right * h_left) / (h_left * h_right)
-            store(gains, i, load(gains, i) + where(allowed & (gain > unsplit), gain - unsplit, 0.0))
+            # Masks are slow to combine before AVX-512, so one sign tells whether either side has too few rows.
+            spare_rows = ((left & row_mask) - min_leaf) | ((right & row_mask) - min_leaf)
+            gain = where(spare_rows >= 0, gain, -math.inf) - unsplit
+            store(gains, i, load(gains, i) + where(gain > 0, gain, 0.0))
 
     @inline
     def jitter_gains(self, seed: int) -> None:
